@@ -1,0 +1,15 @@
+# Script behind gputune_embed.
+string(REPLACE "|" ";" FILES "${FILES}")
+set(arrays "")
+set(rows "")
+set(index 0)
+foreach(path IN LISTS FILES)
+  file(READ ${path} bytes HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
+  file(RELATIVE_PATH name ${BASE} ${path})
+  string(APPEND arrays "static const unsigned char text_${index}[] = {${bytes}0};\n")
+  string(APPEND rows "    {\"${name}\", (const char *)text_${index}},\n")
+  math(EXPR index "${index} + 1")
+endforeach()
+file(WRITE ${OUTPUT} "#include \"schema/embedded.h\"\n${arrays}"
+                     "const gt_embedded_file ${SYMBOL}[] = {\n${rows}    {0, 0},\n};\n")

@@ -1,0 +1,2 @@
+add_subdirectory(ops)
+add_subdirectory(tune)

@@ -1,0 +1,2 @@
+add_subdirectory(runner)
+add_subdirectory(cpu_gemm)

@@ -1,0 +1,267 @@
+#include "schema/json.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "schema/text.h"
+
+/* cJSON prints 15 significant digits, so larger integers are kept as raw text. */
+#define EXACT_LIMIT 1e15
+
+static bool fail_at(const char *text, const char *at, const char *cause, gt_error *error)
+{
+    int line = 1;
+    const char *line_start = text;
+    for (const char *p = text; p < at; p++)
+        if (*p == '\n') {
+            line++;
+            line_start = p + 1;
+        }
+    return gt_fail(error, "line %d, column %d: %s", line, (int)(at - line_start) + 1, cause);
+}
+
+static bool unicode_escape_valid(const char *digits)
+{
+    for (int i = 0; i < 4; i++)
+        if (!digits[i] || !strchr("0123456789abcdefABCDEF", digits[i]))
+            return false;
+    return strncmp(digits, "0000", 4) != 0;
+}
+
+/* Finds what cJSON would let through or cut short. */
+static bool check_text(const char *text, size_t length, gt_error *error)
+{
+    const char *end = text + length;
+    bool quoted = false;
+    int depth = 0;
+    for (const char *p = text; p < end;) {
+        size_t step = gt_utf8_length(p, (size_t)(end - p));
+        if (step == 0)
+            return fail_at(text, p, "the text is not UTF-8", error);
+        if ((unsigned char)*p < ' ' && (quoted || !*p || !strchr("\t\r\n", *p)))
+            return fail_at(text, p, "a control character, or a missing closing quote", error);
+        if (quoted && *p == '\\') {
+            if (p[1] == 'u' && !unicode_escape_valid(p + 2))
+                return fail_at(text, p, "\\u needs four hex digits, not 0000", error);
+            step = p[1] == '"' || p[1] == '\\' ? 2 : 1;
+        } else if (*p == '"') {
+            quoted = !quoted;
+        } else if (!quoted) {
+            depth += (*p == '{' || *p == '[') - (*p == '}' || *p == ']');
+            if (depth > GT_JSON_MAX_DEPTH)
+                return fail_at(text, p, "nested more than 64 levels deep", error);
+        }
+        p += step;
+    }
+    return true;
+}
+
+/* A walk over the text in step with a walk over its tree. */
+typedef struct {
+    const char *text;
+    const char *at;
+} cursor;
+
+/* Moves past the next string or number, and returns its start. */
+static const char *next_token(cursor *walk)
+{
+    const char *start = walk->at + strcspn(walk->at, "\"-0123456789");
+    const char *p = start + 1;
+    if (*start == '"') {
+        while (*p != '"')
+            p += *p == '\\' ? 2 : 1;
+        p++;
+    } else {
+        p += strspn(p, "0123456789+-.eE");
+    }
+    walk->at = p;
+    return start;
+}
+
+static bool keep_exact(cJSON *number, cursor *walk, gt_error *error)
+{
+    const char *start = next_token(walk);
+    size_t length = (size_t)(walk->at - start);
+    if (!isfinite(number->valuedouble))
+        return fail_at(walk->text, start, "the number is too large", error);
+    if (fabs(number->valuedouble) < EXACT_LIMIT || strspn(start, "-0123456789") != length)
+        return true;
+    number->valuestring = strndup(start, length);
+    number->type = cJSON_Raw;
+    return number->valuestring || gt_fail(error, "out of memory");
+}
+
+typedef struct {
+    const char *name;
+    const char *at;
+} key;
+
+static int compare_keys(const void *left, const void *right)
+{
+    const key *a = left;
+    const key *b = right;
+    int order = strcmp(a->name, b->name);
+    return order ? order : (a->at > b->at) - (a->at < b->at);
+}
+
+static bool keys_distinct(key *keys, size_t count, const char *text, gt_error *error)
+{
+    qsort(keys, count, sizeof *keys, compare_keys);
+    for (size_t i = 1; i < count; i++)
+        if (strcmp(keys[i - 1].name, keys[i].name) == 0) {
+            char cause[100];
+            snprintf(cause, sizeof cause, "\"%.60s\" is given twice", keys[i].name);
+            return fail_at(text, keys[i].at, cause, error);
+        }
+    return true;
+}
+
+static bool check_tree(cJSON *item, cursor *walk, gt_error *error)
+{
+    if (cJSON_IsNumber(item))
+        return keep_exact(item, walk, error);
+    if (cJSON_IsString(item))
+        next_token(walk);
+    key *keys = NULL;
+    if (cJSON_IsObject(item) && item->child) {
+        keys = calloc((size_t)cJSON_GetArraySize(item), sizeof *keys);
+        if (!keys)
+            return gt_fail(error, "out of memory");
+    }
+    size_t count = 0;
+    bool ok = true;
+    for (cJSON *child = item->child; ok && child; child = child->next) {
+        if (keys)
+            keys[count++] = (key){child->string, next_token(walk)};
+        ok = check_tree(child, walk, error);
+    }
+    ok = ok && (!keys || keys_distinct(keys, count, walk->text, error));
+    free(keys);
+    return ok;
+}
+
+static cJSON *parse_terminated(const char *text, size_t length, gt_error *error)
+{
+    if (!check_text(text, length, error))
+        return NULL;
+    const char *stop = text;
+    cJSON *root = cJSON_ParseWithLengthOpts(text, length + 1, &stop, true);
+    if (!root) {
+        bool early = stop >= text + length;
+        fail_at(text, stop, early ? "the JSON ends too early" : "not valid JSON", error);
+        return NULL;
+    }
+    if (!check_tree(root, &(cursor){text, text}, error)) {
+        cJSON_Delete(root);
+        return NULL;
+    }
+    return root;
+}
+
+cJSON *gt_json_parse(const char *text, size_t length, gt_error *error)
+{
+    if (length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0) {
+        text += 3;
+        length -= 3;
+    }
+    char *copy = malloc(length + 1);
+    if (!copy) {
+        gt_error_set(error, "out of memory");
+        return NULL;
+    }
+    memcpy(copy, text, length);
+    copy[length] = '\0';
+    cJSON *root = parse_terminated(copy, length, error);
+    free(copy);
+    return root;
+}
+
+const cJSON *gt_json_get(const cJSON *object, const char *name)
+{
+    return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, name) : NULL;
+}
+
+const char *gt_json_text(const cJSON *object, const char *name, const char *fallback)
+{
+    const cJSON *item = gt_json_get(object, name);
+    return item && cJSON_IsString(item) ? item->valuestring : fallback;
+}
+
+double gt_json_number(const cJSON *object, const char *name, double fallback)
+{
+    const cJSON *item = gt_json_get(object, name);
+    return item && (cJSON_IsNumber(item) || cJSON_IsRaw(item)) ? item->valuedouble : fallback;
+}
+
+bool gt_json_int(const cJSON *item, int64_t *value)
+{
+    if (cJSON_IsRaw(item))
+        return gt_parse_int(item->valuestring, value);
+    if (!cJSON_IsNumber(item) || !(fabs(item->valuedouble) <= 0x1p53) ||
+        item->valuedouble != floor(item->valuedouble))
+        return false;
+    *value = (int64_t)item->valuedouble;
+    return true;
+}
+
+cJSON *gt_json_from_int(int64_t value)
+{
+    if (fabs((double)value) < EXACT_LIMIT)
+        return cJSON_CreateNumber((double)value);
+    char digits[24];
+    snprintf(digits, sizeof digits, "%" PRId64, value);
+    cJSON *item = cJSON_CreateRaw(digits);
+    if (item)
+        item->valuedouble = (double)value;
+    return item;
+}
+
+cJSON *gt_json_from_value(const gt_value *value)
+{
+    if (value->kind == GT_TEXT)
+        return cJSON_CreateString(value->text);
+    if (value->kind == GT_BOOL)
+        return cJSON_CreateBool(value->number != 0);
+    return gt_json_from_int(value->number);
+}
+
+cJSON *gt_json_from_fields(const gt_fields *fields)
+{
+    cJSON *object = cJSON_CreateObject();
+    for (int i = 0; i < fields->count; i++)
+        cJSON_AddItemToObject(object, fields->items[i].name,
+                              gt_json_from_value(&fields->items[i].value));
+    return object;
+}
+
+bool gt_json_to_value(const cJSON *item, gt_value *value, gt_error *error)
+{
+    if (cJSON_IsString(item))
+        return gt_value_text(item->valuestring, value, error);
+    if (cJSON_IsBool(item)) {
+        *value = gt_value_bool(cJSON_IsTrue(item));
+        return true;
+    }
+    *value = gt_value_int(0);
+    return gt_json_int(item, &value->number) ||
+           gt_fail(error, "a value is a 64-bit integer, a boolean or a short string");
+}
+
+bool gt_json_to_fields(const cJSON *object, gt_fields *fields, gt_error *error)
+{
+    fields->count = 0;
+    if (!cJSON_IsObject(object))
+        return gt_fail(error, "expected an object of named values");
+    for (const cJSON *item = object->child; item; item = item->next) {
+        gt_value value;
+        gt_error cause;
+        if (!gt_json_to_value(item, &value, &cause))
+            return gt_fail(error, "%.60s: %s", item->string, cause.message);
+        if (!gt_fields_set(fields, item->string, value, error))
+            return false;
+    }
+    return true;
+}
