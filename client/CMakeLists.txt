@@ -1,2 +1,3 @@
 add_subdirectory(lib)
+add_subdirectory(examples)
 add_subdirectory(tunectl)

@@ -1,0 +1,92 @@
+/* Winners, and the duels that made them. After a write, call gt_publish (publisher.h). */
+#pragma once
+
+#include "daemon/store/store.h"
+
+typedef enum {
+    GT_ORIGIN_TUNED,
+    GT_ORIGIN_DEFAULT,
+    GT_ORIGIN_IMPORTED,
+    GT_ORIGIN_PINNED,
+} gt_origin;
+
+/* Holds no pointers, so it may be copied and handed to another thread. */
+typedef struct {
+    int64_t revision; /* for gt_store_add_duel; 0 means that there is no winner */
+    char op[GT_NAME_SIZE];
+    char target[GT_LABEL_SIZE];
+    gt_shape shape;
+    gt_config config;
+    gt_origin origin;
+    double time_us; /* from its last duel; 0 if it has had none */
+    bool stale;
+    bool withheld;
+    char device[GT_LABEL_SIZE]; /* these four: of its last duel; "" if it has had none */
+    char kernel[GT_LABEL_SIZE];
+    char toolchain[GT_LABEL_SIZE];
+    gt_regime regime;
+    double at;
+} gt_stored_winner;
+
+typedef struct {
+    int64_t job; /* 0 if none */
+    gt_store_key key;
+    gt_store_env env;
+    const gt_config *incumbent;
+    const gt_config *challenger; /* NULL if the search found none: the incumbent was only timed */
+    double incumbent_us;
+    double challenger_us;
+    bool replaced;      /* the challenger won */
+    const char *detail; /* a JSON object (pairs, wins, samples...), or NULL */
+    double at;          /* only when read */
+} gt_stored_duel;
+
+typedef bool gt_winner_visitor(void *context, const gt_stored_winner *winner);
+typedef bool gt_duel_visitor(void *context, const gt_stored_duel *duel);
+
+const char *gt_origin_name(gt_origin origin);
+
+/* The winner of exactly this shape, even if withheld. With none, `winner->revision` is 0. */
+bool gt_store_winner(gt_store *store, const gt_store_key *key, gt_stored_winner *winner,
+                     gt_error *error);
+
+/* What a lookup serves: matched by the op's bucket rule, passing over withheld winners. The match
+ * is exact if `winner->shape` equals the key's. With none, `winner->revision` is 0. */
+bool gt_store_get(gt_store *store, const gt_store_key *key, gt_stored_winner *winner,
+                  gt_error *error);
+
+/* All winners, withheld ones too, by op, target, other axes and bucket. NULL means any. */
+bool gt_store_list(gt_store *store, const char *op, const char *target, gt_winner_visitor *visit,
+                   void *context, gt_error *error);
+bool gt_store_count_winners(gt_store *store, int64_t *count, gt_error *error);
+
+/* For seeding: up to `limit` winners of other shapes of the op and target, closest first. Those
+ * that differ only in the bucket axis come before the rest. */
+bool gt_store_neighbours(gt_store *store, const gt_store_key *key, int limit,
+                         gt_winner_visitor *visit, void *context, gt_error *error);
+
+/* Stores a duel and its outcome together, provided that the shape's winner still has `revision`
+ * (as gt_store_winner gave it before the duel, 0 for none). If not, nothing is stored and
+ * `*applied` is false.
+ *
+ * If `replaced`, the challenger becomes the winner, as `tuned`. Otherwise the incumbent does: it
+ * keeps its origin if it was the winner already, and else is taken to be the runner's `default`.
+ * Either way the winner gets the duel's time and environment, and is neither stale nor withheld.
+ * A pinned winner stays whatever the outcome, and the duel is stored as not replaced. */
+bool gt_store_add_duel(gt_store *store, const gt_stored_duel *duel, int64_t revision, bool *applied,
+                       gt_error *error);
+
+/* The duels of exactly this shape, oldest first. */
+bool gt_store_history(gt_store *store, const gt_store_key *key, gt_duel_visitor *visit,
+                      void *context, gt_error *error);
+
+/* The winner with `revision` passed `check` under `kernel`: serve it again. It stays stale until
+ * its next duel, and keeps its revision. */
+bool gt_store_release(gt_store *store, const gt_store_key *key, int64_t revision,
+                      const char *kernel, gt_error *error);
+
+/* Makes `config` the winner without a duel, whatever was there: the step under pinning and
+ * importing, whose rules are the caller's. If the config is the winner's already, only the origin
+ * changes. `provenance` is a JSON object to keep with it, or NULL. */
+bool gt_store_put_winner(gt_store *store, const gt_store_key *key, const gt_config *config,
+                         gt_origin origin, const char *provenance, gt_error *error);
