@@ -12,16 +12,18 @@ typedef struct {
     gt_shape *items;
     int count;
     int capacity;
+    uint64_t *hashes; /* of the items, to find repeats quickly */
 } gt_shape_list;
 
 /* Reads one shape from an object of axis to value. Names and dtypes may have any spelling,
  * integers may be strings, and defaults are filled in. Unless `need_bucket`, the bucket axis
- * may be left out. Constraints are not tried. */
+ * may be left out; its `values` and `max` do not bind a lookup. Constraints are not tried. */
 bool gt_shape_read(const gt_op *op, const cJSON *request, bool need_bucket, gt_shape *shape,
                    gt_error *error);
 
 /* As gt_shape_read, but a value may be an array, and a missing bucket axis takes its sweep.
- * Appends each combination that the list lacks, with the bucket axis varying fastest. */
+ * Appends each combination that the list lacks, with the bucket axis varying fastest.
+ * A failure leaves the list as it was. */
 bool gt_shapes_expand(const gt_op *op, const cJSON *request, gt_shape_list *list, gt_error *error);
 void gt_shape_list_free(gt_shape_list *list);
 

@@ -1,0 +1,32 @@
+/* Respells a manifest's expression as SQL, word by word. SQLite does the parsing. */
+#pragma once
+
+#include "daemon/ops/op.h"
+
+enum { GT_MAX_EXPRESSION = 4096 }; /* bytes */
+
+/* The SQL function, supplied by the caller, that turns an overflowed result into NULL. */
+#define GT_SQL_EXACT "exact"
+
+typedef enum {
+    GT_EXPRESSION_CONSTRAINT, /* over parameters and non-bucket axes, in exact integers */
+    GT_EXPRESSION_SIZE,       /* over all axes; may grow past 64 bits */
+} gt_expression_kind;
+
+typedef struct {
+    const char *name; /* belongs to the op */
+    bool is_param;
+} gt_variable;
+
+/* Variable i is the SQL parameter ?(i + 1). */
+typedef struct {
+    gt_variable items[2 * GT_MAX_FIELDS];
+    int count;
+} gt_variables;
+
+/* A SELECT statement, to be freed with sqlite3_free. */
+char *gt_expression_to_sql(const gt_op *op, const char *text, gt_expression_kind kind,
+                           gt_variables *variables, gt_error *error);
+
+/* Whether an expression may call the function. */
+bool gt_expression_function(const char *name);
