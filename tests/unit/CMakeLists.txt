@@ -1,4 +1,8 @@
-pkg_check_modules(check REQUIRED IMPORTED_TARGET check)
+pkg_check_modules(check IMPORTED_TARGET check)
+if(NOT check_FOUND)
+  message(STATUS "Check was not found, so the unit tests are left out")
+  return()
+endif()
 add_library(gt_test_main STATIC suite.c)
 target_link_libraries(gt_test_main PUBLIC PkgConfig::check Threads::Threads m)
 

@@ -1,0 +1,22 @@
+# shellcheck shell=bash
+
+# Configures and builds the folder $1. The other arguments go to CMake.
+build_in() {
+    local folder=$1 options=("${@:2}")
+    heading "Building in $folder/"
+    if [[ ! -f $folder/CMakeCache.txt ]] && has_program ninja; then
+        options+=(-G Ninja)
+    fi
+    cmake -S . -B "$folder" --log-level=NOTICE "${options[@]}" >/dev/null
+    # Progress lines would fill a log; a terminal overwrites them.
+    if [[ -t 1 ]]; then
+        cmake --build "$folder" --parallel "$(nproc)"
+    else
+        cmake --build "$folder" --parallel "$(nproc)" | sed '/^\[[ 0-9/%]*\] /d'
+    fi
+}
+
+run_build() {
+    need_toolchain
+    build_in build
+}

@@ -1,0 +1,63 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2154 # need_python sets $python
+
+# Other versions format and warn differently. Debian 12 and Ubuntu 24.04 both have this one.
+llvm=14
+
+# The project's files that match any of the given name patterns, each ended by a NUL.
+project_files() {
+    local pattern names=(-false)
+    for pattern in "$@"; do
+        names+=(-o -name "$pattern")
+    done
+    find . \( -path './build' -o -path './build-*' -o -path './shared' -o -name '.?*' \) -prune \
+        -o -type f \( "${names[@]}" \) -print0 | sort -z
+}
+
+lint_format() {
+    project_files '*.c' '*.h' '*.cu' '*.cuh' | xargs -0 "clang-format-$llvm" --dry-run --Werror
+}
+
+# Only what this machine compiles can be analysed: without the toolkit, not the CUDA parts.
+lint_tidy() {
+    local file
+    project_files '*.c' | while IFS= read -r -d '' file; do
+        if grep -qF "/${file#./}\"" build-lint/compile_commands.json; then
+            printf '%s\0' "$file"
+        fi
+    done | xargs -0 -n 1 -P "$(nproc)" "clang-tidy-$llvm" -p build-lint --quiet 2>&1 |
+        sed -E '/^[0-9]+ warnings? generated\.$/d'
+}
+
+lint_ruff() {
+    "$python" -m ruff check . && "$python" -m ruff format --check .
+}
+
+lint_mypy() {
+    local sources
+    mapfile -d '' sources < <(project_files '*.py' | grep -zv '^\./tests/')
+    if ((${#sources[@]} == 0)); then
+        echo "There is no Python outside tests/."
+        return
+    fi
+    "$python" -m mypy "${sources[@]}"
+}
+
+lint_shellcheck() {
+    project_files '*.sh' | xargs -0 shellcheck --external-sources dev .ci/run
+}
+
+run_lint() {
+    need_toolchain library:check:check program:shellcheck:shellcheck \
+        "program:clang-format-$llvm:clang-format-$llvm" "program:clang-tidy-$llvm:clang-tidy-$llvm"
+    local pinned check failed=()
+    mapfile -t pinned < <(grep -E '^(mypy|ruff)==' scripts/python-tools.txt)
+    need_python "${pinned[@]}"
+    build_in build-lint -DGPUTUNE_WERROR=ON
+    for check in format ruff mypy shellcheck tidy; do
+        heading "Lint: $check"
+        "lint_$check" || failed+=("$check")
+    done
+    ((${#failed[@]} == 0)) || fail "lint failed: ${failed[*]}"
+    heading "Lint is clean"
+}

@@ -1,0 +1,71 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2154 # need_python sets $python
+
+has_gpu() {
+    [[ -e /dev/nvidiactl || $(timeout 30 nvidia-smi -L 2>/dev/null) == GPU* ]]
+}
+
+# Runs every suite against the build folder $1, even after one has failed.
+test_build() {
+    local status=0
+    heading "Unit tests in $1/"
+    # Check prints its counts only in verbose mode; the filter drops what else ctest adds there.
+    ctest --test-dir "$1" --verbose --no-tests=error --parallel "$(nproc)" |
+        sed -E -e '/^[0-9]+: (Test command|Working Directory|Test timeout|Running suite)/d' \
+            -e '/^(test [0-9]+| *Start +[0-9]+:.*|UpdateCTest.*|.*ing .*(tests|graph).*|)$/d' \
+            -e 's/^[0-9]+: //' || status=1
+    heading "System tests against $1/"
+    GPUTUNE_BUILD=$PWD/$1 "$python" -m pytest tests/system || status=1
+    return $status
+}
+
+# Reports go to files, so that one from a daemon or runner in the background is not missed.
+test_sanitized_build() {
+    local reports=$PWD/$1/sanitizer-reports status=0
+    rm -rf "$reports"
+    mkdir "$reports"
+    # The CUDA driver maps memory inside ASan's shadow gap.
+    ASAN_OPTIONS="protect_shadow_gap=0:log_path='$reports/asan'" \
+        UBSAN_OPTIONS="print_stacktrace=1:log_path='$reports/ubsan'" test_build "$1" || status=1
+    if grep -rhE -A 40 'ERROR: [A-Za-z]+Sanitizer|runtime error:' "$reports"; then
+        status=1
+    fi
+    return $status
+}
+
+run_test() {
+    need_toolchain library:check:check
+    need_python pytest
+    local failed=()
+    build_in build
+    test_build build || failed+=(build/)
+    build_in build-asan -DGPUTUNE_SANITIZE=address,undefined
+    test_sanitized_build build-asan || failed+=(build-asan/)
+    heading "GPU tests: skipped here; ./dev gpu-test runs them on a machine with a GPU"
+    ((${#failed[@]} == 0)) || fail "tests failed in: ${failed[*]}"
+}
+
+run_gpu_test() {
+    if ! has_gpu; then
+        echo "GPU tests: SKIPPED, because this machine has no NVIDIA GPU"
+        return
+    fi
+    run_build
+    need_python pytest
+    GPUTUNE_BUILD=$PWD/build "$python" -m pytest tests/gpu "$@"
+}
+
+# Benchmarks are the scripts that can run on their own; the other files there are their helpers.
+benchmark_names() {
+    { grep -ls '__main__' tests/bench/*.py || true; } | sed 's|.*/||; s|\.py$||' | paste -sd ' '
+}
+
+run_bench() {
+    (($# > 0)) || refuse "bench needs a name; accepted: $(benchmark_names)"
+    local script=tests/bench/$1.py
+    [[ -f $script ]] || refuse "unknown benchmark '$1'; accepted: $(benchmark_names)"
+    run_build
+    need program:python3:python3
+    mkdir -p build/bench
+    GPUTUNE_BUILD=$PWD/build python3 "$script" "${@:2}"
+}
