@@ -26,7 +26,7 @@ typedef struct gt_tuner gt_tuner;
 typedef enum {
     GT_TUNE_SEARCH,  /* search, then duel */
     GT_TUNE_RECHECK, /* check the winner, and duel it with the best of default and imports */
-    GT_TUNE_BENCH,   /* time the winner (the default where there is none) and change nothing */
+    GT_TUNE_BENCH,   /* time the winner (else an import, else the default) and change nothing */
 } gt_tune_mode;
 
 /* {0} is a search at default effort without compile workers. */
@@ -144,7 +144,7 @@ typedef struct {
     int shapes_done;
 } gt_tune_progress;
 
-/* NULL if out of memory. The shapes are distinct, and there is at least one. */
+/* The shapes are distinct, and there is at least one. */
 gt_tuner *gt_tuner_new(const gt_op *op, gt_constraints *constraints, const gt_shape *shapes,
                        int shape_count, const gt_tune_options *options);
 void gt_tuner_free(gt_tuner *tuner);

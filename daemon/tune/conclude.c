@@ -1,0 +1,144 @@
+/* Ends each shape of a batch: races the leaders, and duels the best with the incumbent. */
+#include "daemon/tune/job.h"
+
+#include "daemon/tune/stats.h"
+
+enum { TIMED_SAMPLES = 30, SAMPLES_PER_ROUND = 10, MAX_TIMING_ROUNDS = 12 };
+
+/* A leader this far behind the best rival, in log time, is not worth timing again. */
+static const double RACE_REACH = 0.04;
+
+static void finish(gt_tuner *tuner, int shape)
+{
+    gt_verdict_post(tuner, shape);
+    tuner->concluding = (gt_concluding){.cursor = tuner->concluding.cursor + 1};
+}
+
+/* Times the one side that there is. */
+static void time_alone(gt_tuner *tuner, int shape)
+{
+    gt_concluding *state = &tuner->concluding;
+    if (state->timing.count >= TIMED_SAMPLES || state->rounds++ == MAX_TIMING_ROUNDS) {
+        finish(tuner, shape);
+        return;
+    }
+    int side = state->sides[GT_INCUMBENT] == GT_NONE ? GT_CHALLENGER : GT_INCUMBENT;
+    int configs[SAMPLES_PER_ROUND];
+    for (int i = 0; i < SAMPLES_PER_ROUND; i++)
+        configs[i] = state->sides[side];
+    state->stage = GT_STAGE_TIME;
+    gt_job_errand(tuner, GT_ERRAND_MEASURE, shape, configs, SAMPLES_PER_ROUND);
+}
+
+static void duel(gt_tuner *tuner, int shape)
+{
+    gt_concluding *state = &tuner->concluding;
+    gt_duel_state outcome = gt_duel_judge(&state->duel);
+    if (outcome == GT_DUEL_DISTURBED) {
+        time_alone(tuner, shape);
+        return;
+    }
+    if (outcome != GT_DUEL_OPEN) {
+        finish(tuner, shape);
+        return;
+    }
+    int configs[GT_MAX_MEASURE];
+    gt_duel_plan(&state->duel, &tuner->random);
+    for (int i = 0; i < state->duel.side_count; i++)
+        configs[i] = state->sides[state->duel.sides[i]];
+    state->stage = GT_STAGE_DUEL;
+    gt_job_errand(tuner, GT_ERRAND_MEASURE, shape, configs, state->duel.side_count);
+}
+
+static void race(gt_tuner *tuner, int shape)
+{
+    gt_concluding *state = &tuner->concluding;
+    if (state->race.count > 1) {
+        int configs[GT_MAX_MEASURE];
+        int count = gt_race_plan(&state->race, &tuner->random, configs);
+        state->stage = GT_STAGE_RACE;
+        gt_job_errand(tuner, GT_ERRAND_MEASURE, shape, configs, count);
+        return;
+    }
+    if (state->race.count)
+        state->sides[GT_CHALLENGER] = state->race.entrants[0].config;
+    int present = (state->sides[GT_INCUMBENT] != GT_NONE) + state->race.count;
+    if (present == 2)
+        duel(tuner, shape);
+    else if (present == 1)
+        time_alone(tuner, shape);
+    else
+        finish(tuner, shape);
+}
+
+static bool open_to_challenge(const gt_tuner *tuner, int shape)
+{
+    const gt_task *task = &tuner->tasks[shape];
+    return tuner->options.mode != GT_TUNE_BENCH && !task->pinned &&
+           gt_ledger_why(&tuner->ledger, shape, task->winner) != GT_WHY_MEMORY;
+}
+
+static int list_rivals(const gt_tuner *tuner, int shape, int incumbent, int *rivals)
+{
+    const gt_ledger *ledger = &tuner->ledger;
+    int leaders[GT_MAX_ENTRANTS + 1];
+    int leader_count = gt_ledger_leaders(ledger, shape, leaders, GT_MAX_ENTRANTS + 1);
+    int count = 0;
+    double best = 0;
+    for (int i = 0; i < leader_count && count < GT_MAX_ENTRANTS; i++) {
+        double log_time = gt_ledger_find(ledger, shape, leaders[i])->log_time;
+        if (!count)
+            best = log_time;
+        if (leaders[i] != incumbent && log_time < best + RACE_REACH)
+            rivals[count++] = leaders[i];
+    }
+    return count;
+}
+
+static void choose(gt_tuner *tuner, int shape)
+{
+    gt_concluding *state = &tuner->concluding;
+    int incumbent = gt_job_incumbent(tuner, shape);
+    *state = (gt_concluding){.cursor = state->cursor, .sides = {incumbent, GT_NONE}};
+    if (tuner->tasks[shape].why) {
+        finish(tuner, shape);
+        return;
+    }
+    int rivals[GT_MAX_ENTRANTS] = {0};
+    int count = open_to_challenge(tuner, shape) ? list_rivals(tuner, shape, incumbent, rivals) : 0;
+    gt_race_start(&state->race, rivals, count);
+    race(tuner, shape);
+}
+
+static void take_samples(gt_tuner *tuner, int shape)
+{
+    gt_concluding *state = &tuner->concluding;
+    const gt_reply *samples = &tuner->session.samples;
+    if (state->stage == GT_STAGE_RACE) {
+        gt_race_record(&state->race, samples);
+        race(tuner, shape);
+    } else if (state->stage == GT_STAGE_DUEL) {
+        gt_duel_record(&state->duel, samples);
+        duel(tuner, shape);
+    } else {
+        for (int i = 0; i < samples->sample_count; i++)
+            gt_timing_add(samples->disturbed[i] ? &state->disturbed : &state->timing, samples, i);
+        time_alone(tuner, shape);
+    }
+}
+
+bool gt_conclude(gt_tuner *tuner)
+{
+    gt_concluding *state = &tuner->concluding;
+    if (state->cursor == tuner->batch.count)
+        return true;
+    int shape = tuner->batch.items[state->cursor];
+    bool begun = state->stage != GT_STAGE_CHOOSE;
+    if (begun && tuner->session.state == GT_ERRAND_SHAPE_FAILED)
+        gt_job_fail_shape(tuner, shape);
+    if (begun && tuner->session.state == GT_ERRAND_DONE)
+        take_samples(tuner, shape);
+    else
+        choose(tuner, shape); /* again, if a config has just dropped out */
+    return false;
+}

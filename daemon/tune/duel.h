@@ -1,0 +1,28 @@
+/* The only way to replace a config: pairs of fresh samples, in balanced random order. */
+#pragma once
+
+#include "daemon/tune/random.h"
+#include "daemon/tune/tuner.h"
+
+enum { GT_INCUMBENT, GT_CHALLENGER };
+
+typedef enum {
+    GT_DUEL_OPEN,
+    GT_DUEL_WON, /* by the challenger */
+    GT_DUEL_LOST,
+    GT_DUEL_DISTURBED, /* too few clean pairs to tell; the incumbent stays */
+} gt_duel_state;
+
+/* {0} is a new duel. */
+typedef struct {
+    gt_timing timings[2]; /* of the clean pairs */
+    int wins;
+    int discarded;
+    int sides[GT_MAX_MEASURE]; /* whose sample each entry of the current round is */
+    int side_count;
+} gt_duel;
+
+/* Fills `sides` for the next measure request. */
+void gt_duel_plan(gt_duel *duel, gt_random *random);
+void gt_duel_record(gt_duel *duel, const gt_reply *reply);
+gt_duel_state gt_duel_judge(const gt_duel *duel);

@@ -1,0 +1,78 @@
+#include "daemon/tune/job.h"
+
+#include <stdlib.h>
+
+bool gt_job_searches(const gt_tuner *tuner, int shape)
+{
+    const gt_task *task = &tuner->tasks[shape];
+    return tuner->options.mode == GT_TUNE_SEARCH && !task->pinned && !task->done && !task->why;
+}
+
+int gt_job_open_shapes(const gt_tuner *tuner)
+{
+    int count = 0;
+    for (int shape = 0; shape < tuner->task_count; shape++)
+        count += gt_job_searches(tuner, shape);
+    return count;
+}
+
+int gt_job_incumbent(const gt_tuner *tuner, int shape)
+{
+    const gt_task *task = &tuner->tasks[shape];
+    bool bench = tuner->options.mode == GT_TUNE_BENCH;
+    int served = task->winner;
+    if (bench && served == GT_NONE && task->imports.count)
+        served = task->imports.items[0];
+    if (served != GT_NONE) {
+        gt_why why = gt_ledger_why(&tuner->ledger, shape, served);
+        if (!why)
+            return served;
+        /* A full device says nothing about the winner, so nothing may take its place. */
+        if (bench || task->pinned || why == GT_WHY_MEMORY)
+            return GT_NONE;
+    }
+    return gt_ledger_why(&tuner->ledger, shape, task->default_config) ? GT_NONE
+                                                                      : task->default_config;
+}
+
+void gt_job_errand(gt_tuner *tuner, gt_errand_kind kind, int shape, const int *configs, int count)
+{
+    gt_errand errand = {
+        .kind = kind, .shape = shape, .count = count, .trusted = {GT_NONE, GT_NONE}};
+    if (shape < tuner->task_count) {
+        errand.trusted[0] = tuner->tasks[shape].winner;
+        errand.trusted[1] = tuner->tasks[shape].default_config;
+    }
+    for (int i = 0; i < count; i++)
+        errand.configs[i] = configs[i];
+    gt_session_start(&tuner->session, &errand);
+}
+
+void gt_job_fail_shape(gt_tuner *tuner, int shape)
+{
+    gt_task *task = &tuner->tasks[shape];
+    gt_error error;
+    gt_error_set(&error, "%s%s",
+                 gt_session_hopeless(&tuner->session) ? "the runner keeps dying: " : "",
+                 tuner->session.message);
+    free(task->message);
+    task->why = tuner->session.why ? tuner->session.why : GT_WHY_CRASH;
+    task->message = gt_duplicate(error.message);
+}
+
+void gt_job_count_trial(gt_tuner *tuner, int shape, int config, gt_why why, double log_time)
+{
+    gt_result *result = gt_ledger_result(&tuner->ledger, shape, config);
+    result->tried = true;
+    result->why = why;
+    result->log_time = log_time;
+    if (why == GT_WHY_INVALID) {
+        tuner->tasks[shape].refusals++;
+        return;
+    }
+    tuner->tasks[shape].trials++;
+    tuner->progress.trials++;
+    tuner->progress.failed_trials += why != GT_WHY_NONE;
+    gt_index_set(&tuner->tried_configs, gt_mix(0, (uint64_t)config), 1);
+    tuner->progress.configs = (int)tuner->tried_configs.count;
+}

@@ -1,0 +1,234 @@
+#include "daemon/tune/session.h"
+
+#include <math.h>
+
+#include "schema/text.h"
+
+enum { MAX_ACCIDENTS = 3, MAX_DEATHS = 24 };
+
+/* A rested sample this far below the fastest clock of its request was throttled. */
+static const double THROTTLED_CLOCK = 0.95;
+
+void gt_session_init(gt_session *session, gt_ledger *ledger, gt_builds *builds)
+{
+    *session = (gt_session){.ledger = ledger,
+                            .builds = builds,
+                            .process = 1,
+                            .prepared = GT_NONE,
+                            .state = GT_ERRAND_DONE};
+}
+
+void gt_session_free(gt_session *session)
+{
+    gt_ints_free(&session->briefing.seeds);
+}
+
+void gt_session_start(gt_session *session, const gt_errand *errand)
+{
+    session->errand = *errand;
+    session->state = GT_ERRAND_RUNNING;
+    session->accidents = 0;
+    session->suspect = GT_NONE;
+}
+
+void gt_session_runner_lost(gt_session *session)
+{
+    session->process++;
+    session->prepared = GT_NONE;
+}
+
+bool gt_session_hopeless(const gt_session *session)
+{
+    return session->deaths >= MAX_DEATHS;
+}
+
+static bool end_errand(gt_session *session, gt_errand_state state)
+{
+    session->state = state;
+    return false;
+}
+
+static void blame(gt_session *session, int config, gt_why why, const char *message)
+{
+    gt_ledger_fail(session->ledger, session->errand.shape, config, why, message);
+    session->state = GT_ERRAND_CONFIG_FAILED;
+}
+
+static bool ask(gt_session *session, gt_step *step, gt_step_kind kind, const int *configs,
+                int count)
+{
+    *step = (gt_step){.kind = kind,
+                      .shape = &session->ledger->shapes[session->errand.shape].shape,
+                      .config_count = count};
+    session->subject = count ? configs[0] : GT_NONE;
+    for (int i = 0; i < count; i++) {
+        step->configs[i] = &session->ledger->configs[configs[i]].config;
+        if (configs[i] != configs[0])
+            session->subject = GT_NONE;
+    }
+    return true;
+}
+
+static bool checked(const gt_session *session, int config)
+{
+    const gt_result *result = gt_ledger_find(session->ledger, session->errand.shape, config);
+    return result && result->checked_by == session->process;
+}
+
+bool gt_session_step(gt_session *session, gt_step *step)
+{
+    const gt_errand *errand = &session->errand;
+    if (session->state != GT_ERRAND_RUNNING)
+        return false;
+    if (gt_session_hopeless(session))
+        return end_errand(session, GT_ERRAND_SHAPE_FAILED);
+
+    for (int i = 0; i < errand->count; i++) {
+        const gt_build *build =
+            gt_builds_obstacle(session->builds, errand->shape, errand->configs[i]);
+        if (build && !build->finished)
+            return ask(session, step, GT_STEP_WAIT, NULL, 0);
+        if (build) {
+            blame(session, errand->configs[i], build->why, build->message);
+            return false;
+        }
+    }
+    if (session->prepared != errand->shape)
+        return ask(session, step, GT_STEP_PREPARE, NULL, 0);
+    for (int i = 0; i < errand->count; i++)
+        if (!checked(session, errand->configs[i]))
+            return ask(session, step, GT_STEP_CHECK, &errand->configs[i], 1);
+    if (errand->kind != GT_ERRAND_MEASURE)
+        return end_errand(session, GT_ERRAND_DONE);
+    if (session->suspect != GT_NONE)
+        return ask(session, step, GT_STEP_MEASURE, &errand->configs[session->suspect], 1);
+    return ask(session, step, GT_STEP_MEASURE, errand->configs, errand->count);
+}
+
+static void take_briefing(gt_session *session, const gt_reply *reply)
+{
+    gt_briefing *briefing = &session->briefing;
+    gt_ints_free(&briefing->seeds);
+    *briefing = (gt_briefing){.default_config = GT_NONE,
+                              .flops = reply->flops,
+                              .bytes = reply->bytes,
+                              .floor_us = reply->floor_us};
+    if (reply->default_config)
+        briefing->default_config = gt_ledger_config(session->ledger, reply->default_config);
+    for (int i = 0; i < reply->seed_count; i++)
+        gt_ints_add(&briefing->seeds, gt_ledger_config(session->ledger, &reply->seeds[i]));
+    session->prepared = session->errand.shape;
+}
+
+static void take_samples(gt_session *session, const gt_reply *reply)
+{
+    gt_reply *samples = &session->samples;
+    *samples = *reply;
+    samples->message = NULL;
+    session->state = GT_ERRAND_DONE;
+    if (session->ledger->space.op->regime != GT_REGIME_RESTED)
+        return;
+    double fastest = 0;
+    for (int i = 0; i < samples->sample_count; i++)
+        fastest = fmax(fastest, samples->clock_mhz[i]);
+    for (int i = 0; i < samples->sample_count; i++)
+        if (samples->clock_mhz[i] > 0 && samples->clock_mhz[i] < THROTTLED_CLOCK * fastest)
+            samples->disturbed[i] = true;
+}
+
+/* The next entry of the errand that names a config for the first time, or GT_NONE. */
+static int next_suspect(const gt_errand *errand, int after)
+{
+    for (int i = after + 1; i < errand->count; i++) {
+        const gt_ints earlier = {.items = (int *)errand->configs, .count = i};
+        if (!gt_ints_has(&earlier, errand->configs[i]))
+            return i;
+    }
+    return GT_NONE;
+}
+
+static void take_success(gt_session *session, gt_step_kind kind, const gt_reply *reply)
+{
+    int shape = session->errand.shape;
+    if (kind == GT_STEP_PREPARE) {
+        take_briefing(session, reply);
+    } else if (kind == GT_STEP_CHECK) {
+        gt_ledger_result(session->ledger, shape, session->subject)->checked_by = session->process;
+        gt_builds_prove(session->builds, shape, session->subject);
+    } else if (session->suspect != GT_NONE) {
+        session->suspect = next_suspect(&session->errand, session->suspect);
+    } else {
+        take_samples(session, reply);
+        session->deaths = 0;
+    }
+}
+
+static bool trusted(const gt_errand *errand, int config)
+{
+    return config == errand->trusted[0] || config == errand->trusted[1];
+}
+
+static int least_trusted(const gt_errand *errand)
+{
+    for (int i = errand->count - 1; i > 0; i--)
+        if (!trusted(errand, errand->configs[i]))
+            return errand->configs[i];
+    return errand->configs[0];
+}
+
+static void take_failure(gt_session *session, gt_step_kind kind)
+{
+    gt_why why = session->why;
+    bool accident = why != GT_WHY_INVALID && why != GT_WHY_COMPILE && why != GT_WHY_WRONG;
+    /* Each timeout costs a long wait, so it counts double. */
+    session->accidents += why == GT_WHY_TIMEOUT ? 2 : 1;
+    bool patient = session->accidents < MAX_ACCIDENTS;
+
+    if (kind == GT_STEP_PREPARE) {
+        session->prepared = GT_NONE;
+        if (!accident || !patient)
+            session->state = GT_ERRAND_SHAPE_FAILED;
+    } else if (session->subject != GT_NONE) {
+        if (!accident || !patient || !trusted(&session->errand, session->subject))
+            blame(session, session->subject, why, session->message);
+    } else if (patient) {
+        session->suspect = 0;
+    } else {
+        blame(session, least_trusted(&session->errand), why, session->message);
+    }
+}
+
+static bool usable_samples(const gt_step *step, const gt_reply *reply, gt_error *error)
+{
+    if (reply->sample_count != step->config_count)
+        return gt_fail(error, "the runner gave %d times for %d configs", reply->sample_count,
+                       step->config_count);
+    for (int i = 0; i < reply->sample_count; i++)
+        if (!isfinite(reply->time_us[i]) || reply->time_us[i] <= 0)
+            return gt_fail(error, "the runner gave a time of %g us; times must be positive",
+                           reply->time_us[i]);
+    return true;
+}
+
+void gt_session_reply(gt_session *session, const gt_step *step, const gt_reply *reply)
+{
+    gt_error error;
+    gt_why why = reply->why;
+    const char *message = reply->message ? reply->message : "";
+    if (!why && step->kind == GT_STEP_MEASURE && !usable_samples(step, reply, &error)) {
+        why = GT_WHY_ERROR;
+        message = error.message;
+    }
+    if (why) {
+        session->why = why;
+        gt_copy(session->message, sizeof session->message, message);
+        gt_utf8_repair(session->message);
+        take_failure(session, step->kind);
+    } else {
+        take_success(session, step->kind, reply);
+    }
+    if (reply->runner_lost) {
+        session->deaths++;
+        gt_session_runner_lost(session);
+    }
+}

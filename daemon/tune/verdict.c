@@ -1,0 +1,137 @@
+/* Puts the end of a shape into words. */
+#include "daemon/tune/job.h"
+
+#include "schema/text.h"
+
+static void add_note(gt_verdict *verdict, const char *remark)
+{
+    gt_append(verdict->note, sizeof verdict->note, "%s%s", verdict->note[0] ? "; " : "", remark);
+    gt_utf8_repair(verdict->note);
+}
+
+static const gt_result *failure_of(const gt_tuner *tuner, int shape, int config)
+{
+    const gt_result *result = gt_ledger_find(&tuner->ledger, shape, config);
+    return result && result->why ? result : NULL;
+}
+
+static void describe_failure(gt_error *text, const char *who, const gt_result *failure)
+{
+    bool explained = failure->message && failure->message[0];
+    gt_error_set(text, "%s failed (%s)%s%.200s", who, gt_why_name(failure->why),
+                 explained ? ": " : "", explained ? failure->message : "");
+}
+
+static void note_failure(gt_tuner *tuner, int shape, const char *who, int config)
+{
+    const gt_result *failure = failure_of(tuner, shape, config);
+    if (!failure)
+        return;
+    gt_error text;
+    describe_failure(&text, who, failure);
+    add_note(&tuner->verdict, text.message);
+}
+
+static void explain_failure(gt_tuner *tuner, int shape)
+{
+    const gt_task *task = &tuner->tasks[shape];
+    const gt_result *winner = failure_of(tuner, shape, task->winner);
+    const gt_result *fallback = failure_of(tuner, shape, task->default_config);
+    gt_verdict *verdict = &tuner->verdict;
+    gt_error text;
+    verdict->outcome = GT_OUTCOME_FAILED;
+    if (task->why) {
+        verdict->why = task->why;
+        gt_error_set(&text, "%s", task->message);
+    } else if (winner) {
+        verdict->why = winner->why;
+        describe_failure(&text, task->pinned ? "the pinned winner" : "the winner", winner);
+    } else if (fallback) {
+        verdict->why = fallback->why;
+        describe_failure(&text, "no config works; the default", fallback);
+    } else {
+        verdict->why = GT_WHY_ERROR;
+        gt_error_set(&text, "no config works");
+    }
+    gt_copy(verdict->message, sizeof verdict->message, text.message);
+    gt_utf8_repair(verdict->message);
+}
+
+/* A crash or an error is the winner's own fault only if something else ran. */
+static bool winner_broken(const gt_tuner *tuner, int shape, bool something_ran)
+{
+    gt_why why = gt_ledger_why(&tuner->ledger, shape, tuner->tasks[shape].winner);
+    if (!why || why == GT_WHY_MEMORY || tuner->options.mode == GT_TUNE_BENCH)
+        return false;
+    return something_ran || why == GT_WHY_WRONG || why == GT_WHY_INVALID || why == GT_WHY_COMPILE;
+}
+
+/* Fills in both sides, and says whether the challenger takes over. */
+static bool report_sides(gt_tuner *tuner)
+{
+    const gt_concluding *state = &tuner->concluding;
+    const gt_config_record *configs = tuner->ledger.configs;
+    gt_verdict *verdict = &tuner->verdict;
+    bool unopposed = state->sides[GT_INCUMBENT] == GT_NONE;
+    verdict->incumbent = configs[state->sides[unopposed ? GT_CHALLENGER : GT_INCUMBENT]].config;
+    if (state->stage == GT_STAGE_TIME) {
+        verdict->incumbent_timing = state->timing.count ? state->timing : state->disturbed;
+        verdict->challenger = verdict->incumbent;
+        verdict->challenger_timing = verdict->incumbent_timing;
+        if (gt_duel_judge(&state->duel) == GT_DUEL_DISTURBED)
+            add_note(verdict, "too many samples were disturbed to finish the duel");
+        else if (!state->timing.count)
+            add_note(verdict, "every sample was disturbed");
+        return unopposed;
+    }
+    verdict->challenger = configs[state->sides[GT_CHALLENGER]].config;
+    verdict->incumbent_timing = state->duel.timings[GT_INCUMBENT];
+    verdict->challenger_timing = state->duel.timings[GT_CHALLENGER];
+    verdict->pairs = verdict->incumbent_timing.count;
+    verdict->wins = state->duel.wins;
+    return gt_duel_judge(&state->duel) == GT_DUEL_WON;
+}
+
+static void report_winner(gt_tuner *tuner, int shape)
+{
+    const gt_task *task = &tuner->tasks[shape];
+    gt_verdict *verdict = &tuner->verdict;
+    bool replaced = report_sides(tuner);
+    verdict->winner = replaced ? verdict->challenger : verdict->incumbent;
+    verdict->winner_us =
+        (replaced ? verdict->challenger_timing : verdict->incumbent_timing).median_us;
+    if (tuner->options.mode == GT_TUNE_BENCH)
+        verdict->outcome = GT_OUTCOME_TIMED;
+    else if (replaced)
+        verdict->outcome = GT_OUTCOME_REPLACED;
+    else if (tuner->concluding.sides[GT_INCUMBENT] == task->winner)
+        verdict->outcome = GT_OUTCOME_KEPT;
+    else
+        verdict->outcome = GT_OUTCOME_DEFAULT;
+
+    if (task->pinned)
+        add_note(verdict, "pinned");
+    note_failure(tuner, shape, "the stored winner", task->winner);
+    if (task->default_config != task->winner)
+        note_failure(tuner, shape, "the default", task->default_config);
+}
+
+void gt_verdict_post(gt_tuner *tuner, int shape)
+{
+    gt_task *task = &tuner->tasks[shape];
+    bool something_ran = tuner->concluding.stage != GT_STAGE_CHOOSE;
+    tuner->verdict = (gt_verdict){.shape = shape,
+                                  .winner_broken = winner_broken(tuner, shape, something_ran),
+                                  .trials = task->trials,
+                                  .flops = task->flops,
+                                  .bytes = task->bytes,
+                                  .floor_us = task->floor_us};
+    if (something_ran)
+        report_winner(tuner, shape);
+    else
+        explain_failure(tuner, shape);
+    task->done = true;
+    tuner->progress.shapes_done++;
+    tuner->step = (gt_step){.kind = GT_STEP_VERDICT, .verdict = &tuner->verdict};
+    tuner->posted = true;
+}

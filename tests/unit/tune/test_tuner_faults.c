@@ -1,0 +1,254 @@
+#include "tests/unit/suite.h"
+#include "tests/unit/tune/bowl.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef struct {
+    rig_request request;
+    gt_why why;
+} fault;
+
+static const fault FAULTS[] = {
+    {RIG_COMPILE, GT_WHY_COMPILE}, {RIG_COMPILE, GT_WHY_INVALID}, {RIG_CHECK, GT_WHY_INVALID},
+    {RIG_CHECK, GT_WHY_WRONG},     {RIG_CHECK, GT_WHY_CRASH},     {RIG_CHECK, GT_WHY_TIMEOUT},
+    {RIG_CHECK, GT_WHY_MEMORY},    {RIG_MEASURE, GT_WHY_CRASH},   {RIG_MEASURE, GT_WHY_ERROR},
+};
+enum { FAULT_COUNT = sizeof FAULTS / sizeof FAULTS[0] };
+
+static gt_why fails_when_a_is_8(rig *r, rig_request request, const gt_shape *shape,
+                                const gt_config *config)
+{
+    (void)shape;
+    const fault *f = r->context;
+    return request == f->request && gt_fields_int(config, "a", 0) == 8 ? f->why : GT_WHY_NONE;
+}
+
+static rig *faulty_bowl(const char *shapes, int which)
+{
+    rig *r = bowl_new(shapes, (uint64_t)which);
+    r->fault = fails_when_a_is_8;
+    r->context = (void *)&FAULTS[which];
+    r->options.compile_workers = 3;
+    return r;
+}
+
+START_TEST(failures_are_recorded_and_the_job_goes_on)
+{
+    rig *r = faulty_bowl(BOWL_TABLE, _i);
+    rig_parse(BOWL_BEST, &r->seeds[r->seed_count++]);
+    rig_run(r);
+    int failed = 0;
+    for (int i = 0; i < r->trial_count; i++) {
+        bool guilty = gt_fields_int(&r->trials[i].config, "a", 0) == 8;
+        ck_assert_int_eq(r->trials[i].why, guilty ? FAULTS[_i].why : GT_WHY_NONE);
+        ck_assert_str_eq(r->trials[i].message, guilty ? "made up" : "");
+        failed += guilty;
+    }
+    ck_assert_int_gt(failed, 0);
+    for (int i = 0; i < r->shape_count; i++) {
+        ck_assert_int_eq(r->verdicts[i].outcome, GT_OUTCOME_REPLACED);
+        ck_assert_int_ne(gt_fields_int(&r->verdicts[i].winner, "a", 0), 8);
+    }
+    rig_free(r);
+}
+END_TEST
+
+START_TEST(a_broken_winner_gives_way)
+{
+    rig *r = faulty_bowl("n=4", _i);
+    gt_config winner;
+    gt_tuner_know_winner(rig_start(r), 0, rig_parse(BOWL_BEST, &winner), false);
+    rig_run(r);
+    bool device_full = FAULTS[_i].why == GT_WHY_MEMORY;
+    ck_assert_int_eq(r->verdicts[0].winner_broken, !device_full);
+    ck_assert_int_eq(r->verdicts[0].outcome, device_full ? GT_OUTCOME_FAILED : GT_OUTCOME_REPLACED);
+    rig_free(r);
+}
+END_TEST
+
+START_TEST(a_broken_default_is_noted)
+{
+    rig *r = faulty_bowl("n=4", _i);
+    rig_parse(BOWL_BEST, &r->default_config);
+    rig_run(r);
+    ck_assert_int_eq(r->verdicts[0].outcome, GT_OUTCOME_REPLACED);
+    ck_assert_int_eq(r->verdicts[0].pairs, 0);
+    ck_assert_ptr_nonnull(strstr(r->verdicts[0].note, "the default failed"));
+    rig_free(r);
+}
+END_TEST
+
+static gt_why always_fails(rig *r, rig_request request, const gt_shape *shape,
+                           const gt_config *config)
+{
+    (void)shape, (void)config;
+    const fault *f = r->context;
+    return request == f->request ? f->why : GT_WHY_NONE;
+}
+
+START_TEST(a_shape_fails_if_nothing_works)
+{
+    rig *r = faulty_bowl(BOWL_TABLE, _i);
+    r->fault = always_fails;
+    rig_run(r);
+    for (int i = 0; i < r->shape_count; i++) {
+        ck_assert_int_eq(r->verdicts[i].outcome, GT_OUTCOME_FAILED);
+        ck_assert_int_eq(r->verdicts[i].why, FAULTS[_i].why);
+        ck_assert_ptr_nonnull(strstr(r->verdicts[i].message, "made up"));
+    }
+    rig_free(r);
+}
+END_TEST
+
+static gt_why middle_shape_is_too_large(rig *r, rig_request request, const gt_shape *shape,
+                                        const gt_config *config)
+{
+    (void)r, (void)config;
+    return request == RIG_PREPARE && rig_is(shape, "n=16") ? GT_WHY_MEMORY : GT_WHY_NONE;
+}
+
+START_TEST(one_bad_shape_spares_the_others)
+{
+    rig *r = bowl_new(BOWL_TABLE, 1);
+    r->fault = middle_shape_is_too_large;
+    rig_run(r);
+    ck_assert_int_eq(r->verdicts[0].outcome, GT_OUTCOME_REPLACED);
+    ck_assert_int_eq(r->verdicts[1].why, GT_WHY_MEMORY);
+    ck_assert_int_eq(r->verdicts[2].outcome, GT_OUTCOME_REPLACED);
+    rig_free(r);
+}
+END_TEST
+
+static gt_why best_crashes_after_its_trial(rig *r, rig_request request, const gt_shape *shape,
+                                           const gt_config *config)
+{
+    (void)shape;
+    bool guilty = request == RIG_MEASURE && rig_is(config, BOWL_BEST);
+    return guilty && r->trial_count >= *(const int *)r->context ? GT_WHY_CRASH : GT_WHY_NONE;
+}
+
+START_TEST(a_crash_among_several_configs_is_traced)
+{
+    int from_trial = _i ? 20 : 2; /* in the race, or as another trial's anchor */
+    rig *r = bowl_new("n=4", 1);
+    r->fault = best_crashes_after_its_trial;
+    r->context = &from_trial;
+    r->options.trials = 20;
+    rig_parse(BOWL_BEST, &r->seeds[r->seed_count++]);
+    rig_run(r);
+    for (int i = 0; i < r->trial_count; i++)
+        ck_assert_int_eq(r->trials[i].why, GT_WHY_NONE);
+    ck_assert_int_eq(r->verdicts[0].outcome, GT_OUTCOME_REPLACED);
+    ck_assert(!rig_is(&r->verdicts[0].winner, BOWL_BEST));
+    rig_free(r);
+}
+END_TEST
+
+static gt_why crashes_at_random(rig *r, rig_request request, const gt_shape *shape,
+                                const gt_config *config)
+{
+    (void)shape, (void)config;
+    double rate = request == RIG_MEASURE ? 0.002 : 0.02;
+    return gt_random_unit(&r->random) < rate ? GT_WHY_CRASH : GT_WHY_NONE;
+}
+
+START_TEST(accidents_and_interruptions_do_not_unseat_a_winner)
+{
+    rig *r = bowl_new(BOWL_TABLE, (uint64_t)_i);
+    r->fault = crashes_at_random;
+    r->options.compile_workers = _i % 3;
+    gt_config winner;
+    gt_tuner_know_winner(rig_start(r), 1, rig_parse(BOWL_BEST, &winner), false);
+    while (rig_step(r) != GT_STEP_DONE)
+        if (gt_random_below(&r->random, 25) == 0)
+            rig_interrupt(r);
+    ck_assert_int_eq(r->verdict_count, 3);
+    ck_assert_int_eq(r->verdicts[1].outcome, GT_OUTCOME_KEPT);
+    ck_assert(!r->verdicts[1].winner_broken);
+    rig_free(r);
+}
+END_TEST
+
+static void spoil_samples(rig *r, gt_reply *samples)
+{
+    static const double nonsense[] = {0, -1, NAN, INFINITY};
+    int which = *(const int *)r->context;
+    if (which < 4)
+        samples->time_us[0] = nonsense[which];
+    else
+        samples->sample_count--;
+}
+
+START_TEST(nonsense_times_are_errors)
+{
+    rig *r = bowl_new("n=4", 1);
+    r->tamper = spoil_samples;
+    r->context = &_i;
+    rig_run(r);
+    ck_assert_int_eq(r->verdicts[0].outcome, GT_OUTCOME_FAILED);
+    ck_assert_int_eq(r->verdicts[0].why, GT_WHY_ERROR);
+    rig_free(r);
+}
+END_TEST
+
+static void disturb_all(rig *r, gt_reply *samples)
+{
+    (void)r;
+    for (int i = 0; i < samples->sample_count; i++)
+        samples->disturbed[i] = true;
+}
+
+START_TEST(disturbed_samples_replace_nothing)
+{
+    rig *r = bowl_new("n=4", 1);
+    r->tamper = disturb_all;
+    rig_run(r);
+    ck_assert_int_eq(r->verdicts[0].outcome, GT_OUTCOME_DEFAULT);
+    ck_assert_ptr_nonnull(strstr(r->verdicts[0].note, "disturbed"));
+    rig_free(r);
+}
+END_TEST
+
+static void throttle_every_fifth(rig *r, gt_reply *samples)
+{
+    (void)r;
+    for (int i = 0; i < samples->sample_count; i++) {
+        samples->clock_mhz[i] = i % 5 == 4 ? 1500 : 1980;
+        samples->time_us[i] *= 1980 / samples->clock_mhz[i];
+    }
+    samples->temperature_c = 61;
+}
+
+START_TEST(throttled_samples_are_discarded)
+{
+    rig *r = bowl_new("n=4", 1);
+    r->outlier_rate = 0;
+    r->tamper = throttle_every_fifth;
+    rig_run(r);
+    const gt_timing *timing = &r->verdicts[0].challenger_timing;
+    ck_assert_int_eq(r->verdicts[0].outcome, GT_OUTCOME_REPLACED);
+    ck_assert_double_eq(timing->clock_mhz, 1980);
+    ck_assert_double_eq(timing->temperature_c, 61);
+    ck_assert_double_lt(timing->variation, 0.01);
+    rig_free(r);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("tuner faults");
+    TCase *tests = tcase_create("faults");
+    tcase_add_loop_test(tests, failures_are_recorded_and_the_job_goes_on, 0, FAULT_COUNT);
+    tcase_add_loop_test(tests, a_broken_winner_gives_way, 0, FAULT_COUNT);
+    tcase_add_loop_test(tests, a_broken_default_is_noted, 0, FAULT_COUNT);
+    tcase_add_loop_test(tests, a_shape_fails_if_nothing_works, 0, FAULT_COUNT);
+    tcase_add_test(tests, one_bad_shape_spares_the_others);
+    tcase_add_loop_test(tests, a_crash_among_several_configs_is_traced, 0, 2);
+    tcase_add_loop_test(tests, accidents_and_interruptions_do_not_unseat_a_winner, 0, 12);
+    tcase_add_loop_test(tests, nonsense_times_are_errors, 0, 5);
+    tcase_add_test(tests, disturbed_samples_replace_nothing);
+    tcase_add_test(tests, throttled_samples_are_discarded);
+    suite_add_tcase(suite, tests);
+    return suite;
+}
