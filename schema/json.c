@@ -14,13 +14,13 @@
 static bool fail_at(const char *text, const char *at, const char *cause, gt_error *error)
 {
     int line = 1;
-    const char *line_start = text;
-    for (const char *p = text; p < at; p++)
-        if (*p == '\n') {
-            line++;
-            line_start = p + 1;
-        }
-    return gt_fail(error, "line %d, column %d: %s", line, (int)(at - line_start) + 1, cause);
+    int column = 1;
+    for (const char *p = text; p < at; p++) {
+        bool starts_character = (*p & 0xc0) != 0x80;
+        line += *p == '\n';
+        column = *p == '\n' ? 1 : column + starts_character;
+    }
+    return gt_fail(error, "line %d, column %d: %s", line, column, cause);
 }
 
 static bool unicode_escape_valid(const char *digits)
@@ -172,7 +172,8 @@ cJSON *gt_json_parse(const char *text, size_t length, gt_error *error)
         gt_error_set(error, "out of memory");
         return NULL;
     }
-    memcpy(copy, text, length);
+    if (length > 0)
+        memcpy(copy, text, length);
     copy[length] = '\0';
     cJSON *root = parse_terminated(copy, length, error);
     free(copy);
@@ -200,7 +201,7 @@ bool gt_json_int(const cJSON *item, int64_t *value)
 {
     if (cJSON_IsRaw(item))
         return gt_parse_int(item->valuestring, value);
-    if (!cJSON_IsNumber(item) || !(fabs(item->valuedouble) <= 0x1p53) ||
+    if (!cJSON_IsNumber(item) || !(fabs(item->valuedouble) < 0x1p53) ||
         item->valuedouble != floor(item->valuedouble))
         return false;
     *value = (int64_t)item->valuedouble;
