@@ -59,7 +59,15 @@ static void spell(const cJSON *item, char *out, size_t size)
         for (size_t end = strlen(out); whole && end > 0 && strchr(" \t\r\n", out[end - 1]);)
             out[--end] = '\0';
     } else if (cJSON_IsNumber(item)) {
-        snprintf(out, size, "%.16g", item->valuedouble);
+        int64_t whole;
+        if (gt_json_int(item, &whole)) {
+            snprintf(out, size, "%" PRId64, whole);
+            return;
+        }
+        /* A number that is not exactly an integer must not be rounded into looking like one. */
+        snprintf(out, size, "%g", item->valuedouble);
+        if (!strpbrk(out, ".e"))
+            snprintf(out, size, "%.16e", item->valuedouble);
     } else if (cJSON_IsBool(item)) {
         gt_copy(out, size, cJSON_IsTrue(item) ? "true" : "false");
     } else {

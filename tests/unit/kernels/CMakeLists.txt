@@ -1,0 +1,1 @@
+gputune_unit_test(cpu_gemm gt_cpu_gemm gt_cpu_host)

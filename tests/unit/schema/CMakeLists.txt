@@ -1,0 +1,4 @@
+gputune_unit_test(schema_decode gt_schema)
+gputune_unit_test(schema_fields gt_schema)
+gputune_unit_test(schema_json gt_json)
+gputune_unit_test(schema_text gt_schema)
