@@ -7,8 +7,8 @@ typedef struct {
     char message[1024];
 } gt_error;
 
-/* Writes the message, cut at a character boundary if too long. `error` may be NULL, and the
- * arguments may include its own message. */
+/* Writes the message as valid UTF-8 without terminal escapes, cut if too long. `error` may be NULL,
+ * and the arguments may include its own message. */
 void gt_error_set(gt_error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* For `return gt_fail(error, ...)`. A macro, so that analysers see the false. */

@@ -143,6 +143,23 @@ static bool check_tree(cJSON *item, cursor *walk, gt_error *error)
     return ok;
 }
 
+/* cJSON stops at the mistake or one byte after it. */
+static const char *syntax_cause(const char *text, const char *stop)
+{
+    for (const char *at = stop > text ? stop - 1 : stop; at <= stop; at++) {
+        const char *word_end = at;
+        while (word_end > text && strchr(" \t\r\n", word_end[-1]))
+            word_end--;
+        if ((*at == '}' || *at == ']') && word_end > text && word_end[-1] == ',')
+            return "JSON allows no comma before a closing bracket";
+        if (*at == '/' || *at == '#')
+            return "JSON allows no comments";
+    }
+    if (!*stop)
+        return "the JSON ends too early";
+    return "not valid JSON; look for a missing comma, bracket or double quote";
+}
+
 static cJSON *parse_terminated(const char *text, size_t length, gt_error *error)
 {
     if (!check_text(text, length, error))
@@ -150,8 +167,7 @@ static cJSON *parse_terminated(const char *text, size_t length, gt_error *error)
     const char *stop = text;
     cJSON *root = cJSON_ParseWithLengthOpts(text, length + 1, &stop, true);
     if (!root) {
-        bool early = stop >= text + length;
-        fail_at(text, stop, early ? "the JSON ends too early" : "not valid JSON", error);
+        fail_at(text, stop, syntax_cause(text, stop), error);
         return NULL;
     }
     if (!check_tree(root, &(cursor){text, text}, error)) {

@@ -48,6 +48,10 @@ static const char *const refusals[][2] = {
     {"\"\\uZZZZ\"", "\\u needs"},
     {"\"\xff\"", "not UTF-8"},
     {"\"a\tb\"", "control character"},
+    {"{\"a\": 1,\n}", "no comma before"},
+    {"[1, ]", "no comma before"},
+    {"{ // note\n}", "no comments"},
+    {"[1 2]", "missing comma"},
     {"1e999", "too large"},
 };
 

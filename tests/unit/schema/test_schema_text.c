@@ -88,12 +88,12 @@ START_TEST(the_hash_is_fnv1a)
 }
 END_TEST
 
-START_TEST(an_error_may_quote_itself)
+START_TEST(an_error_may_quote_itself_and_holds_no_escapes)
 {
     gt_error error;
-    gt_error_set(&error, "inner");
+    gt_error_set(&error, "inner\x1b[2J");
     gt_error_set(&error, "outer: %s", error.message);
-    ck_assert_str_eq(error.message, "outer: inner");
+    ck_assert_str_eq(error.message, "outer: inner?[2J");
 }
 END_TEST
 
@@ -169,7 +169,7 @@ Suite *test_suite(void)
     add_table_test(tests, utf8_is_strict, characters);
     tcase_add_test(tests, repair_leaves_only_whole_characters);
     tcase_add_test(tests, the_hash_is_fnv1a);
-    tcase_add_test(tests, an_error_may_quote_itself);
+    tcase_add_test(tests, an_error_may_quote_itself_and_holds_no_escapes);
     tcase_add_test(tests, failure_names_read_back);
     add_table_test(tests, dtypes_are_found_in_any_case, spellings);
     add_table_test(tests, other_words_are_not_dtypes, not_dtypes);
