@@ -1,4 +1,4 @@
-add_library(gt_schema STATIC choices.c decode.c dtype.c error.c failure.c fields.c text.c)
+add_library(gt_schema STATIC choices.c decode.c dtype.c error.c failure.c fields.c packed.c snapshot.c text.c)
 
 add_library(gt_json STATIC json.c)
 target_link_libraries(gt_json PUBLIC gt_schema PkgConfig::cjson m)

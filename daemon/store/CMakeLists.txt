@@ -1,0 +1,8 @@
+add_library(gt_store STATIC
+  catalog.c db.c duels.c image.c jobs.c keys.c open.c publisher.c snapshot_file.c
+  snapshot_records.c trials.c winners.c)
+target_link_libraries(gt_store PUBLIC gt_json PRIVATE PkgConfig::sqlite)
+
+set(folder ${PROJECT_SOURCE_DIR}/schema/migrations)
+file(GLOB migrations CONFIGURE_DEPENDS ${folder}/*.sql)
+gputune_embed(gt_store gt_migrations BASE ${folder} FILES ${migrations})

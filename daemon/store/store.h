@@ -70,3 +70,7 @@ bool gt_store_hello(gt_store *store, const char *op, const char *target, const g
  * or "" if there is none or more than one; `kinds` (may be NULL) gets how many there are. */
 bool gt_store_resolve_target(gt_store *store, const char *op, const char *asked,
                              char target[GT_LABEL_SIZE], int *kinds, gt_error *error);
+
+/* The same among the targets for which the op has winners, local or not. */
+bool gt_store_only_target(gt_store *store, const char *op, char target[GT_LABEL_SIZE], int *kinds,
+                          gt_error *error);
