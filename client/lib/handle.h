@@ -1,0 +1,25 @@
+/* What the public header keeps opaque. */
+#pragma once
+
+#include "client/include/gputune.h"
+#include "client/lib/mapping.h"
+
+enum { GT_TABLE_LISTS = 256 };
+
+struct gputune {
+    gt_mapping mapping;
+    char socket[PATH_MAX];
+    _Atomic(gputune_table *) tables[GT_TABLE_LISTS]; /* by hash; they only grow, at the head */
+};
+
+struct gputune_table {
+    gputune *gt;
+    _Atomic uint64_t found; /* where its winners were last seen; lookup.c packs it */
+    uint64_t kernel;        /* gt_snapshot_kernel of the one asked for, or 0 for any */
+    gputune_table *next;
+    const char *op; /* these three lie in `text` */
+    const char *target;
+    const char *axes; /* as gt_fields_format writes them, with names in lower case */
+    size_t text_size;
+    char text[];
+};
