@@ -183,14 +183,13 @@ cJSON *gt_json_parse(const char *text, size_t length, gt_error *error)
         text += 3;
         length -= 3;
     }
-    char *copy = malloc(length + 1);
+    char *copy = calloc(length + 1, 1);
     if (!copy) {
         gt_error_set(error, "out of memory");
         return NULL;
     }
     if (length > 0)
         memcpy(copy, text, length);
-    copy[length] = '\0';
     cJSON *root = parse_terminated(copy, length, error);
     free(copy);
     return root;
