@@ -12,7 +12,7 @@ test_build() {
     # Check prints its counts only in verbose mode; the filter drops what else ctest adds there.
     ctest --test-dir "$1" --verbose --no-tests=error --parallel "$(nproc)" |
         sed -E -e '/^[0-9]+: (Test command|Working Directory|Test timeout|Running suite)/d' \
-            -e '/^(test [0-9]+| *Start +[0-9]+:.*|UpdateCTest.*|.*ing .*(tests|graph).*|)$/d' \
+            -e '/^(Internal|Update|Updating|Added|Constructing|Done|Checking|test | +Start|$)/d' \
             -e 's/^[0-9]+: //' || status=1
     heading "System tests against $1/"
     GPUTUNE_BUILD=$PWD/$1 "$python" -m pytest tests/system || status=1
