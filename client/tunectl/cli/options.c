@@ -1,0 +1,175 @@
+#include "client/tunectl/cli/options.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/tunectl/memory.h"
+#include "schema/choices.h"
+#include "schema/text.h"
+
+enum { MAX_DURATION_S = 365 * 24 * 3600 };
+
+const gt_option gt_options[GT_OPTION_COUNT] = {
+    [GT_OPT_WAIT] = {"wait", NULL, "follow the job and print its results", GT_TAKES_NOTHING, 0, 0},
+    [GT_OPT_DRY_RUN] = {"dry-run", NULL, "list the shapes that would be tuned, and queue nothing",
+                        GT_TAKES_NOTHING, 0, 0},
+    [GT_OPT_BUDGET] = {"budget", "TIME",
+                       "cap the whole job's search, such as 90s or 2m; duels always finish",
+                       GT_TAKES_DURATION, 0, 0},
+    [GT_OPT_TRIALS] = {"trials", "N", "cap the whole job's search at N pairs of shape and config",
+                       GT_TAKES_INTEGER, 1, INT32_MAX},
+    [GT_OPT_SHARE] = {"share", NULL, "run even while other processes compute on the GPU",
+                      GT_TAKES_NOTHING, 0, 0},
+    [GT_OPT_SEED] = {"seed", "N", "make the search's random choices repeatable", GT_TAKES_INTEGER,
+                     0, INT64_MAX},
+    [GT_OPT_SHAPES] = {"shapes", "FILE.csv",
+                       "read shapes from a file with one column per axis ('-' is standard input)",
+                       GT_TAKES_TEXTS, 0, 0},
+    [GT_OPT_TARGET] = {"target", "NAME", "the kind of device, such as 'NVIDIA H200'", GT_TAKES_TEXT,
+                       0, 0},
+    [GT_OPT_SOCKET] = {"socket", "PATH",
+                       "the daemon's socket (else $GPUTUNE_SOCKET, else /run/gputune/socket)",
+                       GT_TAKES_TEXT, 0, 0},
+    [GT_OPT_LOCAL] = {"local", "STATE_DIR",
+                      "run a private daemon for this command, with its results in STATE_DIR",
+                      GT_TAKES_TEXT, 0, 0},
+    [GT_OPT_OPS] = {"ops", "DIR", "with --local: also load DIR/*/op.json; may be repeated",
+                    GT_TAKES_TEXTS, 0, 0},
+    [GT_OPT_JSON] = {"json", NULL, "print one JSON value, for scripts", GT_TAKES_NOTHING, 0, 0},
+    [GT_OPT_HELP] = {"help", NULL, "show help; after a command, with its examples",
+                     GT_TAKES_NOTHING, 0, 0},
+    [GT_OPT_VERSION] = {"version", NULL, "show the version", GT_TAKES_NOTHING, 0, 0},
+};
+
+static double unit_seconds(const char *unit, size_t length)
+{
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {{"ms", 1e-3}, {"s", 1},    {"sec", 1},  {"m", 60},
+                 {"min", 60},  {"h", 3600}, {"d", 86400}};
+    for (size_t i = 0; i < GT_COUNT(units); i++)
+        if (strlen(units[i].name) == length && strncasecmp(units[i].name, unit, length) == 0)
+            return units[i].seconds;
+    return 0;
+}
+
+bool gt_parse_duration(const char *text, double *seconds)
+{
+    double total = 0;
+    for (const char *at = text; *at; at += strspn(at, " ")) {
+        char *end = NULL;
+        double number = strtod(at, &end);
+        if (end == at || end != at + strspn(at, "0123456789."))
+            return false;
+        const char *unit = end + strspn(end, " ");
+        size_t length = strcspn(unit, "0123456789. ");
+        double scale = at == text && !*unit ? 1 : unit_seconds(unit, length);
+        if (scale == 0)
+            return false;
+        total += number * scale;
+        at = unit + length;
+    }
+    *seconds = total;
+    return total > 0 && total <= MAX_DURATION_S;
+}
+
+static bool find_option(const char *word, gt_option_id *found, gt_error *error)
+{
+    char name[64];
+    size_t dashes = word[1] == '-' ? 2 : 1;
+    gt_copy(name, sizeof name, strcmp(word, "-h") == 0 ? "help" : word + dashes);
+    name[strcspn(name, "=")] = '\0';
+    bool well_formed = dashes == 2 || strcmp(word, "-h") == 0;
+    gt_choices choices = {.typed = name};
+    for (int id = 0; id < GT_OPTION_COUNT; id++) {
+        *found = (gt_option_id)id;
+        if (well_formed && strcmp(name, gt_options[id].name) == 0)
+            return true;
+        gt_choices_offer(&choices, gt_options[id].name);
+    }
+    if (*choices.nearest)
+        return gt_fail(error, "unknown option '%.*s%s'; did you mean --%s?", (int)dashes, word,
+                       name, choices.nearest);
+    return gt_fail(error, "unknown option '%.*s%s'; 'tunectl help COMMAND' lists the options",
+                   (int)dashes, word, name);
+}
+
+static bool read_value(const gt_option *option, const char *text, gt_option_value *value,
+                       gt_error *error)
+{
+    if (option->kind == GT_TAKES_DURATION && !gt_parse_duration(text, &value->seconds))
+        return gt_fail(error,
+                       "--%s takes a time above zero and up to a year, such as 90s, 2m or "
+                       "1h30m, not '%.80s'",
+                       option->name, text);
+    if (option->kind == GT_TAKES_INTEGER &&
+        (!gt_parse_int(text, &value->integer) || value->integer < option->min ||
+         value->integer > option->max))
+        return gt_fail(error,
+                       "--%s takes a whole number from %" PRId64 " to %" PRId64 ", not '%.80s'",
+                       option->name, option->min, option->max, text);
+    if (value->count > 0 && option->kind != GT_TAKES_TEXTS && strcmp(text, value->text) != 0)
+        return gt_fail(error, "--%s is given twice, as '%.200s' and '%.200s'; keep one",
+                       option->name, value->text, text);
+    value->texts = gt_must(reallocarray(value->texts, value->count + 1, sizeof(const char *)));
+    value->texts[value->count++] = text;
+    value->text = text;
+    return true;
+}
+
+/* Reads the option at argv[*at], and moves `at` on if the next word is its value. */
+static bool read_option(int argc, const char *const *argv, int *at, gt_arguments *arguments,
+                        gt_error *error)
+{
+    gt_option_id id = GT_OPT_HELP;
+    if (!find_option(argv[*at], &id, error))
+        return false;
+    const gt_option *option = &gt_options[id];
+    const char *equals = strchr(argv[*at], '=');
+    if (option->kind == GT_TAKES_NOTHING) {
+        arguments->options[id].count++;
+        return !equals || gt_fail(error, "--%s takes no value", option->name);
+    }
+    const char *text = equals ? equals + 1 : "";
+    if (!equals && *at + 1 < argc && strncmp(argv[*at + 1], "--", 2) != 0)
+        text = argv[++*at];
+    if (!*text)
+        return gt_fail(error, "--%s needs a value: --%s %s", option->name, option->name,
+                       option->placeholder);
+    return read_value(option, text, &arguments->options[id], error);
+}
+
+bool gt_arguments_parse(int argc, const char *const *argv, gt_arguments *arguments, gt_error *error)
+{
+    *arguments = (gt_arguments){.words = gt_must(calloc(argc + 1, sizeof(const char *)))};
+    bool only_words = false;
+    for (int at = 1; at < argc; at++) {
+        const char *word = argv[at];
+        if (!only_words && strcmp(word, "--") == 0) {
+            only_words = true;
+        } else if (!only_words && word[0] == '-' && word[1] && !strchr("0123456789", word[1])) {
+            if (!read_option(argc, argv, &at, arguments, error))
+                return false;
+        } else if (!arguments->command) {
+            arguments->command = word;
+        } else {
+            arguments->words[arguments->word_count++] = word;
+        }
+    }
+    return true;
+}
+
+void gt_arguments_free(gt_arguments *arguments)
+{
+    for (int id = 0; id < GT_OPTION_COUNT; id++)
+        free(arguments->options[id].texts);
+    free(arguments->words);
+    *arguments = (gt_arguments){0};
+}
+
+bool gt_given(const gt_arguments *arguments, gt_option_id id)
+{
+    return arguments->options[id].count > 0;
+}

@@ -1,0 +1,69 @@
+/* The command line: options anywhere, and the words between them. */
+#pragma once
+
+#include <stdint.h>
+
+#include "schema/error.h"
+
+typedef enum {
+    GT_OPT_WAIT,
+    GT_OPT_DRY_RUN,
+    GT_OPT_BUDGET,
+    GT_OPT_TRIALS,
+    GT_OPT_SHARE,
+    GT_OPT_SEED,
+    GT_OPT_SHAPES,
+    GT_OPT_TARGET,
+    GT_OPT_SOCKET, /* from here on they go with every command */
+    GT_OPT_LOCAL,
+    GT_OPT_OPS,
+    GT_OPT_JSON,
+    GT_OPT_HELP,
+    GT_OPT_VERSION,
+    GT_OPTION_COUNT,
+    GT_FIRST_GLOBAL_OPTION = GT_OPT_SOCKET,
+} gt_option_id;
+
+#define GT_OPTION_BIT(id) (UINT64_C(1) << (id))
+
+typedef enum {
+    GT_TAKES_NOTHING,
+    GT_TAKES_TEXT,
+    GT_TAKES_TEXTS, /* may be repeated */
+    GT_TAKES_DURATION,
+    GT_TAKES_INTEGER,
+} gt_option_kind;
+
+typedef struct {
+    const char *name;
+    const char *placeholder;
+    const char *summary;
+    gt_option_kind kind;
+    int64_t min, max; /* of an integer */
+} gt_option;
+
+extern const gt_option gt_options[GT_OPTION_COUNT];
+
+typedef struct {
+    int count; /* 0 if the option is absent */
+    const char **texts;
+    const char *text; /* the last of `texts`, or NULL */
+    int64_t integer;
+    double seconds;
+} gt_option_value;
+
+typedef struct {
+    gt_option_value options[GT_OPTION_COUNT];
+    const char *command; /* the first word, or NULL */
+    const char **words;  /* those after it */
+    int word_count;
+} gt_arguments;
+
+/* The result points into `argv`, whose first entry is the program. Free it even on failure. */
+bool gt_arguments_parse(int argc, const char *const *argv, gt_arguments *arguments,
+                        gt_error *error);
+void gt_arguments_free(gt_arguments *arguments);
+bool gt_given(const gt_arguments *arguments, gt_option_id id);
+
+/* Reads "90s", "2m", "1h30m", "1.5h", "500ms" or a bare number of seconds, all above zero. */
+bool gt_parse_duration(const char *text, double *seconds);

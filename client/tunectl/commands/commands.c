@@ -1,0 +1,125 @@
+#include "client/tunectl/commands/commands.h"
+
+#include <string.h>
+
+#include "client/tunectl/memory.h"
+#include "schema/choices.h"
+
+#define TAKES(option) GT_OPTION_BIT(GT_OPT_##option)
+
+const gt_command gt_commands[] = {
+    {.name = "tune",
+     .usage = "OP AXIS=V[,V...]...",
+     .min_words = 1,
+     .max_words = GT_ANY_NUMBER,
+     .options = TAKES(WAIT) | TAKES(DRY_RUN) | TAKES(BUDGET) | TAKES(TRIALS) | TAKES(SHARE) |
+                TAKES(SEED) | TAKES(SHAPES),
+     .run = gt_run_tune,
+     .summary = "find the fastest config for each shape",
+     .details = "Tunes every combination of the values. A bucket axis that is left out takes the "
+                "op's sweep; 'tunectl ops OP' shows the axes. A config replaces the one in use "
+                "only by beating it in a duel. With --local, tune always waits.",
+     .examples = {"tune fused_moe experts=8 topk=2 hidden=4096 intermediate=7168 dtype=bf16 --wait",
+                  "--local state tune cpu_gemm m=1,16,64 n=256 k=256 --budget 10s",
+                  "tune cpu_gemm --shapes shapes.csv --dry-run"}},
+    {.name = "get",
+     .usage = "OP AXIS=V...",
+     .min_words = 1,
+     .max_words = GT_ANY_NUMBER,
+     .options = TAKES(TARGET),
+     .run = gt_run_get,
+     .summary = "show the config that is served for a shape",
+     .details = "Matches the bucket axis as a lookup from libgputune does. Exits with 3 if there "
+                "is no winner.",
+     .examples = {"get fused_moe tokens=100 experts=8 topk=2 hidden=4096 intermediate=7168",
+                  "get cpu_gemm m=50 n=256 k=256 --json"}},
+    {.name = "list",
+     .usage = "[OP]",
+     .max_words = 1,
+     .options = TAKES(TARGET),
+     .run = gt_run_list,
+     .summary = "show all winners, or those of one op",
+     .examples = {"list", "list fused_moe --target 'NVIDIA H200'"}},
+    {.name = "history",
+     .usage = "OP AXIS=V...",
+     .min_words = 1,
+     .max_words = GT_ANY_NUMBER,
+     .options = TAKES(TARGET),
+     .run = gt_run_history,
+     .summary = "show the duels of one shape, oldest first",
+     .details = "The shape must match exactly, bucket axis included.",
+     .examples = {"history cpu_gemm m=64 n=256 k=256"}},
+    {.name = "jobs",
+     .usage = "",
+     .run = gt_run_jobs,
+     .summary = "show pending and recent jobs",
+     .examples = {"jobs", "jobs --json"}},
+    {.name = "watch",
+     .usage = "JOB",
+     .min_words = 1,
+     .max_words = 1,
+     .run = gt_run_watch,
+     .summary = "follow a job and show its results",
+     .details = "Works for finished jobs too. Ctrl-C stops watching; the job goes on. Exits with 1 "
+                "if the job failed in any shape or was cancelled.",
+     .examples = {"watch 3"}},
+    {.name = "cancel",
+     .usage = "JOB",
+     .min_words = 1,
+     .max_words = 1,
+     .run = gt_run_cancel,
+     .summary = "stop a job",
+     .details = "Shapes that it has finished keep their results.",
+     .examples = {"cancel 3"}},
+    {.name = "pause",
+     .usage = "",
+     .run = gt_run_pause,
+     .summary = "give the devices back and start no job",
+     .details = "Running jobs return to the queue until 'resume' or a restart. Lookups go on.",
+     .examples = {"pause"}},
+    {.name = "resume",
+     .usage = "",
+     .run = gt_run_resume,
+     .summary = "run jobs again after a pause",
+     .examples = {"resume"}},
+    {.name = "status",
+     .usage = "",
+     .run = gt_run_status,
+     .summary = "show the daemon, its devices and any problems",
+     .examples = {"status", "--socket /tmp/gputune/socket status"}},
+    {.name = "ops",
+     .usage = "[OP]",
+     .max_words = 1,
+     .run = gt_run_ops,
+     .summary = "show the tunable ops, or one op's axes and parameters",
+     .examples = {"ops", "ops fused_moe", "--local state --ops ./my_ops ops"}},
+    {.name = "help",
+     .usage = "[COMMAND]",
+     .max_words = 1,
+     .run = gt_run_help,
+     .summary = "show a command's options and examples",
+     .examples = {"help tune"}},
+    {0},
+};
+
+const gt_command *gt_command_find(const char *name, gt_error *error)
+{
+    gt_choices choices = {.typed = name};
+    for (const gt_command *command = gt_commands; command->name; command++) {
+        if (strcmp(command->name, name) == 0)
+            return command;
+        gt_choices_offer(&choices, command->name);
+    }
+    gt_error_set(error, "unknown command '%.80s'; %s", name, gt_choices_advice(&choices));
+    return NULL;
+}
+
+cJSON *gt_op_params(const gt_arguments *arguments)
+{
+    cJSON *params = gt_must(cJSON_CreateObject());
+    if (arguments->word_count > 0)
+        cJSON_AddStringToObject(params, "op", arguments->words[0]);
+    if (gt_given(arguments, GT_OPT_TARGET))
+        cJSON_AddStringToObject(params, "target", arguments->options[GT_OPT_TARGET].text);
+    return params;
+}

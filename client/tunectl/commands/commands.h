@@ -1,0 +1,45 @@
+/* One table drives dispatch, the checks of the command line, and help. */
+#pragma once
+
+#include "client/tunectl/link/session.h"
+
+enum { GT_ANY_NUMBER = INT_MAX, GT_MAX_EXAMPLES = 4 };
+
+typedef struct {
+    const char *name;
+    const char *usage; /* the words after the name */
+    int min_words, max_words;
+    uint64_t options; /* GT_OPTION_BIT of each that it takes, beside the global ones */
+    gt_exit (*run)(gt_session *session);
+    const char *summary;
+    const char *details;
+    const char *examples[GT_MAX_EXAMPLES];
+} gt_command;
+
+/* Ends with a NULL name. */
+extern const gt_command gt_commands[];
+
+/* NULL, with a suggestion in `error`, if there is none. */
+const gt_command *gt_command_find(const char *name, gt_error *error);
+
+gt_exit gt_run_cancel(gt_session *session);
+gt_exit gt_run_get(gt_session *session);
+gt_exit gt_run_help(gt_session *session);
+gt_exit gt_run_history(gt_session *session);
+gt_exit gt_run_jobs(gt_session *session);
+gt_exit gt_run_list(gt_session *session);
+gt_exit gt_run_ops(gt_session *session);
+gt_exit gt_run_pause(gt_session *session);
+gt_exit gt_run_resume(gt_session *session);
+gt_exit gt_run_status(gt_session *session);
+gt_exit gt_run_tune(gt_session *session);
+gt_exit gt_run_watch(gt_session *session);
+
+void gt_print_overview(const gt_screen *screen);
+void gt_print_command_help(const gt_screen *screen, const gt_command *command);
+
+/* Waits for the job, with a progress bar on a terminal, and shows its results. */
+gt_exit gt_follow_job(gt_session *session, int64_t id);
+
+/* {"op": the first word, "target": --target}, each only if it is given. */
+cJSON *gt_op_params(const gt_arguments *arguments);

@@ -1,0 +1,17 @@
+/* "OP AXIS=V[,V...]... [--shapes FILE]..." as the parameters of a method. */
+#pragma once
+
+#include "client/tunectl/link/session.h"
+
+typedef struct {
+    cJSON *params; /* "op" and "shapes"; the command adds its own */
+    cJSON *places; /* "FILE:LINE" of each entry of "shapes", if they come from files */
+} gt_shape_request;
+
+/* Free `request` even on failure. */
+gt_exit gt_shape_request_read(gt_session *session, gt_shape_request *request);
+
+/* As gt_call, but a refusal names the file and line of the shape behind it. */
+gt_exit gt_shape_request_send(gt_session *session, const char *method,
+                              const gt_shape_request *request, cJSON **result);
+void gt_shape_request_free(gt_shape_request *request);

@@ -1,0 +1,148 @@
+#include "client/tunectl/link/private_daemon.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "client/tunectl/memory.h"
+#include "schema/text.h"
+
+enum { START_LIMIT_S = 120, STOP_LIMIT_MS = 20000, STOP_POLL_MS = 2 };
+
+static void find_program(char path[PATH_MAX])
+{
+    ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - 1);
+    path[length > 0 ? length : 0] = '\0';
+    char *slash = strrchr(path, '/');
+    if (slash)
+        slash[1] = '\0';
+    if (!slash || !gt_append(path, PATH_MAX, "gputuned") || access(path, X_OK) != 0)
+        gt_copy(path, PATH_MAX, "gputuned");
+}
+
+static const char **command_line(const char *program, const gt_arguments *arguments)
+{
+    const gt_option_value *ops = &arguments->options[GT_OPT_OPS];
+    const char **argv = gt_must(calloc(2 * ops->count + 5, sizeof(const char *)));
+    int count = 0;
+    argv[count++] = program;
+    argv[count++] = "--private";
+    argv[count++] = "--state-dir";
+    argv[count++] = arguments->options[GT_OPT_LOCAL].text;
+    for (int i = 0; i < ops->count; i++) {
+        argv[count++] = "--ops";
+        argv[count++] = ops->texts[i];
+    }
+    return argv;
+}
+
+/* Returns an errno. `streams` become the child's descriptors 0, 1 and 2. */
+static int spawn(const char **argv, const int streams[3], pid_t *pid)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    for (int i = 0; i < 3; i++)
+        posix_spawn_file_actions_adddup2(&actions, streams[i], i);
+    /* Its own session keeps Ctrl-C from the runners, where it would read as a config's crash. */
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+    int failure = posix_spawnp(pid, argv[0], &actions, &attributes, (char *const *)argv, environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return failure;
+}
+
+bool gt_private_daemon_spawn(gt_private_daemon *daemon, const gt_arguments *arguments,
+                             gt_error *error)
+{
+    int input[2];
+    int output[2];
+    daemon->log = tmpfile();
+    if (!daemon->log || fcntl(fileno(daemon->log), F_SETFD, FD_CLOEXEC) != 0 ||
+        pipe2(input, O_CLOEXEC) != 0 || pipe2(output, O_CLOEXEC) != 0)
+        return gt_fail(error, "cannot start a private daemon: %s", strerror(errno));
+    daemon->lifeline = input[1];
+    daemon->announcements = output[0];
+
+    char program[PATH_MAX];
+    find_program(program);
+    const char **argv = command_line(program, arguments);
+    int failure = spawn(argv, (int[]){input[0], output[1], fileno(daemon->log)}, &daemon->pid);
+    free(argv);
+    close(input[0]);
+    close(output[1]);
+    if (failure == ENOENT)
+        return gt_fail(error,
+                       "--local needs gputuned, which is neither beside tunectl nor on PATH");
+    return failure == 0 || gt_fail(error, "cannot run %s: %s", program, strerror(failure));
+}
+
+gt_exit gt_private_daemon_await(gt_private_daemon *daemon, gt_error *error)
+{
+    for (size_t used = 0; used < sizeof daemon->socket; used++) {
+        struct pollfd waiting = {.fd = daemon->announcements, .events = POLLIN};
+        if (poll(&waiting, 1, START_LIMIT_S * 1000) == 0) {
+            gt_error_set(error, "the private daemon was not ready after %ds", START_LIMIT_S);
+            return GT_EXIT_NO_DAEMON;
+        }
+        if (read(daemon->announcements, daemon->socket + used, 1) != 1)
+            break;
+        if (daemon->socket[used] == '\n') {
+            daemon->socket[used] = '\0';
+            return GT_EXIT_DONE;
+        }
+    }
+    int status = gt_private_daemon_stop(daemon);
+    if (lseek(fileno(daemon->log), 0, SEEK_END) <= 0)
+        gt_error_set(error, "the private daemon ended before it was ready, and gave no reason");
+    return status == GT_EXIT_BAD_INPUT ? GT_EXIT_BAD_INPUT : GT_EXIT_NO_DAEMON;
+}
+
+void gt_private_daemon_relay(gt_private_daemon *daemon, const gt_screen *screen)
+{
+    while (daemon->log) {
+        char line[4096];
+        ssize_t count = pread(fileno(daemon->log), line, sizeof line - 1, daemon->relayed);
+        if (count <= 0)
+            return;
+        line[count] = '\0';
+        size_t length = strcspn(line, "\n");
+        daemon->relayed += (off_t)length + (length < (size_t)count);
+        gt_write(screen, GT_PLAIN, "%.*s", (int)length, line);
+        gt_newline(screen);
+    }
+}
+
+int gt_private_daemon_stop(gt_private_daemon *daemon)
+{
+    if (daemon->pid <= 0)
+        return 0;
+    close(daemon->lifeline);
+    int status = 0;
+    for (int waited_ms = 0; waitpid(daemon->pid, &status, WNOHANG) == 0;
+         waited_ms += STOP_POLL_MS) {
+        if (waited_ms == STOP_LIMIT_MS)
+            kill(daemon->pid, SIGKILL);
+        /* A process stuck in a driver outlasts even that. */
+        if (waited_ms == 2 * STOP_LIMIT_MS)
+            break;
+        poll(NULL, 0, STOP_POLL_MS);
+    }
+    daemon->pid = 0;
+    close(daemon->announcements);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
+void gt_private_daemon_free(gt_private_daemon *daemon)
+{
+    if (daemon->log)
+        fclose(daemon->log);
+    daemon->log = NULL;
+}

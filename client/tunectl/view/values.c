@@ -1,0 +1,79 @@
+#include "client/tunectl/view/values.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "client/tunectl/memory.h"
+
+static char *scalar_words(const cJSON *value)
+{
+    if (!value || cJSON_IsNull(value))
+        return gt_format("%s", "");
+    if (cJSON_IsString(value))
+        return gt_format("%s", value->valuestring);
+    return gt_must(cJSON_PrintUnformatted(value));
+}
+
+char *gt_value_words(const cJSON *value)
+{
+    if (!cJSON_IsArray(value))
+        return scalar_words(value);
+    char *text = gt_format("%s", "");
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach(item, value)
+    {
+        char *words = scalar_words(item);
+        gt_extend(&text, ", ", "%s", words);
+        free(words);
+    }
+    return text;
+}
+
+static void add_field(char **text, const cJSON *field)
+{
+    char *words = scalar_words(field);
+    gt_extend(text, " ", "%s=%s", field->string, words);
+    free(words);
+}
+
+char *gt_fields_words(const cJSON *object, const cJSON *order)
+{
+    char *text = gt_format("%s", "");
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach(item, order)
+    {
+        if (gt_json_get(object, item->string))
+            add_field(&text, gt_json_get(object, item->string));
+    }
+    cJSON_ArrayForEach(item, object)
+    {
+        if (!gt_json_get(order, item->string))
+            add_field(&text, item);
+    }
+    return text;
+}
+
+double gt_figure(const cJSON *object, const char *name)
+{
+    return gt_json_number(object, name, NAN);
+}
+
+bool gt_flag(const cJSON *object, const char *name)
+{
+    return cJSON_IsTrue(gt_json_get(object, name));
+}
+
+bool gt_text_is(const cJSON *object, const char *name, const char *text)
+{
+    return strcmp(gt_json_text(object, name, ""), text) == 0;
+}
+
+gt_phrase gt_age(const cJSON *object, const char *name)
+{
+    struct tm then = {0};
+    if (!strptime(gt_json_text(object, name, ""), "%Y-%m-%dT%H:%M:%S", &then))
+        return (gt_phrase){""};
+    return gt_time_ago((double)timegm(&then), (double)time(NULL));
+}

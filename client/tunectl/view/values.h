@@ -1,0 +1,19 @@
+/* The daemon's JSON values as text. The caller frees the strings. */
+#pragma once
+
+#include "client/tunectl/view/units.h"
+#include "schema/json.h"
+
+/* A string without quotes, an array as "1, 2, 3", and "" for null or NULL. */
+char *gt_value_words(const cJSON *value);
+
+/* "a=1 b=x". The keys of `order`, which may be NULL, come first. */
+char *gt_fields_words(const cJSON *object, const cJSON *order);
+
+/* The named number, or NAN. */
+double gt_figure(const cJSON *object, const char *name);
+bool gt_flag(const cJSON *object, const char *name);
+bool gt_text_is(const cJSON *object, const char *name, const char *text);
+
+/* "5m ago" for the named time of day. */
+gt_phrase gt_age(const cJSON *object, const char *name);
