@@ -30,10 +30,12 @@ static int count_bound(const char *axes)
 /* How well a typed word names a listed value; 0 if it does not. */
 static int likeness(const char *word, const char *listed)
 {
-    if (strcmp(word, listed) == 0)
-        return 3;
     if (gt_equal_nocase(word, listed))
         return 2;
+    /* Comparing numbers lets 1 stand for true, and true for 1. */
+    gt_value a, b;
+    if (gt_value_parse(word, &a, NULL) && gt_value_parse(listed, &b, NULL) && a.kind != GT_TEXT)
+        return b.kind != GT_TEXT && a.number == b.number;
     const gt_dtype *dtype = gt_dtype_find(word);
     return dtype && dtype == gt_dtype_find(listed);
 }

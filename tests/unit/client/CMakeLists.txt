@@ -1,0 +1,3 @@
+gputune_unit_test(client_lookup gt_store_fixture gputune)
+gputune_unit_test(client_safety gt_store_fixture gputune)
+gputune_unit_test(client_call gt_store_fixture gputune_static)
