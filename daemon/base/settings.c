@@ -1,0 +1,190 @@
+#include "daemon/base/settings.h"
+
+#include <getopt.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/base/util.h"
+#include "schema/decode.h"
+#include "schema/json.h"
+#include "schema/text.h"
+
+enum { DEFAULT_MAX_WORKERS = 32, DEFAULT_PENDING_JOBS = 1024, MAX_PENDING_JOBS = 65536 };
+
+const char gt_usage[] =
+    "Usage: gputuned [OPTION]...\n"
+    "Tunes GPU kernels and serves the winning configs. Talk to it with tunectl.\n"
+    "\n"
+    "  --state-dir DIR  database, compile cache and logs (/var/lib/gputune)\n"
+    "  --socket PATH    where to listen (GPUTUNE_SOCKET, or /run/gputune/socket)\n"
+    "  --ops DIR        also load DIR/*/op.json; may be repeated\n"
+    "  --gpus LIST      indexes or UUIDs, or none (CUDA_VISIBLE_DEVICES, or all)\n"
+    "  --config FILE    a JSON object of settings, which flags override\n"
+    "  --private        serve one parent process, as for tunectl --local\n"
+    "  --help, --version\n"
+    "\n"
+    "Without root:\n"
+    "  export GPUTUNE_SOCKET=$HOME/.gputune/socket\n"
+    "  gputuned --state-dir ~/.gputune &\n";
+
+static const struct option FLAGS[] = {
+    {"state-dir", required_argument, NULL, 'd'},
+    {"socket", required_argument, NULL, 's'},
+    {"ops", required_argument, NULL, 'o'},
+    {"gpus", required_argument, NULL, 'g'},
+    {"config", required_argument, NULL, 'c'},
+    {"private", no_argument, NULL, 'p'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'v'},
+    {0},
+};
+
+static bool set_path(char out[PATH_MAX], const char *name, const char *path, gt_error *error)
+{
+    return (path && *path && gt_copy(out, PATH_MAX, path)) ||
+           gt_fail(error, "%s must be a path of 1 to %d bytes", name, PATH_MAX - 1);
+}
+
+static bool add_ops_dir(gt_settings *settings, const char *path, gt_error *error)
+{
+    if (!path || !*path || settings->ops_dir_count == GT_MAX_OPS_DIRS)
+        return gt_fail(error, "ops takes up to %d paths of folders", GT_MAX_OPS_DIRS);
+    settings->ops_dirs[settings->ops_dir_count++] = gt_format("%s", path);
+    return true;
+}
+
+static bool set_gpus(gt_settings *settings, const char *list, gt_error *error)
+{
+    if (!list)
+        return gt_fail(error, "gpus must be a string such as \"0,1\"");
+    free(settings->gpus);
+    settings->gpus = gt_format("%s", list);
+    return true;
+}
+
+static bool set_count(int *out, const cJSON *item, int least, int most, gt_error *error)
+{
+    int64_t value;
+    if (!gt_json_int(item, &value) || value < least || value > most)
+        return gt_fail(error, "%s must be an integer from %d to %d", item->string, least, most);
+    *out = (int)value;
+    return true;
+}
+
+static bool apply_setting(gt_settings *settings, const cJSON *item, gt_error *error)
+{
+    const char *name = item->string;
+    const char *text = cJSON_GetStringValue(item);
+    if (strcmp(name, "state_dir") == 0)
+        return set_path(settings->state_dir, name, text, error);
+    if (strcmp(name, "socket") == 0)
+        return set_path(settings->socket, name, text, error);
+    if (strcmp(name, "gpus") == 0)
+        return set_gpus(settings, text, error);
+    if (strcmp(name, "compile_workers") == 0)
+        return set_count(&settings->compile_workers, item, 0, GT_MAX_COMPILE_WORKERS, error);
+    if (strcmp(name, "max_pending_jobs") == 0)
+        return set_count(&settings->max_pending_jobs, item, 1, MAX_PENDING_JOBS, error);
+    if (strcmp(name, "ops") != 0)
+        return gt_fail(error,
+                       "unknown setting \"%.60s\"; the settings are state_dir, socket, ops, gpus, "
+                       "compile_workers and max_pending_jobs",
+                       name);
+    if (!cJSON_IsArray(item))
+        return add_ops_dir(settings, text, error);
+    for (const cJSON *entry = item->child; entry; entry = entry->next)
+        if (!add_ops_dir(settings, cJSON_GetStringValue(entry), error))
+            return false;
+    return true;
+}
+
+static bool read_config(gt_settings *settings, const char *path, gt_error *error)
+{
+    size_t length;
+    char *bytes = gt_read_small_file(path, &length, error);
+    char *text = bytes ? gt_decode_text(bytes, length, &length, error) : NULL;
+    free(bytes);
+    cJSON *config = text ? gt_json_parse(text, length, error) : NULL;
+    bool ok = config && (cJSON_IsObject(config) || gt_fail(error, "expected a JSON object"));
+    for (const cJSON *item = ok ? config->child : NULL; ok && item; item = item->next)
+        ok = apply_setting(settings, item, error);
+    cJSON_Delete(config);
+    free(text);
+    return ok || gt_fail(error, "%s: %s", path, error->message);
+}
+
+static bool apply_flag(gt_settings *settings, int flag, gt_error *error)
+{
+    settings->private |= flag == 'p';
+    settings->help |= flag == 'h';
+    settings->version |= flag == 'v';
+    switch (flag) {
+    case 'd':
+        return set_path(settings->state_dir, "--state-dir", optarg, error);
+    case 's':
+        return set_path(settings->socket, "--socket", optarg, error);
+    case 'o':
+        return add_ops_dir(settings, optarg, error);
+    case 'g':
+        return set_gpus(settings, optarg, error);
+    default:
+        return true;
+    }
+}
+
+/* The first pass reads config files, and the second everything else. */
+static bool read_flags(int argc, char **argv, bool first, gt_settings *settings, gt_error *error)
+{
+    optind = 0;
+    for (int flag; (flag = getopt_long(argc, argv, ":h", FLAGS, NULL)) != -1;) {
+        if (flag == ':')
+            return gt_fail(error, "%s needs a value", argv[optind - 1]);
+        if (flag == '?' && optopt && argv[optind - 1][1] != '-')
+            return gt_fail(error, "unknown option -%c; see gputuned --help", optopt);
+        if (flag == '?')
+            return gt_fail(error, "unknown option %s; see gputuned --help", argv[optind - 1]);
+        if (first ? flag == 'c' && !read_config(settings, optarg, error)
+                  : !apply_flag(settings, flag, error))
+            return false;
+    }
+    return optind == argc ||
+           gt_fail(error, "unexpected argument %s; see gputuned --help", argv[optind]);
+}
+
+/* All cores but one, which is left to the runner that takes the timings. */
+static int spare_cores(void)
+{
+    cpu_set_t allowed;
+    int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                    ? CPU_COUNT(&allowed)
+                    : (int)sysconf(_SC_NPROCESSORS_ONLN);
+    if (cores > DEFAULT_MAX_WORKERS)
+        return DEFAULT_MAX_WORKERS;
+    return cores > 1 ? cores - 1 : 0;
+}
+
+bool gt_settings_read(int argc, char **argv, gt_settings *settings, gt_error *error)
+{
+    *settings = (gt_settings){
+        .state_dir = "/var/lib/gputune",
+        .compile_workers = spare_cores(),
+        .max_pending_jobs = DEFAULT_PENDING_JOBS,
+    };
+    if (!read_flags(argc, argv, true, settings, error) ||
+        !read_flags(argc, argv, false, settings, error))
+        return false;
+    if (settings->socket[0] || settings->private)
+        return true;
+    const char *socket = getenv("GPUTUNE_SOCKET");
+    return set_path(settings->socket, "GPUTUNE_SOCKET",
+                    socket && *socket ? socket : "/run/gputune/socket", error);
+}
+
+void gt_settings_free(gt_settings *settings)
+{
+    for (int i = 0; i < settings->ops_dir_count; i++)
+        free(settings->ops_dirs[i]);
+    free(settings->gpus);
+}

@@ -1,0 +1,27 @@
+/* How the daemon was told to run: flags, over the config file, over the defaults. */
+#pragma once
+
+#include <limits.h>
+
+#include "schema/error.h"
+
+enum { GT_MAX_OPS_DIRS = 64, GT_MAX_COMPILE_WORKERS = 64 };
+
+typedef struct {
+    char state_dir[PATH_MAX];
+    char socket[PATH_MAX];
+    char *ops_dirs[GT_MAX_OPS_DIRS];
+    int ops_dir_count;
+    char *gpus; /* NULL: those of CUDA_VISIBLE_DEVICES, or else all */
+    int compile_workers;
+    int max_pending_jobs;
+    bool private;
+    bool help;
+    bool version;
+} gt_settings;
+
+extern const char gt_usage[];
+
+/* Call gt_settings_free whatever the outcome. */
+bool gt_settings_read(int argc, char **argv, gt_settings *settings, gt_error *error);
+void gt_settings_free(gt_settings *settings);

@@ -1,0 +1,182 @@
+/* gputuned: puts the parts together, runs the loop, and takes them apart again. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "daemon/base/util.h"
+#include "daemon/server/claim.h"
+#include "daemon/server/methods.h"
+#include "schema/text.h"
+
+enum { EXIT_BAD_INPUT = 2 };
+
+static const int STOP_SIGNALS[] = {SIGTERM, SIGINT};
+
+typedef struct {
+    gt_node node;
+    gt_claim claim;
+    gt_queue queue;
+    gt_server server;
+    gt_rpc *rpc;
+    uv_signal_t signals[GT_COUNT(STOP_SIGNALS)];
+    uv_poll_t parent;
+    bool stopping;
+} program;
+
+/* Ends everything that keeps the loop running. */
+static void stop(program *self)
+{
+    if (self->stopping)
+        return;
+    self->stopping = true;
+    if (self->rpc)
+        gt_rpc_close(self->rpc);
+    gt_server_stop(&self->server);
+    if (self->queue.node)
+        gt_queue_stop(&self->queue);
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    (void)number;
+    stop(handle->data);
+}
+
+static void on_parent(uv_poll_t *handle, int status, int events)
+{
+    (void)events;
+    char ignored[256];
+    if (status == 0 && read(STDIN_FILENO, ignored, sizeof ignored) > 0)
+        return;
+    uv_poll_stop(handle);
+    stop(handle->data);
+}
+
+/* These handles do not keep the loop running themselves. */
+static bool watch_for_stop(program *self, gt_error *error)
+{
+    for (size_t i = 0; i < GT_COUNT(STOP_SIGNALS); i++) {
+        uv_signal_init(&self->node.loop, &self->signals[i]);
+        self->signals[i].data = self;
+        uv_signal_start(&self->signals[i], on_signal, STOP_SIGNALS[i]);
+        uv_unref((uv_handle_t *)&self->signals[i]);
+    }
+    if (!self->node.settings.private)
+        return true;
+    if (uv_poll_init(&self->node.loop, &self->parent, STDIN_FILENO) != 0)
+        return gt_fail(error, "--private needs a pipe on standard input");
+    self->parent.data = self;
+    uv_poll_start(&self->parent, UV_READABLE, on_parent);
+    uv_unref((uv_handle_t *)&self->parent);
+    return true;
+}
+
+static bool serve(program *self, gt_error *error)
+{
+    gt_node *node = &self->node;
+    self->server = (gt_server){.node = node, .queue = &self->queue, .started_at = gt_now()};
+    self->rpc = gt_rpc_new(&node->loop, gt_server_dispatch, &self->server);
+    if (!gt_rpc_listen(self->rpc, node->settings.socket, error))
+        return false;
+    self->queue =
+        (gt_queue){.node = node, .on_change = gt_server_job_changed, .observer = &self->server};
+    if (!gt_queue_open(&self->queue, error))
+        return false;
+    if (node->settings.private) {
+        printf("%s\n", node->settings.socket);
+        fflush(stdout);
+    } else {
+        gt_warn("listening on %s, with %d GPU%s", node->settings.socket, node->devices.gpu_count,
+                node->devices.gpu_count == 1 ? "" : "s");
+    }
+    return true;
+}
+
+static int start(program *self, gt_error *error)
+{
+    gt_node *node = &self->node;
+    if (!watch_for_stop(self, error) || !gt_catalog_load(&node->catalog, &node->settings, error) ||
+        !gt_devices_open(&node->devices, &node->loop, node->settings.gpus, error))
+        return EXIT_BAD_INPUT;
+    bool bad_input;
+    if (!gt_claim_take(&self->claim, &node->settings, &bad_input, error))
+        return bad_input ? EXIT_BAD_INPUT : EXIT_FAILURE;
+    return gt_node_open_store(node, error) && serve(self, error) ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static void close_handle(uv_handle_t *handle, void *unused)
+{
+    (void)unused;
+    if (!uv_is_closing(handle))
+        uv_close(handle, NULL);
+}
+
+static void take_apart(program *self)
+{
+    gt_node *node = &self->node;
+    gt_queue_free(&self->queue);
+    gt_node_close_store(node);
+    gt_devices_close(&node->devices);
+    gt_catalog_free(&node->catalog);
+    gt_claim_release(&self->claim);
+    gt_reaper_stop(&node->reaper);
+    uv_walk(&node->loop, close_handle, NULL);
+    uv_run(&node->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&node->loop);
+    gt_rpc_free(self->rpc);
+}
+
+static int run(program *self, gt_error *error)
+{
+    if (!gt_reaper_start(&self->node.reaper, error))
+        return EXIT_FAILURE;
+    int status = uv_loop_init(&self->node.loop);
+    if (status != 0) {
+        gt_error_set(error, "cannot start the event loop: %s", uv_strerror(status));
+        return EXIT_FAILURE;
+    }
+    status = start(self, error);
+    if (status != EXIT_SUCCESS)
+        stop(self);
+    uv_run(&self->node.loop, UV_RUN_DEFAULT);
+    take_apart(self);
+    return status;
+}
+
+/* Or else the database could end up as descriptor 2, and get our warnings. */
+static void fill_standard_descriptors(void)
+{
+    int fd;
+    do
+        fd = open("/dev/null", O_RDWR);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    if (fd >= 0)
+        close(fd);
+}
+
+int main(int argc, char **argv)
+{
+    fill_standard_descriptors();
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGHUP, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* a file size limit then reads like a full disk */
+    program *self = gt_alloc(sizeof *self);
+    gt_settings *settings = &self->node.settings;
+    gt_error error;
+    int status = EXIT_SUCCESS;
+    if (!gt_settings_read(argc, argv, settings, &error))
+        status = EXIT_BAD_INPUT;
+    else if (settings->help)
+        fputs(gt_usage, stdout);
+    else if (settings->version)
+        puts("gputuned " GPUTUNE_VERSION);
+    else
+        status = run(self, &error);
+    if (status != EXIT_SUCCESS)
+        gt_warn("%s", error.message);
+    gt_settings_free(settings);
+    free(self);
+    return status;
+}

@@ -1,0 +1,34 @@
+/* The ops that the daemon loaded, and the manifests that it could not. */
+#pragma once
+
+#include "daemon/base/settings.h"
+#include "daemon/ops/constraints.h"
+
+typedef struct {
+    char *name; /* of the folder, if the manifest is broken */
+    char *folder;
+    gt_op *op;    /* NULL if broken */
+    char *broken; /* why, or NULL */
+    char **command;
+    char *builtin_command[2];
+    /* These two belong to the store's thread. */
+    gt_constraints *constraints;
+    gt_error hello_failure; /* "" unless the runner failed to start for its last job */
+} gt_entry;
+
+typedef struct {
+    gt_entry **entries;
+    int count;
+} gt_catalog;
+
+/* Fails only if a folder that the settings name cannot be read. */
+bool gt_catalog_load(gt_catalog *catalog, const gt_settings *settings, gt_error *error);
+void gt_catalog_free(gt_catalog *catalog);
+
+/* In any letter case. A working op is preferred to a broken one. NULL if there is neither. */
+gt_entry *gt_catalog_named(const gt_catalog *catalog, const char *name);
+/* Only a working op. The error lists them, or says how the manifest is broken. */
+gt_entry *gt_catalog_find(const gt_catalog *catalog, const char *name, gt_error *error);
+
+/* Looks on the disk for the runner's program. */
+bool gt_entry_has_runner(const gt_entry *entry, gt_error *error);

@@ -1,0 +1,143 @@
+#include "daemon/queue/job.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/base/json_out.h"
+#include "daemon/base/util.h"
+#include "schema/text.h"
+
+#define TO(state) (1U << GT_JOB_##state)
+
+static const struct {
+    const char *name;
+    unsigned moves;
+} STATES[] = {
+    [GT_JOB_QUEUED] = {"queued", TO(RUNNING) | TO(FAILED) | TO(CANCELLED)},
+    [GT_JOB_RUNNING] = {"running", TO(QUEUED) | TO(DONE) | TO(FAILED) | TO(CANCELLED)},
+    [GT_JOB_DONE] = {"done", 0},
+    [GT_JOB_FAILED] = {"failed", 0},
+    [GT_JOB_CANCELLED] = {"cancelled", 0},
+};
+
+const char *gt_job_state_name(gt_job_state state)
+{
+    return STATES[state].name;
+}
+
+bool gt_job_state_final(gt_job_state state)
+{
+    return STATES[state].moves == 0;
+}
+
+bool gt_job_name_final(const char *state)
+{
+    for (size_t i = 0; i < GT_COUNT(STATES); i++)
+        if (strcmp(STATES[i].name, state) == 0)
+            return STATES[i].moves == 0;
+    return true;
+}
+
+bool gt_job_may_move(gt_job_state from, gt_job_state to)
+{
+    return (STATES[from].moves >> to & 1) != 0;
+}
+
+void gt_job_move(gt_job *job, gt_job_state to)
+{
+    if (!gt_job_may_move(job->state, to) || (job->run != NULL) != (to == GT_JOB_RUNNING)) {
+        gt_warn("bug: job %" PRId64 " went from %s to %s", job->id, STATES[job->state].name,
+                STATES[to].name);
+        abort();
+    }
+    job->state = to;
+    job->waiting_for[0] = '\0';
+}
+
+char *gt_job_request(const cJSON *shapes, const gt_job_options *options)
+{
+    cJSON *request = cJSON_CreateObject();
+    cJSON_AddNumberToObject(request, "budget", options->budget_s);
+    gt_put_int(request, "trials", options->trials);
+    gt_put_int(request, "seed", options->seed);
+    cJSON_AddBoolToObject(request, "share", options->share);
+    gt_put_int(request, "gpus", options->gpus);
+    cJSON_AddNumberToObject(request, "memory_bytes", options->memory_bytes);
+    cJSON_AddItemToObject(request, "shapes", cJSON_Duplicate(shapes, true));
+    return gt_print_json(request);
+}
+
+gt_job_options gt_job_options_of(const cJSON *request)
+{
+    gt_job_options options = {
+        .budget_s = gt_json_number(request, "budget", 0),
+        .seed = -1,
+        .share = cJSON_IsTrue(gt_json_get(request, "share")),
+        .gpus = (int)gt_json_number(request, "gpus", 1),
+        .memory_bytes = gt_json_number(request, "memory_bytes", 0),
+    };
+    gt_json_int(gt_json_get(request, "trials"), &options.trials);
+    gt_json_int(gt_json_get(request, "seed"), &options.seed);
+    return options;
+}
+
+gt_job *gt_job_new(const gt_stored_job *stored, const gt_catalog *catalog, const char *log_dir)
+{
+    cJSON *request = gt_parse_stored(stored->request);
+    gt_job_options options = gt_job_options_of(request);
+    gt_job *job = gt_alloc(sizeof *job);
+    *job = (gt_job){
+        .id = stored->id,
+        .entry = gt_catalog_find(catalog, stored->op, NULL),
+        .request = gt_format("%s", stored->request),
+        .shape_count = cJSON_GetArraySize(gt_json_get(request, "shapes")),
+        .need = {.count = options.gpus,
+                 .memory_bytes = options.memory_bytes,
+                 .share = options.share},
+        .created_at = stored->created_at,
+        .log_path = gt_format("%s/job-%" PRId64 ".log", log_dir, stored->id),
+        .progress.left_s = -1,
+        .revision = 1,
+        .company.hidden = 1,
+    };
+    gt_copy(job->op, sizeof job->op, stored->op);
+    if (job->entry)
+        job->need.kind = job->entry->op->device;
+    cJSON_Delete(request);
+    return job;
+}
+
+void gt_job_free(gt_job *job)
+{
+    free(job->request);
+    free(job->log_path);
+    free(job);
+}
+
+cJSON *gt_job_to_json(const gt_job *job)
+{
+    const gt_job_progress *progress = &job->progress;
+    double elapsed_s = job->earlier_runs_s + (job->run ? gt_now() - job->run_started_at : 0);
+    cJSON *json = cJSON_CreateObject();
+    gt_put_int(json, "id", job->id);
+    gt_put_text(json, "op", job->op);
+    gt_put_text(json, "state", gt_job_state_name(job->state));
+    gt_put_text(json, "waiting_for", job->waiting_for);
+    gt_put_text(json, "error", job->error.message);
+    gt_put_text(json, "target", job->target);
+    gt_put_time(json, "created_at", job->created_at);
+    gt_put_int(json, "shapes_total", job->shape_count);
+    gt_put_int(json, "shapes_done", progress->shapes_done);
+    gt_put_int(json, "shapes_failed", progress->shapes_failed);
+    gt_put_int(json, "trials", progress->trials);
+    gt_put_figure(json, "progress", progress->fraction, true);
+    gt_put_figure(json, "elapsed_s", elapsed_s, true);
+    gt_put_figure(json, "eta_s", progress->left_s, job->run && progress->left_s >= 0);
+    gt_put_int(json, "revision", job->revision);
+    gt_put_text(json, "log", job->log_path);
+    cJSON *notes = cJSON_AddArrayToObject(json, "notes");
+    if (job->note[0])
+        cJSON_AddItemToArray(notes, cJSON_CreateString(job->note));
+    return json;
+}

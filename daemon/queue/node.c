@@ -1,0 +1,68 @@
+#include "daemon/queue/node.h"
+
+#include <stdlib.h>
+
+#include "daemon/base/util.h"
+#include "daemon/store/winners.h"
+
+static bool describe_node(gt_node *node, gt_error *error)
+{
+    for (int i = 0; i < node->catalog.count; i++) {
+        const gt_op *op = node->catalog.entries[i]->op;
+        if (op && !gt_store_define_op(node->store, op, error))
+            return false;
+    }
+    gt_store_device devices[GT_MAX_DEVICES];
+    for (int i = 0; i < node->devices.count; i++) {
+        const gt_device *device = &node->devices.items[i];
+        devices[i] = (gt_store_device){device->kind, device->info.uuid,
+                                       device->kind == GT_DEVICE_GPU ? device->info.name : ""};
+    }
+    return gt_store_set_devices(node->store, devices, node->devices.count, error);
+}
+
+bool gt_node_open_store(gt_node *node, gt_error *error)
+{
+    char *path = gt_format("%s/gputune.db", node->settings.state_dir);
+    node->store = gt_store_open(path, error);
+    free(path);
+    if (!node->store)
+        return false;
+    node->cache_dir = gt_format("%s/cache", node->settings.state_dir);
+    node->log_dir = gt_format("%s/logs", node->settings.state_dir);
+    if (!gt_make_folder(node->cache_dir, error) || !gt_make_folder(node->log_dir, error) ||
+        !gt_store_begin(node->store, error) ||
+        !gt_store_end(node->store, describe_node(node, error), error))
+        return false;
+    node->publisher = gt_publisher_open(node->store, node->settings.socket, error);
+    node->store_thread = gt_worker_start(&node->loop);
+    return node->publisher && gt_node_publish(node, error);
+}
+
+void gt_node_close_store(gt_node *node)
+{
+    if (node->store_thread)
+        gt_worker_stop(node->store_thread);
+    if (node->publisher)
+        gt_publisher_close(node->publisher);
+    if (node->store)
+        gt_store_close(node->store);
+    free(node->cache_dir);
+    free(node->log_dir);
+}
+
+bool gt_node_publish(gt_node *node, gt_error *error)
+{
+    bool published = gt_publish(node->publisher, error);
+    int64_t count;
+    if (gt_store_count_winners(node->store, &count, NULL))
+        node->winner_count = count;
+    return published;
+}
+
+bool gt_node_can_run(const gt_node *node, const gt_entry *entry, gt_error *error)
+{
+    if (entry->op->device == GT_DEVICE_GPU && node->devices.gpu_count == 0)
+        return gt_fail(error, "it needs a GPU, and %s", node->devices.no_gpu.message);
+    return gt_entry_has_runner(entry, error);
+}

@@ -1,0 +1,36 @@
+/* The pending jobs, oldest first, and their way through the devices. Runs on the loop. */
+#pragma once
+
+#include "daemon/queue/run.h"
+
+typedef struct {
+    gt_node *node;
+    TAILQ_HEAD(, gt_job) jobs;
+    bool paused;
+    /* Called when a job has a new revision, or has left the queue for the store. */
+    void (*on_change)(void *observer, int64_t id);
+    void *observer;
+
+    gt_run_hooks hooks;
+    uv_timer_t ticker;
+    double read_at;
+    bool reading;
+    bool timing_cpu;
+    bool stopping;
+} gt_queue;
+
+/* Set `node` and the observer first. Takes up the jobs that the store has as pending. */
+bool gt_queue_open(gt_queue *queue, gt_error *error);
+/* Interrupts the running jobs, which the next daemon resumes. */
+void gt_queue_stop(gt_queue *queue);
+/* Once the loop has ended. */
+void gt_queue_free(gt_queue *queue);
+
+/* For a job that is pending in the store, whether or not the queue has it already. */
+void gt_queue_add(gt_queue *queue, const gt_stored_job *stored);
+/* A finished job is found only if its end could not be stored. */
+gt_job *gt_queue_find(const gt_queue *queue, int64_t id);
+/* Lets a dormant job run. */
+void gt_queue_wake(gt_queue *queue, gt_job *job);
+void gt_queue_cancel(gt_queue *queue, gt_job *job);
+void gt_queue_pause(gt_queue *queue, bool paused);

@@ -1,0 +1,422 @@
+#include "daemon/queue/run.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/base/util.h"
+#include "daemon/queue/compilers.h"
+#include "daemon/queue/recorder.h"
+#include "schema/text.h"
+
+enum {
+    MAX_LOSSES = 24, /* of the runner, with no candidate getting through in between */
+    MAX_HELLO_FAILURES = 3,
+    MAX_UNWRITTEN_LOG = 1 << 20,
+};
+
+struct gt_run {
+    gt_node *node;
+    gt_job *job;
+    const gt_run_hooks *hooks;
+    const gt_device *device; /* the first of the job's */
+    gt_recorder recorder;
+    gt_runner_setup setup;
+    gt_compilers compilers;
+    gt_worker *tuner_thread;
+    int holds; /* processes and tasks that still point here */
+    size_t unwritten_log;
+
+    gt_runner *runner;
+    bool introduced; /* the first hello has come */
+    bool greeted;    /* this runner's has */
+    bool just_failed;
+    bool timing_cpu;
+    int losses;
+    int hello_failures;
+
+    bool tuner_ready;
+    gt_turn *inbox; /* what the tuner has yet to hear */
+    gt_turn *turn;  /* the one that it is taking */
+    bool step_open;
+    gt_step_kind step;
+    cJSON *unsent; /* the open step's request, while the runner starts */
+
+    bool ending;
+    gt_run_end end;
+    gt_error message;
+};
+
+/* Work for the store's thread. */
+typedef struct {
+    gt_run *run;
+    bool failed;
+    gt_error error;
+    gt_findings findings;
+    int shapes_failed;
+    size_t count;
+    char bytes[];
+} errand;
+
+static void pump(gt_run *run);
+static void start_runner(gt_run *run);
+
+static void hold(void *context)
+{
+    gt_run *run = context;
+    run->holds++;
+}
+
+static void release(void *context)
+{
+    gt_run *run = context;
+    if (--run->holds > 0)
+        return;
+    gt_worker_stop(run->tuner_thread);
+    gt_recorder_close(&run->recorder);
+    gt_turn_free(run->inbox);
+    cJSON_Delete(run->unsent);
+    run->job->run = NULL;
+    run->hooks->on_end(run->hooks->context, run->job, run->end, run->message.message);
+    free(run);
+}
+
+static void set_cpu_timing(gt_run *run, bool timing)
+{
+    if (run->timing_cpu != timing)
+        run->hooks->on_cpu_timing(run->hooks->context, timing);
+    run->timing_cpu = timing;
+}
+
+/* A failure overrides an earlier outcome, since a last write may yet go wrong. */
+static void end(gt_run *run, gt_run_end outcome, const char *message)
+{
+    if (!run->ending || (outcome == GT_RUN_FAILED && run->end != GT_RUN_FAILED)) {
+        run->end = outcome;
+        gt_error_set(&run->message, "%s", message);
+    }
+    run->ending = true;
+    set_cpu_timing(run, false);
+    if (run->runner)
+        gt_runner_close(run->runner);
+    run->runner = NULL;
+    gt_compilers_close(&run->compilers);
+}
+
+static errand *new_errand(gt_run *run, size_t bytes)
+{
+    errand *task = gt_alloc(sizeof *task + bytes);
+    task->run = run;
+    task->count = bytes;
+    hold(run);
+    return task;
+}
+
+static void finish_errand(void *data)
+{
+    errand *task = data;
+    gt_run *run = task->run;
+    if (task->failed)
+        end(run, GT_RUN_FAILED, task->error.message);
+    if (task->shapes_failed > run->job->progress.shapes_failed)
+        run->job->progress.shapes_failed = task->shapes_failed;
+    run->unwritten_log -= task->count;
+    gt_findings_free(&task->findings);
+    free(task);
+    release(run);
+}
+
+static void write_log(void *data)
+{
+    errand *task = data;
+    gt_recorder_log(&task->run->recorder, task->bytes, task->count);
+}
+
+static void on_output(void *context, const char *bytes, size_t count)
+{
+    gt_run *run = context;
+    if (run->unwritten_log > MAX_UNWRITTEN_LOG)
+        return;
+    errand *task = new_errand(run, count);
+    memcpy(task->bytes, bytes, count);
+    run->unwritten_log += count;
+    gt_worker_post(run->node->store_thread, write_log, finish_errand, task);
+}
+
+static void write_findings(void *data)
+{
+    errand *task = data;
+    task->failed = !gt_recorder_write(&task->run->recorder, &task->findings, &task->error);
+    task->shapes_failed = task->run->recorder.shapes_failed;
+}
+
+/* Takes them. The runner does not wait for the write. */
+static void record(gt_run *run, gt_findings *findings)
+{
+    if (findings->trial_count == 0 && findings->verdict_count == 0)
+        return;
+    bool got_through = findings->verdict_count > 0;
+    for (int i = 0; i < findings->trial_count; i++)
+        got_through |= findings->trials[i].why == GT_WHY_NONE;
+    if (got_through)
+        run->losses = 0;
+    errand *task = new_errand(run, 0);
+    task->findings = *findings;
+    *findings = (gt_findings){0};
+    gt_worker_post(run->node->store_thread, write_findings, finish_errand, task);
+}
+
+static void replace_runner(gt_run *run, const char *cause)
+{
+    if (++run->losses < MAX_LOSSES) {
+        gt_runner_close(run->runner);
+        start_runner(run);
+        return;
+    }
+    gt_error error;
+    gt_error_set(&error, "the runner keeps dying (%d times in a row): %s", run->losses, cause);
+    end(run, GT_RUN_FAILED, error.message);
+}
+
+static gt_parsed_reply *parse_answer(const gt_run *run, const gt_answer *answer)
+{
+    gt_parsed_reply *parsed = gt_alloc(sizeof *parsed);
+    if (answer->why == GT_WHY_NONE) {
+        gt_read_reply(run->step, answer->reply, parsed);
+    } else {
+        gt_error_set(&parsed->message, "%s", answer->message);
+        parsed->reply.why = answer->why;
+        parsed->reply.message = parsed->message.message;
+    }
+    parsed->reply.runner_lost = answer->lost;
+    if (parsed->reply.temperature_c == 0)
+        parsed->reply.temperature_c = run->device->state.temperature_c;
+    return parsed;
+}
+
+static void on_step_answer(void *owner, const gt_answer *answer)
+{
+    gt_run *run = owner;
+    set_cpu_timing(run, false);
+    run->step_open = false;
+    /* A runner may exit right after reporting a failure. The next config is not to blame. */
+    if (run->just_failed && answer->why == GT_WHY_CRASH && !answer->reply)
+        run->inbox->runner_lost = true;
+    else
+        run->inbox->reply = parse_answer(run, answer);
+    run->just_failed = answer->why != GT_WHY_NONE && answer->why != GT_WHY_INVALID;
+    if (answer->lost)
+        replace_runner(run, answer->message);
+    pump(run);
+}
+
+static void send_step(gt_run *run)
+{
+    if (!run->unsent || !run->greeted || run->ending)
+        return;
+    run->just_failed |= !gt_runner_pid(run->runner); /* it ended between two requests */
+    set_cpu_timing(run, run->device->kind == GT_DEVICE_CPU && run->step == GT_STEP_MEASURE);
+    gt_runner_ask(run->runner, run->unsent, on_step_answer, run);
+    run->unsent = NULL;
+}
+
+static void on_compiled(void *owner, const gt_compiled *compiled)
+{
+    gt_run *run = owner;
+    run->inbox->compiled[run->inbox->compiled_count++] = *compiled;
+    pump(run);
+}
+
+static void take_turn(void *data)
+{
+    gt_run *run = data;
+    gt_turn_take(run->turn, run->recorder.tuner, run->recorder.entry->op, run->recorder.hello.arch);
+}
+
+static void show_progress(gt_job *job, const gt_tune_progress *progress)
+{
+    job->progress.shapes_done = progress->shapes_done;
+    job->progress.trials = progress->trials;
+    job->progress.left_s = progress->left_s;
+    if (progress->fraction > job->progress.fraction)
+        job->progress.fraction = progress->fraction;
+    job->progressed = true;
+}
+
+static void follow_turn(void *data)
+{
+    gt_run *run = data;
+    gt_turn *turn = run->turn;
+    if (turn->request) {
+        run->step = turn->step;
+        run->step_open = true;
+        run->unsent = turn->request;
+        turn->request = NULL;
+        send_step(run);
+    }
+    record(run, &turn->findings);
+    show_progress(run->job, &turn->progress);
+    if (turn->step == GT_STEP_DONE)
+        end(run, GT_RUN_COMPLETE, "");
+    for (int i = 0; i < turn->order_count && !run->ending; i++)
+        gt_compilers_give(&run->compilers, &turn->orders[i]);
+    gt_turn_free(turn);
+    run->turn = NULL;
+    if (run->inbox->reply || run->inbox->runner_lost || run->inbox->compiled_count > 0)
+        pump(run);
+    release(run);
+}
+
+/* Gives the tuner a turn, unless it is having one; follow_turn then looks at the inbox again. */
+static void pump(gt_run *run)
+{
+    if (run->turn || !run->tuner_ready || run->ending)
+        return;
+    int share = run->recorder.compile_workers ? run->hooks->compile_share(run->hooks->context) : 0;
+    run->turn = run->inbox;
+    run->turn->wants_step = !run->step_open;
+    run->turn->wants_compiles = share - run->compilers.busy_count;
+    run->inbox = gt_alloc(sizeof *run->inbox);
+    hold(run);
+    gt_worker_post(run->tuner_thread, take_turn, follow_turn, run);
+}
+
+static void open_recorder(void *data)
+{
+    errand *task = data;
+    task->failed = !gt_recorder_open(&task->run->recorder, &task->error);
+    task->shapes_failed = task->run->recorder.shapes_failed;
+}
+
+static void on_recorder_open(void *data)
+{
+    errand *task = data;
+    gt_run *run = task->run;
+    if (run->recorder.flagged > 0)
+        snprintf(run->job->note, sizeof run->job->note,
+                 "%d stored winners of this op were stale or withheld when the job began, after a "
+                 "change of kernel, toolchain or regime; tuning a shape renews its winner",
+                 run->recorder.flagged);
+    run->tuner_ready = !task->failed;
+    pump(run);
+    finish_errand(task);
+}
+
+static void note_unavailable(void *data)
+{
+    errand *task = data;
+    task->run->recorder.entry->hello_failure = task->error;
+}
+
+static void on_hello_failure(gt_run *run, gt_error *error)
+{
+    if (run->introduced && ++run->hello_failures < MAX_HELLO_FAILURES) {
+        replace_runner(run, error->message);
+        return;
+    }
+    errand *task = new_errand(run, 0);
+    task->error = *error;
+    gt_worker_post(run->node->store_thread, note_unavailable, finish_errand, task);
+    gt_error_set(error, "%s is unavailable: %s", run->job->op, error->message);
+    end(run, GT_RUN_FAILED, error->message);
+}
+
+static bool same_identity(const gt_hello *a, const gt_hello *b)
+{
+    return strcmp(a->target, b->target) == 0 && strcmp(a->kernel, b->kernel) == 0 &&
+           strcmp(a->toolchain, b->toolchain) == 0;
+}
+
+static void on_hello(void *owner, const gt_answer *answer)
+{
+    gt_run *run = owner;
+    gt_hello hello;
+    gt_error error;
+    gt_error_set(&error, "%s", answer->message);
+    if (answer->why != GT_WHY_NONE || !gt_read_hello(answer->reply, &hello, &error)) {
+        on_hello_failure(run, &error);
+        return;
+    }
+    run->greeted = true;
+    run->hello_failures = 0;
+    if (!run->introduced) {
+        run->introduced = true;
+        run->recorder.hello = hello;
+        gt_copy(run->job->target, sizeof run->job->target, hello.target);
+        gt_worker_post(run->node->store_thread, open_recorder, on_recorder_open,
+                       new_errand(run, 0));
+    } else if (same_identity(&hello, &run->recorder.hello)) {
+        send_step(run);
+    } else {
+        end(run, GT_RUN_FAILED,
+            "the runner's target, kernel or toolchain changed during the job; tune again");
+    }
+}
+
+static void start_runner(gt_run *run)
+{
+    char *uuids = gt_devices_uuids(&run->node->devices, run->job->devices);
+    run->runner = gt_runner_start(&run->setup, uuids);
+    free(uuids);
+    run->greeted = false;
+    run->just_failed = false;
+    gt_runner_ask(run->runner, gt_request_hello(run->recorder.entry->op), on_hello, run);
+}
+
+static bool compiles_ahead(const gt_op *op)
+{
+    return !op->builtin_runner || strcmp(op->builtin_runner, "cpu") != 0;
+}
+
+gt_run *gt_run_start(gt_node *node, gt_job *job, const gt_run_hooks *hooks)
+{
+    gt_entry *entry = job->entry;
+    gt_run *run = gt_alloc(sizeof *run);
+    run->node = node;
+    run->job = job;
+    run->hooks = hooks;
+    run->device = &node->devices.items[__builtin_ctzll(job->devices)];
+    run->recorder = (gt_recorder){
+        .node = node,
+        .entry = entry,
+        .job = job->id,
+        .request = job->request,
+        .log_path = job->log_path,
+        .device = run->device->info.uuid,
+        .spent_s = job->earlier_runs_s,
+        .compile_workers = compiles_ahead(entry->op) ? hooks->compile_share(hooks->context) : 0,
+    };
+    run->setup = (gt_runner_setup){
+        .loop = &node->loop,
+        .reaper = &node->reaper,
+        .command = entry->command,
+        .folder = entry->folder,
+        .cache_dir = node->cache_dir,
+        .timeout_s = entry->op->timeout_s,
+        .context = run,
+        .on_started = hold,
+        .on_output = on_output,
+        .on_closed = release,
+    };
+    run->compilers = (gt_compilers){.setup = &run->setup, .on_compiled = on_compiled, .owner = run};
+    run->tuner_thread = gt_worker_start(&node->loop);
+    run->inbox = gt_alloc(sizeof *run->inbox);
+    on_output(run, "", 0); /* so that the log exists */
+    start_runner(run);
+    return run;
+}
+
+void gt_run_interrupt(gt_run *run)
+{
+    end(run, GT_RUN_INTERRUPTED, "");
+}
+
+void gt_run_freeze_compilers(gt_run *run, bool frozen)
+{
+    gt_compilers_freeze(&run->compilers, frozen);
+}
+
+pid_t gt_run_pid(const gt_run *run)
+{
+    return run->runner ? gt_runner_pid(run->runner) : 0;
+}

@@ -1,0 +1,171 @@
+/* The table of methods, and the checks that all their parameters get. */
+#include "daemon/server/methods.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/base/json_out.h"
+#include "daemon/base/util.h"
+#include "schema/choices.h"
+#include "schema/text.h"
+
+enum { MAX_PARAMS = 8 };
+
+typedef struct {
+    int types; /* cJSON's bits */
+    const char *words;
+} param_type;
+
+static const param_type TEXT = {cJSON_String, "a string"};
+static const param_type NUMBER = {cJSON_Number | cJSON_Raw, "a number"};
+static const param_type FLAG = {cJSON_True | cJSON_False, "true or false"};
+static const param_type SHAPE = {cJSON_Object, "an object of axis to value"};
+static const param_type SHAPES = {cJSON_Object | cJSON_Array,
+                                  "an object of axis to values, or an array of such objects"};
+
+typedef struct {
+    const char *name;
+    const param_type *type;
+    bool required;
+} param;
+
+typedef struct {
+    const char *name;
+    gt_task_fn *run;
+    bool on_store_thread;
+    param params[MAX_PARAMS];
+} method;
+
+static const method METHODS[] = {
+    {"status", gt_method_status, false, {{0}}},
+    {"ops", gt_method_ops, true, {{"op", &TEXT, false}}},
+    {"tune",
+     gt_method_tune,
+     false,
+     {{"op", &TEXT, true},
+      {"shapes", &SHAPES, true},
+      {"dry_run", &FLAG, false},
+      {"budget", &NUMBER, false},
+      {"trials", &NUMBER, false},
+      {"share", &FLAG, false},
+      {"seed", &NUMBER, false}}},
+    {"jobs", gt_method_jobs, false, {{"limit", &NUMBER, false}}},
+    {"watch",
+     gt_method_watch,
+     false,
+     {{"job", &NUMBER, true}, {"after", &NUMBER, false}, {"timeout", &NUMBER, false}}},
+    {"cancel", gt_method_cancel, false, {{"job", &NUMBER, true}}},
+    {"pause", gt_method_pause, false, {{0}}},
+    {"resume", gt_method_resume, false, {{0}}},
+    {"get",
+     gt_method_get,
+     true,
+     {{"op", &TEXT, true}, {"shape", &SHAPE, true}, {"target", &TEXT, false}}},
+    {"list", gt_method_list, true, {{"op", &TEXT, false}, {"target", &TEXT, false}}},
+    {"history",
+     gt_method_history,
+     true,
+     {{"op", &TEXT, true}, {"shape", &SHAPE, true}, {"target", &TEXT, false}}},
+};
+
+static const method *find_method(gt_request *request)
+{
+    for (size_t i = 0; i < GT_COUNT(METHODS); i++)
+        if (strcmp(METHODS[i].name, request->call->method) == 0)
+            return &METHODS[i];
+    gt_choices choices = {.typed = request->call->method};
+    for (size_t i = 0; i < GT_COUNT(METHODS); i++)
+        gt_choices_offer(&choices, METHODS[i].name);
+    request->code = GT_RPC_METHOD;
+    gt_error_set(&request->error, "unknown method '%.60s'; %s", choices.typed,
+                 gt_choices_advice(&choices));
+    return NULL;
+}
+
+static bool known_param(gt_request *request, const method *called, const char *name)
+{
+    gt_choices choices = {.typed = name};
+    for (const param *p = called->params; p->name; p++) {
+        if (strcmp(p->name, name) == 0)
+            return true;
+        gt_choices_offer(&choices, p->name);
+    }
+    return gt_request_bad(request, "%s has no parameter '%.60s'; %s", called->name, name,
+                          choices.count ? gt_choices_advice(&choices) : "it takes none");
+}
+
+static bool absent(const cJSON *item)
+{
+    return !item || cJSON_IsNull(item);
+}
+
+static bool check_params(gt_request *request, const method *called)
+{
+    for (const cJSON *item = request->params ? request->params->child : NULL; item;
+         item = item->next)
+        if (!known_param(request, called, item->string))
+            return false;
+    for (const param *p = called->params; p->name; p++) {
+        const cJSON *item = gt_json_get(request->params, p->name);
+        if (absent(item) && p->required)
+            return gt_request_bad(request, "%s needs \"%s\", %s", called->name, p->name,
+                                  p->type->words);
+        if (!absent(item) && !(item->type & p->type->types))
+            return gt_request_bad(request, "\"%s\" must be %s", p->name, p->type->words);
+    }
+    return true;
+}
+
+bool gt_param_int(gt_request *request, const char *name, int64_t least, int64_t most,
+                  int64_t *value)
+{
+    const cJSON *item = gt_json_get(request->params, name);
+    return absent(item) || (gt_json_int(item, value) && *value >= least && *value <= most) ||
+           gt_request_bad(request, "%s must be an integer from %" PRId64 " to %" PRId64, name,
+                          least, most);
+}
+
+bool gt_param_seconds(gt_request *request, const char *name, double least, double most,
+                      double *value)
+{
+    const cJSON *item = gt_json_get(request->params, name);
+    if (absent(item))
+        return true;
+    *value = item->valuedouble;
+    return (*value >= least && *value <= most) ||
+           gt_request_bad(request, "%s must be from %g to %.0f seconds", name, least, most);
+}
+
+void gt_request_finish(void *data)
+{
+    gt_request *request = data;
+    if (request->result)
+        gt_call_reply(request->call, request->result);
+    else
+        gt_call_refuse(request->call, request->code, request->error.message);
+    free(request);
+}
+
+void gt_request_offload(gt_request *request, gt_task_fn *work, gt_task_fn *done)
+{
+    gt_worker_post(request->node->store_thread, work, done, request);
+}
+
+void gt_server_dispatch(void *context, gt_call *call)
+{
+    gt_server *server = context;
+    gt_request *request = gt_alloc(sizeof *request);
+    *request = (gt_request){.server = server,
+                            .node = server->node,
+                            .call = call,
+                            .params = call->params,
+                            .code = GT_RPC_FAILED};
+    const method *called = find_method(request);
+    if (!called || !check_params(request, called))
+        gt_request_finish(request);
+    else if (called->on_store_thread)
+        gt_request_offload(request, called->run, gt_request_finish);
+    else
+        called->run(request);
+}

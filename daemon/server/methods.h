@@ -1,0 +1,61 @@
+/* The socket's methods (docs/socket.md). */
+#pragma once
+
+#include "daemon/queue/queue.h"
+#include "daemon/server/rpc.h"
+
+typedef struct {
+    gt_node *node;
+    gt_queue *queue;
+    double started_at;
+    LIST_HEAD(, gt_waiter) waiters;
+} gt_server;
+
+/* One call on its way through a method. */
+typedef struct {
+    gt_server *server;
+    gt_node *node;
+    gt_call *call;
+    const cJSON *params;
+    cJSON *result;
+    gt_rpc_code code; /* with `error`, if there is no result */
+    gt_error error;
+    void *extra;
+} gt_request;
+
+/* A gt_call_fn; the context is a gt_server. */
+void gt_server_dispatch(void *context, gt_call *call);
+/* For gt_queue's `on_change`. */
+void gt_server_job_changed(void *observer, int64_t id);
+/* Ends the long polls. */
+void gt_server_stop(gt_server *server);
+
+/* Sends the result, or else the error, and frees the request. A gt_task_fn. */
+void gt_request_finish(void *request);
+/* Runs `work` on the store's thread, then `done` on the loop. */
+void gt_request_offload(gt_request *request, gt_task_fn *work, gt_task_fn *done);
+/* Sets the code to match, for `return gt_request_bad(request, ...)`. */
+#define gt_request_bad(request, ...)                                                               \
+    ((request)->code = GT_RPC_BAD_INPUT, gt_fail(&(request)->error, __VA_ARGS__))
+
+/* The dispatcher has checked the names and types of parameters. These check the range, and leave
+ * `*value` alone if the parameter is absent. */
+bool gt_param_int(gt_request *request, const char *name, int64_t least, int64_t most,
+                  int64_t *value);
+bool gt_param_seconds(gt_request *request, const char *name, double least, double most,
+                      double *value);
+
+/* These run on the loop, and finish the request themselves. */
+void gt_method_status(void *request);
+void gt_method_pause(void *request);
+void gt_method_resume(void *request);
+void gt_method_tune(void *request);
+void gt_method_jobs(void *request);
+void gt_method_watch(void *request);
+void gt_method_cancel(void *request);
+
+/* These run on the store's thread, and only fill in the result or the error. */
+void gt_method_ops(void *request);
+void gt_method_get(void *request);
+void gt_method_list(void *request);
+void gt_method_history(void *request);

@@ -1,0 +1,118 @@
+/* Stands in for libnvidia-ml.so.1. Each call reads the file that STANDIN_GPUS names, which has a
+ * line for each GPU: UUID, name, total bytes, free bytes, and the PIDs that compute on it. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { SUCCESS = 0, NOT_SUPPORTED = 3, NOT_FOUND = 6, MAX_GPUS = 16, MAX_WORDS = 16 };
+enum { UUID, NAME, TOTAL, FREE, FIRST_PID };
+
+typedef struct {
+    char line[512];
+    char *words[MAX_WORDS];
+    unsigned count;
+} row;
+
+typedef struct {
+    unsigned pid;
+    unsigned long long used_memory;
+    unsigned instances[2];
+} process;
+
+#pragma GCC visibility push(default)
+int nvmlInit_v2(void);
+int nvmlShutdown(void);
+int nvmlDeviceGetCount_v2(unsigned *count);
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, const char **device);
+int nvmlDeviceGetUUID(const char *device, char *text, unsigned size);
+int nvmlDeviceGetName(const char *device, char *text, unsigned size);
+int nvmlDeviceGetMemoryInfo(const char *device, unsigned long long memory[3]);
+int nvmlDeviceGetComputeRunningProcesses_v3(const char *device, unsigned *count, process *list);
+#pragma GCC visibility pop
+
+static const char HANDLES[MAX_GPUS];
+
+static int read_row(const char *device, row *gpu)
+{
+    const char *path = getenv("STANDIN_GPUS");
+    FILE *file = path ? fopen(path, "re") : NULL;
+    if (!file)
+        return NOT_FOUND;
+    const char *found = gpu->line;
+    for (const char *each = HANDLES; found && each <= device; each++)
+        found = fgets(gpu->line, sizeof gpu->line, file);
+    fclose(file);
+    if (!found)
+        return NOT_FOUND;
+    gpu->count = 0;
+    char *rest = NULL;
+    for (char *word = strtok_r(gpu->line, ",\n", &rest); word && gpu->count < MAX_WORDS;
+         word = strtok_r(NULL, ",\n", &rest))
+        gpu->words[gpu->count++] = word;
+    return gpu->count >= FIRST_PID ? SUCCESS : NOT_FOUND;
+}
+
+static int read_text(const char *device, int column, char *text, unsigned size)
+{
+    row gpu;
+    if (read_row(device, &gpu) != SUCCESS)
+        return NOT_FOUND;
+    snprintf(text, size, "%s", gpu.words[column]);
+    return SUCCESS;
+}
+
+int nvmlInit_v2(void)
+{
+    return SUCCESS;
+}
+
+int nvmlShutdown(void)
+{
+    return SUCCESS;
+}
+
+int nvmlDeviceGetCount_v2(unsigned *count)
+{
+    row gpu;
+    for (*count = 0; *count < MAX_GPUS && read_row(&HANDLES[*count], &gpu) == SUCCESS;)
+        ++*count;
+    return SUCCESS;
+}
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, const char **device)
+{
+    *device = &HANDLES[index];
+    return SUCCESS;
+}
+
+int nvmlDeviceGetUUID(const char *device, char *text, unsigned size)
+{
+    return read_text(device, UUID, text, size);
+}
+
+int nvmlDeviceGetName(const char *device, char *text, unsigned size)
+{
+    return read_text(device, NAME, text, size);
+}
+
+int nvmlDeviceGetMemoryInfo(const char *device, unsigned long long memory[3])
+{
+    row gpu;
+    if (read_row(device, &gpu) != SUCCESS)
+        return NOT_FOUND;
+    memory[0] = strtoull(gpu.words[TOTAL], NULL, 10);
+    memory[1] = strtoull(gpu.words[FREE], NULL, 10);
+    memory[2] = memory[0] - memory[1];
+    return memory[0] > 0 ? SUCCESS : NOT_SUPPORTED;
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v3(const char *device, unsigned *count, process *list)
+{
+    row gpu;
+    if (read_row(device, &gpu) != SUCCESS)
+        return NOT_FOUND;
+    *count = 0;
+    for (unsigned i = FIRST_PID; i < gpu.count; i++)
+        list[(*count)++] = (process){.pid = (unsigned)strtoul(gpu.words[i], NULL, 10)};
+    return SUCCESS;
+}
