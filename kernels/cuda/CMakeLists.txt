@@ -1,0 +1,15 @@
+# Device code is compiled at run time from these texts. Launch code is among them because the
+# kernel hash covers it; heuristics are not, because they only choose among configs.
+set(kernels ${PROJECT_SOURCE_DIR}/kernels)
+file(GLOB sources CONFIGURE_DEPENDS
+     ${kernels}/device/*.cuh
+     ${kernels}/runner/cuda/*.cu ${kernels}/runner/cuda/board.h
+     ${kernels}/fused_moe/*.cu ${kernels}/fused_moe/*.cuh ${kernels}/fused_moe/problem/*.cu
+     ${kernels}/fused_moe/arguments.h ${kernels}/fused_moe/launch.c ${kernels}/fused_moe/settings.c)
+
+add_library(gt_cuda STATIC compile.c cubin_cache.c driver.c gpu.c modules.c plan.c
+            ../fused_moe/heuristic.c ../fused_moe/launch.c ../fused_moe/settings.c)
+gputune_embed(gt_cuda gt_kernel_sources BASE ${PROJECT_SOURCE_DIR} FILES ${sources})
+target_compile_definitions(gt_cuda PRIVATE CUDA_VERSION_MAJOR=${CUDAToolkit_VERSION_MAJOR}
+                                           CUDA_VERSION_MINOR=${CUDAToolkit_VERSION_MINOR})
+target_link_libraries(gt_cuda PUBLIC gt_schema gt_nvrtc Threads::Threads ${CMAKE_DL_LIBS} m)

@@ -1,0 +1,73 @@
+/* The CUDA driver, loaded at run time so that compiling works on a machine without one. */
+#pragma once
+
+#include <cuda.h>
+
+#include "schema/error.h"
+#include "schema/failure.h"
+
+/* cuda.h renames some of these to their current versions, here and at every use alike. */
+#define GT_DRIVER_FUNCTIONS(X)                                                                     \
+    X(cuCtxGetCurrent)                                                                             \
+    X(cuCtxGetDevice)                                                                              \
+    X(cuCtxPopCurrent)                                                                             \
+    X(cuCtxPushCurrent)                                                                            \
+    X(cuCtxSetCurrent)                                                                             \
+    X(cuDeviceGet)                                                                                 \
+    X(cuDeviceGetAttribute)                                                                        \
+    X(cuDeviceGetName)                                                                             \
+    X(cuDevicePrimaryCtxRetain)                                                                    \
+    X(cuDriverGetVersion)                                                                          \
+    X(cuEventCreate)                                                                               \
+    X(cuEventElapsedTime)                                                                          \
+    X(cuEventRecord)                                                                               \
+    X(cuFuncSetAttribute)                                                                          \
+    X(cuGetErrorString)                                                                            \
+    X(cuInit)                                                                                      \
+    X(cuLaunchKernelEx)                                                                            \
+    X(cuMemAlloc)                                                                                  \
+    X(cuMemcpyAsync)                                                                               \
+    X(cuMemFree)                                                                                   \
+    X(cuMemGetInfo)                                                                                \
+    X(cuMemHostAlloc)                                                                              \
+    X(cuMemsetD8Async)                                                                             \
+    X(cuModuleGetFunction)                                                                         \
+    X(cuModuleLoadData)                                                                            \
+    X(cuModuleUnload)                                                                              \
+    X(cuStreamCreate)                                                                              \
+    X(cuStreamSynchronize)                                                                         \
+    X(cuTensorMapEncodeTiled)
+
+typedef struct {
+#define GT_DECLARE(name) __typeof__(name) *(name);
+    GT_DRIVER_FUNCTIONS(GT_DECLARE)
+#undef GT_DECLARE
+} gt_driver;
+
+/* Usable once gt_driver_load has succeeded. */
+extern gt_driver gt_cu;
+
+/* Loads and initialises the driver, once per process. */
+gt_why gt_driver_load(gt_error *error);
+
+gt_why gt_cuda_status(CUresult result, const char *doing, gt_error *error);
+
+/* Both return from a function that gives a gt_why and has a gt_error *error. */
+#define GT_TRY(step)                                                                               \
+    do {                                                                                           \
+        gt_why why_ = (step);                                                                      \
+        if (why_)                                                                                  \
+            return why_;                                                                           \
+    } while (0)
+#define GT_TRY_CUDA(name, ...) GT_TRY(gt_cuda_status(gt_cu.name(__VA_ARGS__), #name, error))
+
+typedef struct {
+    unsigned blocks[3]; /* 0 means 1 */
+    unsigned threads;
+    unsigned shared_bytes;
+    unsigned cluster; /* 0 or 1: none */
+    bool chained;     /* may start before the previous kernel ends (device/chain.cuh) */
+} gt_grid;
+
+gt_why gt_launch(CUfunction function, gt_grid grid, void **arguments, CUstream stream,
+                 gt_error *error);

@@ -1,0 +1,44 @@
+/* A built-in op with its shape and config fixed. The runner times the same plans that
+ * applications launch. */
+#pragma once
+
+#include "kernels/cuda/modules.h"
+
+enum { GT_PLAN_KERNELS = 4, GT_PLAN_SETTINGS_BYTES = 256 };
+
+typedef struct {
+    gt_program program;
+    const char *entry;
+    CUfunction function; /* set by gt_plan_load */
+} gt_kernel;
+
+typedef struct {
+    gt_kernel kernels[GT_PLAN_KERNELS];
+    int kernel_count;
+    size_t workspace_bytes;
+    /* The op's own struct, moved in and out with memcpy. */
+    unsigned char settings[GT_PLAN_SETTINGS_BYTES];
+} gt_plan;
+
+/* Neither function does I/O or needs a device. */
+typedef struct {
+    const char *name;
+    const char *folder; /* of its sources */
+    /* Writes the default config, then others worth trying. `count` starts as the capacity. */
+    gt_why (*suggest)(const gt_gpu *gpu, const gt_shape *shape, gt_config *configs, int *count,
+                      gt_error *error);
+    /* Refuses a shape or config that cannot run as GT_WHY_INVALID. */
+    gt_why (*design)(const gt_gpu *gpu, const gt_shape *shape, const gt_config *config,
+                     gt_plan *plan, gt_error *error);
+} gt_cuda_op;
+
+/* NULL, with a message that lists the ops, if there is none of that name. */
+const gt_cuda_op *gt_cuda_op_find(const char *name, gt_error *error);
+
+enum { GT_KERNEL_HASH_SIZE = 17 };
+void gt_cuda_op_hash(const gt_cuda_op *op, char out[GT_KERNEL_HASH_SIZE]);
+
+/* Only fills the cache. */
+gt_why gt_plan_compile(const gt_plan *plan, const char *arch, const char *cache_dir,
+                       gt_error *error);
+gt_why gt_plan_load(gt_plan *plan, gt_modules *modules, gt_error *error);

@@ -1,0 +1,241 @@
+#include "kernels/fused_moe/launch.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "kernels/fused_moe/arguments.h"
+#include "kernels/fused_moe/heuristic.h"
+#include "kernels/fused_moe/settings.h"
+
+#define FOLDER "kernels/fused_moe/"
+
+enum { ROUTE, UP, DOWN, COMBINE, KERNEL_COUNT };
+enum { MAX_ROUTE_BLOCKS = 32, COMBINE_BLOCKS_PER_SM = 8, SM_RESERVED_SHARED = 1024 };
+
+typedef struct {
+    gt_moe_tiles tiles;
+    gt_moe_footprint footprint;
+    int blocks;
+} product_setup;
+
+typedef struct {
+    gt_moe_shape shape;
+    product_setup up;
+    product_setup down;
+    bool overlap;
+    bool chained;
+    int sm_count;
+} setup;
+
+static_assert(sizeof(setup) <= GT_PLAN_SETTINGS_BYTES, "a plan holds the setup");
+
+/* Offsets into the workspace. */
+typedef struct {
+    size_t pieces_done, expert_rows, row_tokens, slot_rows, activations, results, end;
+} layout;
+
+static size_t claim(size_t *end, size_t bytes)
+{
+    size_t start = *end;
+    *end += (bytes + 255) / 256 * 256;
+    return start;
+}
+
+static layout lay_out(const gt_moe_shape *shape)
+{
+    size_t slots = (size_t)shape->tokens * shape->topk;
+    layout at = {0};
+    at.pieces_done = claim(&at.end, shape->experts * sizeof(uint64_t));
+    at.expert_rows = claim(&at.end, shape->experts * sizeof(int));
+    at.row_tokens = claim(&at.end, slots * sizeof(int));
+    at.slot_rows = claim(&at.end, slots * sizeof(int));
+    at.activations = claim(&at.end, slots * shape->intermediate * 2);
+    at.results = claim(&at.end, slots * shape->hidden * 2);
+    return at;
+}
+
+static bool design_product(const gt_gpu *gpu, const gt_moe_shape *shape, const gt_moe_tiles *tiles,
+                           bool gated, product_setup *product, gt_kernel *kernel, gt_error *error)
+{
+    gt_error cause;
+    if (!gt_moe_fit(gpu, shape->experts, tiles, &product->footprint, &cause))
+        return gt_fail(error, "%s product: %s", gated ? "up" : "down", cause.message);
+    bool mma = tiles->kernel == GT_MOE_MMA;
+    product->tiles = *tiles;
+    product->blocks = gpu->sm_count / tiles->cluster * tiles->cluster;
+    /* Without a loader of its own, the mma kernel hides latency behind a second block. */
+    if (mma && product->footprint.threads == 128 &&
+        2 * product->footprint.shared_bytes + SM_RESERVED_SHARED <= gpu->shared_limit)
+        product->blocks *= 2;
+
+    kernel->entry = "moe_multiply";
+    kernel->program.file = mma ? FOLDER "product_mma.cu" : FOLDER "product_wgmma.cu";
+    snprintf(kernel->program.macros, sizeof kernel->program.macros,
+             "DTYPE_BF16=%d GATED=%d BLOCK_M=%d BLOCK_N=%d BLOCK_K=%d CLUSTER=%d CONSUMERS=%d "
+             "PINGPONG=%d",
+             shape->bf16, gated, tiles->block_m, tiles->block_n, tiles->block_k, tiles->cluster,
+             tiles->kernel == GT_MOE_SOLO ? 1 : 2, tiles->kernel == GT_MOE_PINGPONG);
+    return true;
+}
+
+static gt_why design(const gt_gpu *gpu, const gt_shape *shape, const gt_config *fields,
+                     gt_plan *plan, gt_error *error)
+{
+    setup s = {.chained = gpu->capability >= 90, .sm_count = gpu->sm_count};
+    gt_moe_config config;
+    *plan = (gt_plan){.kernel_count = KERNEL_COUNT};
+    if (!gt_moe_read_shape(shape, &s.shape, error) || !gt_moe_read_config(fields, &config, error) ||
+        !design_product(gpu, &s.shape, &config.up, true, &s.up, &plan->kernels[UP], error) ||
+        !design_product(gpu, &s.shape, &config.down, false, &s.down, &plan->kernels[DOWN], error))
+        return GT_WHY_INVALID;
+    s.overlap = config.overlap && s.chained;
+
+    gt_program ends = {.file = FOLDER "route_combine.cu"};
+    snprintf(ends.macros, sizeof ends.macros, "DTYPE_BF16=%d TOPK_BATCH=%d", s.shape.bf16,
+             s.shape.topk <= 2 ? 2 : 8);
+    plan->kernels[ROUTE] = (gt_kernel){.program = ends, .entry = "moe_route"};
+    plan->kernels[COMBINE] = (gt_kernel){.program = ends, .entry = "moe_combine"};
+    plan->workspace_bytes = lay_out(&s.shape).end;
+    memcpy(plan->settings, &s, sizeof s);
+    return GT_WHY_NONE;
+}
+
+const gt_cuda_op gt_fused_moe = {"fused_moe", FOLDER, gt_moe_suggest, design};
+
+/* The gated map is (k, row in group, gate or up, group, expert), so that a box arrives with gate
+ * and up rows alternating in groups of eight. */
+static gt_why map_weights(const moe_product *product, const gt_moe_tiles *tiles, bool gated,
+                          CUtensorMap *map, gt_error *error)
+{
+    cuuint64_t row = 2 * (cuuint64_t)product->depth;
+    cuuint64_t matrix = row * product->features;
+    cuuint32_t box_rows = tiles->block_n / tiles->cluster;
+    int experts = product->routing.experts;
+    const struct {
+        cuuint64_t sizes[5], strides[4];
+        cuuint32_t rank, box[5];
+    } views[] = {
+        {{product->depth, product->features, experts}, {row, matrix}, 3, {64, box_rows, 1}},
+        {{product->depth, 8, 2, product->features / 8, experts},
+         {row, matrix, 8 * row, 2 * matrix},
+         5,
+         {64, 8, 2, box_rows / 16, 1}},
+    };
+    static const cuuint32_t dense[] = {1, 1, 1, 1, 1};
+    GT_TRY_CUDA(cuTensorMapEncodeTiled, map, CU_TENSOR_MAP_DATA_TYPE_UINT16, views[gated].rank,
+                (void *)product->weights, views[gated].sizes, views[gated].strides,
+                views[gated].box, dense, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    return GT_WHY_NONE;
+}
+
+static gt_why launch_product(CUfunction function, const product_setup *how, moe_product product,
+                             bool gated, bool chained, CUstream stream, gt_error *error)
+{
+    product.stages = how->footprint.stages;
+    product.balance = how->tiles.balance;
+    CUtensorMap map;
+    if (how->tiles.kernel != GT_MOE_MMA)
+        GT_TRY(map_weights(&product, &how->tiles, gated, &map, error));
+    gt_grid grid = {{how->blocks},
+                    how->footprint.threads,
+                    how->footprint.shared_bytes,
+                    how->tiles.cluster,
+                    chained};
+    return gt_launch(function, grid, (void *[]){&product, &map}, stream, error);
+}
+
+static unsigned blocks_for(int64_t items, int per_block, int most)
+{
+    int64_t blocks = (items + per_block - 1) / per_block;
+    return (unsigned)(blocks < most ? blocks : most);
+}
+
+static gt_why check_arguments(const setup *s, const gputune_fused_moe_args *args,
+                              const void *workspace, gt_error *error)
+{
+    if (args->tokens < 0 || args->tokens > s->shape.tokens)
+        return gt_refuse(GT_WHY_INVALID, error, "%" PRId64 " tokens: this plan takes 0 to %d",
+                         args->tokens, s->shape.tokens);
+    const struct {
+        const char *name;
+        const void *address;
+        unsigned alignment;
+    } buffers[] = {{"input", args->input, 16},
+                   {"expert_ids", args->expert_ids, 4},
+                   {"expert_weights", args->expert_weights, 4},
+                   {"gate_up", args->gate_up, 16},
+                   {"down", args->down, 16},
+                   {"output", args->output, 16},
+                   {"workspace", workspace, 16}};
+    for (size_t i = 0; args->tokens > 0 && i < sizeof buffers / sizeof *buffers; i++)
+        if (!buffers[i].address || (uintptr_t)buffers[i].address % buffers[i].alignment != 0)
+            return gt_refuse(GT_WHY_INVALID, error,
+                             "%s must be a device address aligned to %u bytes", buffers[i].name,
+                             buffers[i].alignment);
+    return GT_WHY_NONE;
+}
+
+gt_why gt_moe_launch(const gt_plan *plan, const gputune_fused_moe_args *args, void *workspace,
+                     CUstream stream, gt_error *error)
+{
+    setup s;
+    memcpy(&s, plan->settings, sizeof s);
+    GT_TRY(check_arguments(&s, args, workspace, error));
+    if (args->tokens == 0)
+        return GT_WHY_NONE;
+    gt_moe_shape shape = s.shape;
+    shape.tokens = (int)args->tokens;
+    layout at = lay_out(&shape);
+    char *base = workspace;
+    moe_routing routing = {
+        .expert_ids = args->expert_ids,
+        .expert_rows = (int *)(base + at.expert_rows),
+        .row_tokens = (int *)(base + at.row_tokens),
+        .slot_rows = (int *)(base + at.slot_rows),
+        .pieces_done = (unsigned long long *)(base + at.pieces_done),
+        .slots = shape.tokens * shape.topk,
+        .topk = shape.topk,
+        .experts = shape.experts,
+    };
+
+    /* The first kernel is never chained: the caller's earlier work may have made the inputs. */
+    bool routed = routing.slots > MOE_INLINE_SLOTS;
+    if (routed) {
+        gt_grid grid = {.blocks = {blocks_for(routing.slots, MOE_ROUTE_THREADS, MAX_ROUTE_BLOCKS)},
+                        .threads = MOE_ROUTE_THREADS,
+                        .shared_bytes = (3 * shape.experts + 1) * sizeof(int)};
+        GT_TRY(gt_launch(plan->kernels[ROUTE].function, grid, (void *[]){&routing}, stream, error));
+    }
+    /* Only the route kernel clears the counters that overlapping needs. */
+    moe_product up = {routing,
+                      args->input,
+                      args->gate_up,
+                      base + at.activations,
+                      shape.hidden,
+                      shape.intermediate,
+                      .overlap = s.overlap && routed};
+    moe_product down = {routing,
+                        up.output,
+                        args->down,
+                        base + at.results,
+                        shape.intermediate,
+                        shape.hidden,
+                        .overlap = up.overlap};
+    GT_TRY(launch_product(plan->kernels[UP].function, &s.up, up, true, s.chained && routed, stream,
+                          error));
+    GT_TRY(launch_product(plan->kernels[DOWN].function, &s.down, down, false, s.chained, stream,
+                          error));
+
+    int64_t chunks = (shape.hidden + MOE_COMBINE_FEATURES - 1) / MOE_COMBINE_FEATURES;
+    gt_grid grid = {.blocks = {blocks_for(shape.tokens * chunks, MOE_COMBINE_THREADS / 32,
+                                          s.sm_count * COMBINE_BLOCKS_PER_SM)},
+                    .threads = MOE_COMBINE_THREADS,
+                    .chained = s.chained};
+    void *arguments[] = {&routing,      (void *)&args->expert_weights,
+                         &down.output,  (void *)&args->output,
+                         &shape.tokens, &shape.hidden};
+    return gt_launch(plan->kernels[COMBINE].function, grid, arguments, stream, error);
+}

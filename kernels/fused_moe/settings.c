@@ -1,0 +1,193 @@
+#include "kernels/fused_moe/settings.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "kernels/fused_moe/arguments.h"
+#include "schema/dtype.h"
+#include "schema/text.h"
+
+enum { MAX_SUM_REGISTERS = 192, MAX_MMA_SUM_REGISTERS = 128 };
+
+static const char *const kernel_names[] = {"solo", "team", "pingpong", "mma"};
+
+/* Integers from `step` to `max` in multiples of `step`. */
+typedef struct {
+    const char *name;
+    size_t offset;
+    int step;
+    int max;
+} number;
+
+/* The limits keep slot, tile and piece indices within 32 bits. op.json repeats them. */
+static const number axes[] = {
+    {"tokens", offsetof(gt_moe_shape, tokens), 1, 1 << 20},
+    {"experts", offsetof(gt_moe_shape, experts), 1, 1024},
+    {"topk", offsetof(gt_moe_shape, topk), 1, 32},
+    {"hidden", offsetof(gt_moe_shape, hidden), 8, 1 << 17},
+    {"intermediate", offsetof(gt_moe_shape, intermediate), 8, 1 << 17},
+};
+
+static const number tile_numbers[] = {
+    {"block_m", offsetof(gt_moe_tiles, block_m), 16, 256},
+    {"block_n", offsetof(gt_moe_tiles, block_n), 32, 256},
+    {"block_k", offsetof(gt_moe_tiles, block_k), 64, 512},
+    {"cluster", offsetof(gt_moe_tiles, cluster), 1, 2},
+    {"smem_kb", offsetof(gt_moe_tiles, smem_kb), 1, 1024},
+};
+
+static const char *join(char name[GT_NAME_SIZE], const char *prefix, const char *rest)
+{
+    snprintf(name, GT_NAME_SIZE, "%s%s", prefix, rest);
+    return name;
+}
+
+static bool read_numbers(const gt_fields *fields, const char *prefix, const number *numbers,
+                         size_t count, void *target, gt_error *error)
+{
+    for (const number *n = numbers; n < numbers + count; n++) {
+        char name[GT_NAME_SIZE];
+        const gt_value *value = gt_fields_get(fields, join(name, prefix, n->name));
+        if (!value)
+            return gt_fail(error, "%s is missing", name);
+        if (value->kind != GT_INT || value->number < n->step || value->number > n->max)
+            return gt_fail(error, "%s must be an integer from %d to %d", name, n->step, n->max);
+        if (value->number % n->step != 0)
+            return gt_fail(error, "%s must be a multiple of %d, not %" PRId64, name, n->step,
+                           value->number);
+        *(int *)((char *)target + n->offset) = (int)value->number;
+    }
+    return true;
+}
+
+bool gt_moe_read_shape(const gt_shape *fields, gt_moe_shape *shape, gt_error *error)
+{
+    *shape = (gt_moe_shape){0};
+    for (int i = 0; i < fields->count; i++) {
+        bool known = strcmp(fields->items[i].name, "dtype") == 0;
+        for (size_t axis = 0; axis < GT_COUNT(axes); axis++)
+            known |= strcmp(fields->items[i].name, axes[axis].name) == 0;
+        if (!known)
+            return gt_fail(error,
+                           "fused_moe has no axis '%s'; it has tokens, experts, topk, hidden, "
+                           "intermediate and dtype",
+                           fields->items[i].name);
+    }
+    if (!read_numbers(fields, "", axes, GT_COUNT(axes), shape, error))
+        return false;
+    if (shape->topk > shape->experts)
+        return gt_fail(error, "topk must be at most experts, which is %d", shape->experts);
+    const gt_value *spelling = gt_fields_get(fields, "dtype");
+    const gt_dtype *dtype = gt_dtype_find(spelling ? spelling->text : "bf16");
+    shape->bf16 = dtype && strcmp(dtype->name, "bf16") == 0;
+    if (!shape->bf16 && !(dtype && strcmp(dtype->name, "fp16") == 0))
+        return gt_fail(error, "dtype must be bf16 or fp16");
+    return true;
+}
+
+static bool read_flag(const gt_config *fields, const char *name, bool *flag, gt_error *error)
+{
+    int64_t value = gt_fields_int(fields, name, -1);
+    *flag = value == 1;
+    return value == 0 || value == 1 || gt_fail(error, "%s must be true or false", name);
+}
+
+static bool read_tiles(const gt_config *fields, const char *prefix, gt_moe_tiles *tiles,
+                       gt_error *error)
+{
+    char name[GT_NAME_SIZE];
+    const char *kernel = gt_fields_text(fields, join(name, prefix, "kernel"), "");
+    size_t index = 0;
+    while (index < GT_COUNT(kernel_names) && strcmp(kernel, kernel_names[index]) != 0)
+        index++;
+    if (index == GT_COUNT(kernel_names))
+        return gt_fail(error, "%s must be solo, team, pingpong or mma", name);
+    tiles->kernel = (gt_moe_kernel)index;
+    return read_numbers(fields, prefix, tile_numbers, GT_COUNT(tile_numbers), tiles, error) &&
+           read_flag(fields, join(name, prefix, "balance"), &tiles->balance, error);
+}
+
+bool gt_moe_read_config(const gt_config *fields, gt_moe_config *config, gt_error *error)
+{
+    *config = (gt_moe_config){0};
+    return read_tiles(fields, "up_", &config->up, error) &&
+           read_tiles(fields, "down_", &config->down, error) &&
+           read_flag(fields, "overlap", &config->overlap, error);
+}
+
+static void write_tiles(const gt_moe_tiles *tiles, const char *prefix, gt_config *fields)
+{
+    char name[GT_NAME_SIZE];
+    gt_value kernel;
+    gt_value_text(kernel_names[tiles->kernel], &kernel, NULL);
+    gt_fields_set(fields, join(name, prefix, "kernel"), kernel, NULL);
+    gt_fields_set(fields, join(name, prefix, "balance"), gt_value_bool(tiles->balance), NULL);
+    for (const number *n = tile_numbers; n < tile_numbers + GT_COUNT(tile_numbers); n++)
+        gt_fields_set(fields, join(name, prefix, n->name),
+                      gt_value_int(*(const int *)((const char *)tiles + n->offset)), NULL);
+}
+
+void gt_moe_write_config(const gt_moe_config *config, gt_config *fields)
+{
+    fields->count = 0;
+    write_tiles(&config->up, "up_", fields);
+    write_tiles(&config->down, "down_", fields);
+    gt_fields_set(fields, "overlap", gt_value_bool(config->overlap), NULL);
+}
+
+static bool fit_registers(const gt_moe_tiles *tiles, gt_error *error)
+{
+    static const struct {
+        int smallest_n, largest_n, largest_one_layer_n, sum_registers;
+    } limits[] = {
+        [GT_MOE_SOLO] = {32, 128, 64, MAX_SUM_REGISTERS},
+        [GT_MOE_TEAM] = {128, 256, 128, MAX_SUM_REGISTERS},
+        [GT_MOE_PINGPONG] = {64, 128, 64, MAX_SUM_REGISTERS},
+        [GT_MOE_MMA] = {64, 256, 64, MAX_MMA_SUM_REGISTERS},
+    };
+    const char *kernel = kernel_names[tiles->kernel];
+    int n = tiles->block_n;
+    if ((n & (n - 1)) || n < limits[tiles->kernel].smallest_n ||
+        n > limits[tiles->kernel].largest_n)
+        return gt_fail(error, "the %s kernel takes a power of two from %d to %d as block_n", kernel,
+                       limits[tiles->kernel].smallest_n, limits[tiles->kernel].largest_n);
+    int layers = n > limits[tiles->kernel].largest_one_layer_n ? 2 : 1;
+    int largest_m = limits[tiles->kernel].sum_registers * 2 / layers;
+    if (tiles->block_m > largest_m)
+        return gt_fail(error, "with block_n=%d the %s kernel has registers for block_m up to %d", n,
+                       kernel, largest_m);
+    return true;
+}
+
+static int smaller(int a, int b)
+{
+    return a < b ? a : b;
+}
+
+bool gt_moe_fit(const gt_gpu *gpu, int experts, const gt_moe_tiles *tiles,
+                gt_moe_footprint *footprint, gt_error *error)
+{
+    bool mma = tiles->kernel == GT_MOE_MMA;
+    if (!mma && gpu->capability != 90)
+        return gt_fail(error, "the %s kernel needs Hopper; on %s use mma",
+                       kernel_names[tiles->kernel], gpu->arch);
+    if (mma && tiles->cluster > 1)
+        return gt_fail(error, "the mma kernel has no clusters");
+    if (!fit_registers(tiles, error))
+        return false;
+
+    int stage_bytes = (tiles->block_m + tiles->block_n) * tiles->block_k * 2;
+    int other_bytes = (int)(sizeof(moe_scratch) + (3 * (size_t)experts + 2) * sizeof(int));
+    int room = smaller(tiles->smem_kb * 1024, gpu->shared_limit);
+    int stages =
+        smaller((room - other_bytes) / stage_bytes, mma ? MOE_MMA_MAX_STAGES : MOE_MAX_STAGES);
+    if (stages < 2)
+        return gt_fail(error, "two stages of %d KiB do not fit in %d KiB of shared memory",
+                       stage_bytes / 1024, room / 1024);
+    int threads = tiles->kernel == GT_MOE_SOLO ? 256 : 384;
+    if (mma)
+        threads = tiles->block_n == 256 ? 256 : 128;
+    *footprint = (gt_moe_footprint){threads, stages, stages * stage_bytes + other_bytes};
+    return true;
+}

@@ -1,0 +1,48 @@
+/* A shape and config of fused_moe as plain numbers, and the rules for which ones can run. */
+#pragma once
+
+#include "kernels/cuda/gpu.h"
+#include "schema/fields.h"
+
+typedef struct {
+    int tokens;
+    int experts;
+    int topk;
+    int hidden;
+    int intermediate;
+    bool bf16;
+} gt_moe_shape;
+
+typedef enum { GT_MOE_SOLO, GT_MOE_TEAM, GT_MOE_PINGPONG, GT_MOE_MMA } gt_moe_kernel;
+
+/* One product's part of a config. */
+typedef struct {
+    gt_moe_kernel kernel;
+    int block_m; /* tokens */
+    int block_n; /* weight rows */
+    int block_k;
+    int cluster;
+    int smem_kb; /* the most that the stages may take */
+    bool balance;
+} gt_moe_tiles;
+
+typedef struct {
+    gt_moe_tiles up;
+    gt_moe_tiles down;
+    bool overlap;
+} gt_moe_config;
+
+/* What a product's tiles come to on one GPU. */
+typedef struct {
+    int threads;
+    int stages;
+    int shared_bytes;
+} gt_moe_footprint;
+
+bool gt_moe_read_shape(const gt_shape *fields, gt_moe_shape *shape, gt_error *error);
+bool gt_moe_read_config(const gt_config *fields, gt_moe_config *config, gt_error *error);
+void gt_moe_write_config(const gt_moe_config *config, gt_config *fields);
+
+/* Fails, with the reason, if the tiles cannot run on this GPU. */
+bool gt_moe_fit(const gt_gpu *gpu, int experts, const gt_moe_tiles *tiles,
+                gt_moe_footprint *footprint, gt_error *error);

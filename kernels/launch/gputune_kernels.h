@@ -1,0 +1,70 @@
+/* libgputune-kernels: runs gputune's built-in ops, through the launch code that the tuner timed.
+ *
+ * Make a plan once, launch it many times. Only making a plan compiles, allocates or reads files.
+ * A launch never synchronises and can be captured in a CUDA graph. Threads may share a plan. */
+#ifndef GPUTUNE_KERNELS_H
+#define GPUTUNE_KERNELS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define GPUTUNE_KERNELS_API __attribute__((visibility("default")))
+
+enum {
+    GPUTUNE_KERNELS_OK = 0,
+    GPUTUNE_KERNELS_INVALID = 1, /* op, shape, config or argument */
+    GPUTUNE_KERNELS_COMPILE = 2,
+    GPUTUNE_KERNELS_MEMORY = 3,
+    GPUTUNE_KERNELS_CUDA = 4
+};
+
+typedef struct gputune_plan gputune_plan;
+
+/* Why this thread's last call failed. */
+GPUTUNE_KERNELS_API const char *gputune_kernels_error(void);
+
+/* The op's kernel hash, for `kernel=HASH` in gputune_bind. `size` must be at least 17. */
+GPUTUNE_KERNELS_API int gputune_kernels_hash(const char *op, char *hash, size_t size);
+
+/* Makes a plan in the calling thread's current CUDA context.
+ *   shape      "tokens=4096 experts=8 ...". The bucket axis is the most that a launch may use.
+ *   config     "name=value ...", or NULL or "" for the op's default.
+ *   cache_dir  where compiled kernels are looked for and, if it is writable, kept. NULL means
+ *              $GPUTUNE_CACHE_DIR, or else the system daemon's cache. */
+GPUTUNE_KERNELS_API int gputune_plan_create(const char *op, const char *shape, const char *config,
+                                            const char *cache_dir, gputune_plan **plan);
+
+/* Its launches, and graphs that captured them, must be finished with. Accepts NULL. */
+GPUTUNE_KERNELS_API void gputune_plan_destroy(gputune_plan *plan);
+
+/* Bytes of device memory that a launch needs. Its contents do not matter. */
+GPUTUNE_KERNELS_API size_t gputune_plan_workspace(const gputune_plan *plan);
+
+/* The config in use, as text that lives as long as the plan. */
+GPUTUNE_KERNELS_API const char *gputune_plan_config(const gputune_plan *plan);
+
+/* Dense row-major device arrays. Those in the plan's dtype are aligned to 16 bytes. */
+typedef struct {
+    int64_t tokens;
+    const void *input;           /* [tokens, hidden] */
+    const int32_t *expert_ids;   /* [tokens, topk]; an id outside 0 .. experts-1 adds nothing */
+    const float *expert_weights; /* [tokens, topk] */
+    const void *gate_up;         /* [experts, 2 * intermediate, hidden], gate rows first */
+    const void *down;            /* [experts, hidden, intermediate] */
+    void *output;                /* [tokens, hidden]; may be `input` */
+} gputune_fused_moe_args;
+
+/* `stream` is a CUstream or cudaStream_t of the plan's context. */
+GPUTUNE_KERNELS_API int gputune_fused_moe(const gputune_plan *plan,
+                                          const gputune_fused_moe_args *args, void *workspace,
+                                          size_t workspace_bytes, void *stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

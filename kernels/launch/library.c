@@ -1,0 +1,155 @@
+#include "kernels/launch/gputune_kernels.h"
+
+#include <stdlib.h>
+
+#include "kernels/fused_moe/launch.h"
+#include "schema/text.h"
+
+#define SYSTEM_CACHE_DIR "/var/lib/gputune/cache"
+
+struct gputune_plan {
+    const gt_cuda_op *op;
+    CUcontext context;
+    gt_gpu gpu;
+    gt_plan plan;
+    gt_modules modules;
+    char config[GT_FIELDS_TEXT_SIZE];
+};
+
+static _Thread_local gt_error last_error;
+
+static int status(gt_why why)
+{
+    switch (why) {
+    case GT_WHY_NONE:
+        return GPUTUNE_KERNELS_OK;
+    case GT_WHY_INVALID:
+        return GPUTUNE_KERNELS_INVALID;
+    case GT_WHY_COMPILE:
+        return GPUTUNE_KERNELS_COMPILE;
+    case GT_WHY_MEMORY:
+        return GPUTUNE_KERNELS_MEMORY;
+    default:
+        return GPUTUNE_KERNELS_CUDA;
+    }
+}
+
+static int invalid(const char *message)
+{
+    return status(gt_refuse(GT_WHY_INVALID, &last_error, "%s", message));
+}
+
+const char *gputune_kernels_error(void)
+{
+    return last_error.message;
+}
+
+int gputune_kernels_hash(const char *name, char *hash, size_t size)
+{
+    if (!name || !hash || size < GT_KERNEL_HASH_SIZE)
+        return invalid("gputune_kernels_hash needs an op and room for 17 bytes");
+    const gt_cuda_op *op = gt_cuda_op_find(name, &last_error);
+    if (!op)
+        return GPUTUNE_KERNELS_INVALID;
+    gt_cuda_op_hash(op, hash);
+    return GPUTUNE_KERNELS_OK;
+}
+
+/* Axis names may come in any case. */
+static bool read_shape(const char *text, gt_shape *shape, gt_error *error)
+{
+    char lower[GT_FIELDS_TEXT_SIZE];
+    if (!gt_copy(lower, sizeof lower, text))
+        return gt_fail(error, "the shape is longer than %zu bytes", sizeof lower - 1);
+    for (char *c = lower; *c; c++)
+        *c = gt_lower(*c);
+    return gt_fields_parse(lower, shape, error);
+}
+
+static gt_why find_gpu(gputune_plan *plan, gt_error *error)
+{
+    GT_TRY(gt_driver_load(error));
+    GT_TRY_CUDA(cuCtxGetCurrent, &plan->context);
+    if (!plan->context)
+        return gt_refuse(GT_WHY_ERROR, error,
+                         "this thread has no CUDA context: call cudaSetDevice or cuCtxSetCurrent");
+    CUdevice device;
+    GT_TRY_CUDA(cuCtxGetDevice, &device);
+    return gt_gpu_describe(device, &plan->gpu, error);
+}
+
+static gt_why build(gputune_plan *plan, const char *op, const char *shape_text,
+                    const char *config_text, const char *cache_dir, gt_error *error)
+{
+    gt_shape shape;
+    gt_config config;
+    plan->op = gt_cuda_op_find(op, error);
+    if (!plan->op || !read_shape(shape_text, &shape, error) ||
+        !gt_fields_parse(config_text, &config, error))
+        return GT_WHY_INVALID;
+    GT_TRY(find_gpu(plan, error));
+    if (config.count == 0)
+        GT_TRY(plan->op->suggest(&plan->gpu, &shape, &config, &(int){1}, error));
+    GT_TRY(plan->op->design(&plan->gpu, &shape, &config, &plan->plan, error));
+    gt_fields_format(&config, plan->config);
+    plan->modules.gpu = &plan->gpu;
+    plan->modules.cache_dir = cache_dir;
+    return gt_plan_load(&plan->plan, &plan->modules, error);
+}
+
+int gputune_plan_create(const char *op, const char *shape, const char *config,
+                        const char *cache_dir, gputune_plan **result)
+{
+    if (!op || !shape || !result)
+        return invalid("gputune_plan_create needs an op, a shape and a place for the plan");
+    *result = NULL;
+    gputune_plan *plan = calloc(1, sizeof *plan);
+    if (!plan)
+        return status(gt_refuse(GT_WHY_MEMORY, &last_error, "out of host memory"));
+    if (!cache_dir)
+        cache_dir = secure_getenv("GPUTUNE_CACHE_DIR");
+    gt_why why = build(plan, op, shape, config ? config : "",
+                       cache_dir && *cache_dir ? cache_dir : SYSTEM_CACHE_DIR, &last_error);
+    if (why)
+        gputune_plan_destroy(plan);
+    else
+        *result = plan;
+    return status(why);
+}
+
+void gputune_plan_destroy(gputune_plan *plan)
+{
+    if (plan && plan->context && gt_cu.cuCtxPushCurrent(plan->context) == CUDA_SUCCESS) {
+        gt_modules_unload(&plan->modules);
+        gt_cu.cuCtxPopCurrent(&(CUcontext){NULL});
+    }
+    free(plan);
+}
+
+size_t gputune_plan_workspace(const gputune_plan *plan)
+{
+    return plan ? plan->plan.workspace_bytes : 0;
+}
+
+const char *gputune_plan_config(const gputune_plan *plan)
+{
+    return plan ? plan->config : "";
+}
+
+int gputune_fused_moe(const gputune_plan *plan, const gputune_fused_moe_args *args, void *workspace,
+                      size_t workspace_bytes, void *stream)
+{
+    if (!plan || !args || plan->op != &gt_fused_moe)
+        return invalid("gputune_fused_moe needs a fused_moe plan and its arguments");
+    if (workspace_bytes < plan->plan.workspace_bytes)
+        return status(gt_refuse(GT_WHY_INVALID, &last_error,
+                                "the workspace has %zu bytes, and this plan needs %zu",
+                                workspace_bytes, plan->plan.workspace_bytes));
+    /* The calling thread may have another context, or none yet. */
+    CUresult pushed = gt_cu.cuCtxPushCurrent(plan->context);
+    if (pushed != CUDA_SUCCESS)
+        return status(gt_cuda_status(pushed, "entering the plan's context", &last_error));
+    gt_why why = gt_moe_launch(&plan->plan, args, workspace, stream, &last_error);
+    gt_cu.cuCtxPopCurrent(&(CUcontext){NULL});
+    return status(why);
+}

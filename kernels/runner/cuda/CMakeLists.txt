@@ -1,0 +1,3 @@
+add_executable(gputune-cuda-runner main.c rig.c timer.c
+               ../../fused_moe/problem/problem.c ../../fused_moe/problem/routing.c)
+target_link_libraries(gputune-cuda-runner PRIVATE gt_runner gt_cuda)

@@ -1,0 +1,66 @@
+// Random operands, and the comparison with a reference.
+#include "kernels/device/numeric.cuh"
+
+// The splitmix64 finaliser.
+DEVICE u64 scramble(u64 x)
+{
+    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9ull;
+    x = (x ^ x >> 27) * 0x94d049bb133111ebull;
+    return x ^ x >> 31;
+}
+
+// The sum of two uniform draws, scaled to a deviation of 1.
+DEVICE float bell(u32 bits)
+{
+    return (int(bits & 0xffff) - int(bits >> 16)) * (2.4494897f / 65536);
+}
+
+extern "C" __global__ void fill_random(u32 *pairs, u64 count, float deviation, int seed)
+{
+    for (u64 i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x) {
+        u64 bits = scramble((u64(seed) << 48 | i) * 0x9e3779b97f4a7c15ull);
+        pairs[i] = pack(bell(bits) * deviation, bell(bits >> 32) * deviation);
+    }
+}
+
+DEVICE float block_sum(float value, float *total)
+{
+    if (threadIdx.x == 0)
+        *total = 0;
+    __syncthreads();
+    value = warp_sum(value);
+    if (lane_index() == 0)
+        atomicAdd(total, value);
+    __syncthreads();
+    return *total;
+}
+
+// One block for each row. An op that rounds three times is off by about 0.7 roundoffs of the
+// row's RMS. A row passes if its error is within 3 of them overall, and each element's is within
+// 8 of its own size plus that RMS. Both tests fail on NaN.
+extern "C" __global__ void count_close_rows(const element *actual, const float *expected,
+                                            int columns, int *passed)
+{
+    constexpr float ROW_TOLERANCE = 3 * UNIT_ROUNDOFF;
+    constexpr float ELEMENT_TOLERANCE = 8 * UNIT_ROUNDOFF;
+    extern __shared__ float totals[];
+    actual += u64(blockIdx.x) * columns;
+    expected += u64(blockIdx.x) * columns;
+
+    float energy = 0;
+    for (int i = threadIdx.x; i < columns; i += blockDim.x)
+        energy += expected[i] * expected[i];
+    energy = block_sum(energy, totals);
+    float rms = sqrtf(energy / columns);
+
+    float error_energy = 0;
+    bool close = true;
+    for (int i = threadIdx.x; i < columns; i += blockDim.x) {
+        float error = to_float(actual[i]) - expected[i];
+        error_energy += error * error;
+        close &= fabsf(error) <= ELEMENT_TOLERANCE * (fabsf(expected[i]) + rms);
+    }
+    close &= block_sum(error_energy, totals + 1) <= ROW_TOLERANCE * ROW_TOLERANCE * energy;
+    if (__syncthreads_and(close) && threadIdx.x == 0)
+        atomicAdd(passed, 1);
+}

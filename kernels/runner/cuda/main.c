@@ -1,0 +1,163 @@
+/* gputune-cuda-runner: checks and times the built-in CUDA ops. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "kernels/runner/cuda/problem.h"
+#include "kernels/runner/cuda/timer.h"
+#include "schema/text.h"
+
+typedef struct {
+    const char *cache_dir;
+    gt_rig rig; /* opened by the first hello */
+    gt_timer timer;
+    const gt_cuda_problem *problem;
+    void *problem_state;
+    gt_shape shape;
+    bool sustained;
+    gt_plan plans[GT_TIMER_BATCH];
+} runner;
+
+_Static_assert(GT_TIMER_BATCH *GT_PLAN_KERNELS < GT_MODULE_CAPACITY,
+               "a batch's kernels stay loaded");
+
+static const gt_cuda_problem *find_problem(const char *name, gt_error *error)
+{
+    static const gt_cuda_problem *const problems[] = {&gt_fused_moe_problem, NULL};
+    const gt_cuda_op *op = gt_cuda_op_find(name, error);
+    const gt_cuda_problem *const *problem = problems;
+    while (*problem && (*problem)->op != op)
+        problem++;
+    return *problem;
+}
+
+static gt_why hello(void *state, const char *op, gt_identity *identity, gt_error *error)
+{
+    runner *r = state;
+    r->problem = find_problem(op, error);
+    if (!r->problem)
+        return GT_WHY_ERROR;
+    free(r->problem_state);
+    r->problem_state = calloc(1, r->problem->state_bytes);
+    if (!r->problem_state)
+        return gt_refuse(GT_WHY_MEMORY, error, "out of host memory");
+    if (!r->rig.stream)
+        GT_TRY(gt_rig_open(&r->rig, r->cache_dir, error));
+
+    int major, minor, driver;
+    gt_compiler_version(&major, &minor);
+    GT_TRY_CUDA(cuDriverGetVersion, &driver);
+    snprintf(identity->toolchain, sizeof identity->toolchain, "nvrtc %d.%d, driver API %d.%d",
+             major, minor, driver / 1000, driver % 1000 / 10);
+    gt_copy(identity->target, sizeof identity->target, r->rig.gpu.name);
+    gt_copy(identity->arch, sizeof identity->arch, r->rig.gpu.arch);
+    gt_cuda_op_hash(r->problem->op, identity->kernel);
+    return GT_WHY_NONE;
+}
+
+static gt_why compile(void *state, const char *name, const char *arch, const gt_shape *shape,
+                      const gt_config *config, gt_error *error)
+{
+    const runner *r = state;
+    /* One op is built in, so a request that names none is still clear. */
+    const gt_cuda_op *op = gt_cuda_op_find(*name ? name : gt_fused_moe_problem.op->name, error);
+    if (!op)
+        return GT_WHY_ERROR;
+    gt_gpu gpu;
+    gt_plan plan;
+    GT_TRY(gt_gpu_from_arch(arch, &gpu, error));
+    GT_TRY(op->design(&gpu, shape, config, &plan, error));
+    return gt_plan_compile(&plan, gpu.arch, r->cache_dir, error);
+}
+
+static gt_why make_problem(runner *r, bool release, gt_prepared *prepared, gt_error *error)
+{
+    gt_rig_reset(&r->rig, release);
+    gt_plan plan;
+    GT_TRY(r->problem->op->design(&r->rig.gpu, &r->shape, &prepared->default_config, &plan, error));
+    GT_TRY(gt_buffer_reserve(&r->rig.workspace, plan.workspace_bytes, error));
+    GT_TRY(r->problem->prepare(r->problem_state, &r->rig, &r->shape, prepared, error));
+    GT_TRY_CUDA(cuStreamSynchronize, r->rig.stream);
+    return GT_WHY_NONE;
+}
+
+static gt_why prepare(void *state, const gt_shape *shape, bool sustained, gt_prepared *prepared,
+                      gt_error *error)
+{
+    runner *r = state;
+    const gt_gpu *gpu = &r->rig.gpu;
+    r->shape = *shape;
+    r->sustained = sustained;
+    r->timer.last_busy_s = 0;
+
+    gt_config suggested[1 + GT_MAX_SEEDS];
+    int count = GT_COUNT(suggested);
+    GT_TRY(r->problem->op->suggest(gpu, shape, suggested, &count, error));
+    prepared->default_config = suggested[0];
+    for (int i = 1; i < count; i++)
+        prepared->seeds[prepared->seed_count++] = suggested[i];
+
+    gt_why why = make_problem(r, false, prepared, error);
+    /* Buffers kept from larger shapes may be what is in the way. */
+    if (why == GT_WHY_MEMORY)
+        why = make_problem(r, true, prepared, error);
+    if (why == GT_WHY_MEMORY)
+        gt_rig_reset(&r->rig, true);
+    if (gpu->peak_flops > 0 && gpu->peak_bytes_per_s > 0)
+        prepared->floor_us =
+            1e6 * fmax(prepared->flops / gpu->peak_flops, prepared->bytes / gpu->peak_bytes_per_s);
+    return why;
+}
+
+static gt_why make_plan(runner *r, const gt_config *config, gt_plan *plan, gt_error *error)
+{
+    GT_TRY(r->problem->op->design(&r->rig.gpu, &r->shape, config, plan, error));
+    GT_TRY(gt_buffer_reserve(&r->rig.workspace, plan->workspace_bytes, error));
+    return gt_plan_load(plan, &r->rig.modules, error);
+}
+
+static gt_why check(void *state, const gt_config *config, gt_error *error)
+{
+    runner *r = state;
+    GT_TRY(make_plan(r, config, &r->plans[0], error));
+    return r->problem->check(r->problem_state, &r->rig, &r->plans[0], error);
+}
+
+static gt_why launch_plan(void *state, int index, gt_error *error)
+{
+    runner *r = state;
+    return r->problem->launch(r->problem_state, &r->rig, &r->plans[index], error);
+}
+
+static gt_why measure(void *state, const gt_config *configs, int count, gt_sample *samples,
+                      gt_error *error)
+{
+    runner *r = state;
+    for (int first = 0; first < count; first += GT_TIMER_BATCH) {
+        int batch = count - first < GT_TIMER_BATCH ? count - first : GT_TIMER_BATCH;
+        for (int i = 0; i < batch; i++)
+            GT_TRY(make_plan(r, &configs[first + i], &r->plans[i], error));
+        GT_TRY(gt_timer_sample(&r->timer, &r->rig, r->sustained, (gt_workload){launch_plan, r},
+                               batch, samples + first, error));
+    }
+    return GT_WHY_NONE;
+}
+
+/* After a fault in a kernel, every later call fails too. */
+static bool poisoned(void *state)
+{
+    const runner *r = state;
+    return r->rig.stream && gt_cu.cuStreamSynchronize(r->rig.stream) != CUDA_SUCCESS;
+}
+
+int main(void)
+{
+    static runner r;
+    r.cache_dir = getenv("GPUTUNE_CACHE_DIR");
+    if (r.cache_dir && !*r.cache_dir)
+        r.cache_dir = NULL;
+    int status =
+        gt_runner_serve(&(gt_backend){&r, hello, compile, prepare, check, measure, poisoned});
+    free(r.problem_state);
+    return status;
+}

@@ -1,0 +1,132 @@
+#include "kernels/runner/cuda/rig.h"
+
+#include <stdio.h>
+
+#define GIB 1073741824.0
+
+static CUdeviceptr device_pointer(const void *address)
+{
+    return (CUdeviceptr)(uintptr_t)address;
+}
+
+gt_why gt_rig_open(gt_rig *rig, const char *cache_dir, gt_error *error)
+{
+    CUdevice device;
+    CUcontext context;
+    GT_TRY(gt_driver_load(error));
+    GT_TRY_CUDA(cuDeviceGet, &device, 0);
+    GT_TRY(gt_gpu_describe(device, &rig->gpu, error));
+    GT_TRY_CUDA(cuDevicePrimaryCtxRetain, &context, device);
+    GT_TRY_CUDA(cuCtxSetCurrent, context);
+    rig->modules.gpu = &rig->gpu;
+    rig->modules.cache_dir = cache_dir;
+    GT_TRY_CUDA(cuStreamCreate, &rig->stream, CU_STREAM_NON_BLOCKING);
+    return GT_WHY_NONE;
+}
+
+static void release_buffer(gt_buffer *buffer)
+{
+    if (buffer->address)
+        gt_cu.cuMemFree(device_pointer(buffer->address));
+    *buffer = (gt_buffer){0};
+}
+
+void gt_rig_reset(gt_rig *rig, bool release)
+{
+    rig->buffers_used = 0;
+    if (!release)
+        return;
+    release_buffer(&rig->workspace);
+    for (int i = 0; i < GT_RIG_BUFFERS; i++)
+        release_buffer(&rig->buffers[i]);
+}
+
+gt_why gt_buffer_reserve(gt_buffer *buffer, size_t bytes, gt_error *error)
+{
+    if (bytes <= buffer->bytes)
+        return GT_WHY_NONE;
+    release_buffer(buffer);
+    CUdeviceptr address;
+    CUresult result = gt_cu.cuMemAlloc(&address, bytes);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+        size_t available = 0;
+        size_t total = 0;
+        gt_cu.cuMemGetInfo(&available, &total);
+        return gt_refuse(GT_WHY_MEMORY, error,
+                         "the shape does not fit in GPU memory: it needs another %.1f GiB, and "
+                         "%.1f of %.1f GiB are free",
+                         (double)bytes / GIB, (double)available / GIB, (double)total / GIB);
+    }
+    GT_TRY(gt_cuda_status(result, "allocating", error));
+    *buffer = (gt_buffer){(void *)(uintptr_t)address, bytes}; // NOLINT(performance-no-int-to-ptr)
+    return GT_WHY_NONE;
+}
+
+gt_why gt_rig_buffer(gt_rig *rig, size_t bytes, void **address, gt_error *error)
+{
+    if (rig->buffers_used == GT_RIG_BUFFERS)
+        return gt_refuse(GT_WHY_ERROR, error, "an op may use %d buffers", GT_RIG_BUFFERS);
+    gt_buffer *buffer = &rig->buffers[rig->buffers_used++];
+    GT_TRY(gt_buffer_reserve(buffer, bytes, error));
+    *address = buffer->address;
+    return GT_WHY_NONE;
+}
+
+gt_why gt_rig_run(gt_rig *rig, const gt_program *program, const char *entry, gt_grid grid,
+                  void **arguments, gt_error *error)
+{
+    CUfunction function;
+    GT_TRY(gt_modules_function(&rig->modules, program, entry, &function, error));
+    return gt_launch(function, grid, arguments, rig->stream, error);
+}
+
+static gt_program data_program(bool bf16)
+{
+    gt_program program = {.file = "kernels/runner/cuda/data.cu"};
+    snprintf(program.macros, sizeof program.macros, "DTYPE_BF16=%d", bf16);
+    return program;
+}
+
+gt_why gt_rig_random(gt_rig *rig, size_t count, bool bf16, double deviation, void **address,
+                     gt_error *error)
+{
+    size_t pairs = (count + 1) / 2;
+    GT_TRY(gt_rig_buffer(rig, 4 * pairs, address, error));
+    gt_program program = data_program(bf16);
+    float scale = (float)deviation;
+    return gt_rig_run(rig, &program, "fill_random",
+                      (gt_grid){.blocks = {8 * rig->gpu.sm_count}, .threads = 256},
+                      (void *[]){address, &pairs, &scale, &rig->buffers_used}, error);
+}
+
+gt_why gt_rig_copy(gt_rig *rig, void *target, const void *source, size_t bytes, gt_error *error)
+{
+    GT_TRY_CUDA(cuMemcpyAsync, device_pointer(target), device_pointer(source), bytes, rig->stream);
+    GT_TRY_CUDA(cuStreamSynchronize, rig->stream);
+    return GT_WHY_NONE;
+}
+
+gt_why gt_rig_poison(gt_rig *rig, void *address, size_t bytes, gt_error *error)
+{
+    GT_TRY_CUDA(cuMemsetD8Async, device_pointer(address), 0xff, bytes, rig->stream);
+    return GT_WHY_NONE;
+}
+
+gt_why gt_rig_compare(gt_rig *rig, const void *actual, const void *expected, bool bf16, int rows,
+                      int columns, const char *label, gt_error *error)
+{
+    /* Counting the rows that pass means that a comparison which never ran cannot succeed. */
+    int passed = 0;
+    GT_TRY(gt_buffer_reserve(&rig->verdict, sizeof passed, error));
+    GT_TRY_CUDA(cuMemsetD8Async, device_pointer(rig->verdict.address), 0, sizeof passed,
+                rig->stream);
+    gt_program program = data_program(bf16);
+    GT_TRY(gt_rig_run(rig, &program, "count_close_rows",
+                      (gt_grid){.blocks = {rows}, .threads = 256, .shared_bytes = 8},
+                      (void *[]){&actual, &expected, &columns, &rig->verdict.address}, error));
+    GT_TRY(gt_rig_copy(rig, &passed, rig->verdict.address, sizeof passed, error));
+    if (passed != rows)
+        return gt_refuse(GT_WHY_WRONG, error, "%d of %d output rows differ from the reference (%s)",
+                         rows - passed, rows, label);
+    return GT_WHY_NONE;
+}

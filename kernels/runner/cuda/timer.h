@@ -1,0 +1,24 @@
+/* Takes samples: device time for one launch, with L2 evicted and the stream held. */
+#pragma once
+
+#include "kernels/runner/backend.h"
+#include "kernels/runner/cuda/board.h"
+#include "kernels/runner/cuda/rig.h"
+
+/* {0} is ready to use. */
+typedef struct {
+    gt_timer_board *board;
+    gt_buffer eviction;
+    CUevent events[GT_TIMER_BATCH][2];
+    double last_busy_s;
+} gt_timer;
+
+/* launch(context, i) queues the work of sample i. It must not compile, load or allocate. */
+typedef struct {
+    gt_why (*launch)(void *context, int index, gt_error *error);
+    void *context;
+} gt_workload;
+
+/* Takes up to GT_TIMER_BATCH samples, in order. */
+gt_why gt_timer_sample(gt_timer *timer, gt_rig *rig, bool sustained, gt_workload work, int count,
+                       gt_sample *samples, gt_error *error);
