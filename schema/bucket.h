@@ -2,6 +2,7 @@
  * of a lookup. */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 /* These numbers are stored in the snapshot. */
@@ -12,17 +13,27 @@ typedef enum {
     GT_BUCKET_NEAREST = 3,
 } gt_bucket_rule;
 
+/* How many of the ascending buckets are below `value`. Requests are as good as random, so no branch
+ * depends on them; and three probes at a time make the chain of loads short. */
+static inline uint32_t gt_buckets_below(const int64_t *buckets, size_t count, int64_t value)
+{
+    const int64_t *part = buckets;
+    for (size_t quarter; (quarter = count / 4) > 0; count -= 3 * quarter)
+        part += quarter * (size_t)((part[quarter - 1] < value) + (part[2 * quarter - 1] < value) +
+                                   (part[3 * quarter - 1] < value));
+    size_t below = (size_t)(part - buckets);
+    for (size_t i = 0; i < count; i++)
+        below += part[i] < value;
+    return (uint32_t)below;
+}
+
 /* The index of the match among `count` ascending buckets, or `count` if there is none. */
 static inline uint32_t gt_bucket_match(const int64_t *buckets, uint32_t count, gt_bucket_rule rule,
                                        int64_t value)
 {
     if (count == 0 || rule == GT_BUCKET_NONE)
         return 0;
-    /* Without branches, since requests are as good as random. */
-    uint32_t above = 0;
-    for (uint32_t left = count; left > 1; left -= left / 2)
-        above += buckets[above + left / 2 - 1] < value ? left / 2 : 0;
-    above += buckets[above] < value;
+    uint32_t above = gt_buckets_below(buckets, count, value);
     if (above == count)
         return rule == GT_BUCKET_CEIL ? count : count - 1;
     if (rule != GT_BUCKET_NEAREST || above == 0)

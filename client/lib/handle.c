@@ -91,8 +91,7 @@ const char *gputune_strerror(int code)
     static const char *const sentences[] = {
         [GPUTUNE_OK] = "success",
         [GPUTUNE_MISS] = "no winner for this shape",
-        [GPUTUNE_INVALID] = "invalid argument: NULL, too long, an unknown flag, or a shape that is "
-                            "not 'AXIS=VALUE ...' with each axis once",
+        [GPUTUNE_INVALID] = "invalid argument (a shape is 'AXIS=VALUE ...', with each axis once)",
         [GPUTUNE_NO_MEMORY] = "out of memory or file descriptors",
         [GPUTUNE_NO_DAEMON] = "gputuned is not running on this socket, or hung up",
         [GPUTUNE_TIMEOUT] = "gputuned did not answer in time",
