@@ -18,14 +18,21 @@ lint_format() {
     project_files '*.c' '*.h' '*.cu' '*.cuh' | xargs -0 "clang-format-$llvm" --dry-run --Werror
 }
 
-# Only what this machine compiles can be analysed: without the toolkit, not the CUDA parts.
+# Lists the sources that this machine compiles, and writes a database with one command for each:
+# given two, clang-tidy wrongly reports every va_list in the second as uninitialised.
+tidy_sources() {
+    "$python" - <<'END'
+import json, pathlib
+build = pathlib.Path("build-lint").resolve()
+entries = {e["file"]: e for e in json.loads((build / "compile_commands.json").read_text())}
+(build / "tidy").mkdir(exist_ok=True)
+(build / "tidy/compile_commands.json").write_text(json.dumps(list(entries.values())))
+print(*(f for f in entries if build not in pathlib.Path(f).resolve().parents), sep="\0", end="")
+END
+}
+
 lint_tidy() {
-    local file
-    project_files '*.c' | while IFS= read -r -d '' file; do
-        if grep -qF "/${file#./}\"" build-lint/compile_commands.json; then
-            printf '%s\0' "$file"
-        fi
-    done | xargs -0 -n 1 -P "$(nproc)" "clang-tidy-$llvm" -p build-lint --quiet 2>&1 |
+    tidy_sources | xargs -0 -n 1 -P "$(nproc)" "clang-tidy-$llvm" -p build-lint/tidy --quiet 2>&1 |
         sed -E '/^[0-9]+ warnings? generated\.$/d'
 }
 
