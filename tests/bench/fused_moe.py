@@ -1,0 +1,140 @@
+"""Tunes fused_moe, then times it against other MoE layers on the same inputs and routing."""
+
+import argparse
+import fnmatch
+import json
+import subprocess
+import sys
+import time
+from statistics import geometric_mean
+
+try:
+    import torch
+except ImportError:
+    sys.exit("skipped: this benchmark needs torch")
+if not torch.cuda.is_available():
+    sys.exit("skipped: this benchmark needs a GPU")
+
+from gpu_timing import BUILD, Stopwatch, write_table
+
+# isort: split
+from cuda_runner import as_text, moe_shape
+from moe_peers import torch_grouped
+from plans import Plan, is_close, random_layer, reference
+
+TOKENS = (1, 16, 64, 256, 1024, 4096)
+# experts, topk, hidden, intermediate, and the skew of the routing
+MAIN = {
+    "mixtral_tp2": (8, 2, 4096, 7168, 0),
+    "mixtral_tp4": (8, 2, 4096, 3584, 0),
+    "mixtral_tp8": (8, 2, 4096, 1792, 0),
+    "qwen3_30b_tp1": (128, 8, 2048, 768, 0),
+}
+HELD_OUT = {
+    "deepseek_v3_tp8": (256, 8, 7168, 256, 0),
+    "gpt_oss_20b_tp1": (32, 4, 2880, 2880, 0),
+    "llama4_scout_tp8": (16, 1, 5120, 1024, 0),
+    "mixtral_tp8_skewed": (8, 2, 4096, 1792, 1.2),
+    "qwen3_30b_tp1_skewed": (128, 8, 2048, 768, 1.2),
+}
+
+
+def tunectl(state, *arguments):
+    command = [BUILD / "bin/tunectl", "--local", state, "--json", *arguments]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def tune(options, op, shapes):
+    """The winners for shapes that differ in their token count alone."""
+    if not options.reuse:
+        tokens = ",".join(str(shape["tokens"]) for shape in shapes)
+        began = time.monotonic()
+        axes = as_text(shapes[0] | {"tokens": tokens}).split()
+        tunectl(options.state, "tune", op, *axes, "--wait", "--share", *options.tune.split())
+        print(f"tuned {op} {' '.join(axes)} in {time.monotonic() - began:.1f} s")
+    winners = tunectl(options.state, "list", op)
+    return [next(w["config"] for w in winners if s.items() <= w["shape"].items()) for s in shapes]
+
+
+def contenders(options, shape, config, layer, out):
+    tuned = Plan(shape, config, options.state / "cache")
+    untuned = Plan(shape, None, options.state / "cache")
+    return {
+        "ours": lambda: tuned(layer, out),
+        "untuned": lambda: untuned(layer, out),
+        "torch_grouped": torch_grouped(layer, out),
+    }
+
+
+def time_case(options, watch, ceilings, shape, skew, config):
+    torch.manual_seed(shape["tokens"])
+    layer = random_layer(shape, skew)
+    out, expected = torch.empty_like(layer.x), reference(layer)
+    launches = contenders(options, shape, config, layer, out)
+    for name, launch in launches.items():
+        out.fill_(float("nan"))
+        launch()
+        if not is_close(out, expected):
+            sys.exit(f"{name} gives wrong output for {as_text(shape)}")
+    expert_weights = 3 * shape["hidden"] * shape["intermediate"]
+    touched_bytes = 2 * expert_weights * len(layer.ids.unique())
+    flops = 2 * expert_weights * layer.ids.numel()
+    floor_us = max(touched_bytes / ceilings[0], flops / ceilings[1])
+    return watch.medians_us(launches, options.rounds), floor_us
+
+
+def summarise(results):
+    ours, floors = [r[1] for r in results], [r[3] for r in results]
+    peers = {name: [r[2][name] for r in results] for name in results[0][2]}
+    peers["the fastest peer"] = [min(r[2].values()) for r in results]
+    peers["our untuned default"] = [r[4] for r in results]
+    for name, times in peers.items():
+        ratios = [peer / own for peer, own in zip(times, ours, strict=True)]
+        print(f"{geometric_mean(ratios):.3f}x {name} by geomean, {min(ratios):.3f}x at worst")
+    print(f"{geometric_mean(o / f for o, f in zip(ours, floors, strict=True)):.3f}x the floor")
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", default="*", help="a pattern, such as 'mixtral_tp8/*'")
+    parser.add_argument("--held-out", action="store_true", help="other models, skewed routing")
+    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--state", type=BUILD.joinpath, default=BUILD / "bench/state")
+    parser.add_argument("--tune", default="", help="more arguments for `tunectl tune`")
+    parser.add_argument("--reuse", action="store_true", help="take the state's winners as they are")
+    return parser.parse_args()
+
+
+def main():
+    options = parse_options()
+    options.state.mkdir(parents=True, exist_ok=True)
+    cases, tuned = [], {}
+    for model, (*sizes, skew) in (HELD_OUT if options.held_out else MAIN).items():
+        counts = [t for t in TOKENS if fnmatch.fnmatch(f"{model}/{t}", options.cases)]
+        shapes = [moe_shape(tokens, *sizes) for tokens in counts]
+        cases += [(f"{model}/{shape['tokens']}", shape, skew) for shape in shapes]
+        if shapes:
+            tuned |= zip(map(as_text, shapes), tune(options, "fused_moe", shapes), strict=True)
+    if not cases:
+        sys.exit(f"no case matches {options.cases!r}")
+
+    watch = Stopwatch()
+    ceilings = watch.ceilings()
+    print(f"{torch.cuda.get_device_name()}: {ceilings[0] / 1e6:.2f} TB/s read,", end=" ")
+    print(f"{ceilings[1] / 1e6:.0f} TFLOP/s. Times in microseconds.")
+    results = []
+    for case, shape, skew in cases:
+        times, floor_us = time_case(options, watch, ceilings, shape, skew, tuned[as_text(shape)])
+        if not results:
+            print(f"{'case':26}{'floor':>8}", *(f"{name:>13}" for name in times), "  gain")
+        row = [f"{case:26}{floor_us:8.1f}", *(f"{t:13.1f}" for t in times.values())]
+        ours, untuned = times.pop("ours"), times.pop("untuned")
+        print(*row, f"{min(times.values()) / ours:6.2f}")
+        results.append((case, ours, times, floor_us, untuned))
+    summarise(results)
+    rows = [(r[0], r[1], *peer, r[3]) for r in results for peer in r[2].items()]
+    print("wrote", write_table("fused_moe_held_out" if options.held_out else "fused_moe", rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+"""Interleaved timing of contenders on one GPU, and the table that every GPU benchmark writes."""
+
+import csv
+import random
+import statistics
+import sys
+from pathlib import Path
+
+import torch
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
+from cuda_runner import BUILD
+
+
+class Stopwatch:
+    """A sample is one launch from rest, with L2 evicted and the stream held until it is queued."""
+
+    def __init__(self):
+        l2_bytes = torch.cuda.get_device_properties(0).L2_cache_size
+        self.eviction = torch.ones(l2_bytes, device="cuda")
+        self.hold_cycles = 1_000_000
+
+    def sample_us(self, launch, rest_us):
+        for _ in range(8):
+            held, start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(3))
+            # The hold is also the rest: it idles for at least as long as the work takes.
+            torch.cuda._sleep(max(self.hold_cycles, int(2000 * rest_us)))
+            held.record()
+            self.eviction.sum()
+            start.record()
+            launch()
+            stop.record()
+            in_time = not held.query()
+            stop.synchronize()
+            if in_time:
+                return 1000 * start.elapsed_time(stop)
+            self.hold_cycles = min(int(1.3 * self.hold_cycles), 20_000_000)
+        raise RuntimeError("the launch waits for the GPU, so it cannot be timed from a held stream")
+
+    def medians_us(self, launches, rounds):
+        """`launches` maps names to functions. Each round runs all of them, in a new order."""
+        rest_us = max(self.sample_us(launch, 0) for launch in launches.values())
+        samples = {name: [] for name in launches}
+        for round_ in range(rounds):
+            for name in random.Random(round_).sample(list(launches), len(launches)):
+                samples[name].append(self.sample_us(launches[name], rest_us))
+        return {name: statistics.median(times) for name, times in samples.items()}
+
+    def ceilings(self):
+        """Bytes read and 16-bit operations per microsecond, as this card delivers them."""
+        data = torch.randn(1 << 29, device="cuda")
+        square = torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16)
+        launches = {"read": data.sum, "product": lambda: square @ square.T}
+        for launch in launches.values():
+            launch()
+        times = self.medians_us(launches, 9)
+        return data.nbytes / times["read"], 2 * 8192**3 / times["product"]
+
+
+def write_table(name, rows):
+    """Each row is (case, ours_us, peer, peer_us, floor_us)."""
+    path = BUILD / "bench" / f"{name}.csv"
+    path.parent.mkdir(exist_ok=True)
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["case", "ours_us", "peer", "peer_us", "floor_us"])
+        writer.writerows([f"{v:.2f}" if isinstance(v, float) else v for v in row] for row in rows)
+    return path

@@ -1,0 +1,106 @@
+"""Talks to gputune-cuda-runner, and names fused_moe's configs for tests and benchmarks."""
+
+import json
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+BUILD = Path(os.environ.get("GPUTUNE_BUILD", ROOT / "build"))
+PROGRAM = BUILD / "bin/gputune-cuda-runner"
+
+
+class Runner:
+    def __init__(self, cache, wrapper=()):
+        self.process = subprocess.Popen(
+            [*wrapper, PROGRAM],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env={**os.environ, "GPUTUNE_CACHE_DIR": str(cache)},
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        try:
+            self.process.communicate(timeout=60)
+        finally:
+            self.process.kill()
+
+    def ask(self, do, **fields):
+        self.process.stdin.write(json.dumps({"do": do, **fields}) + "\n")
+        self.process.stdin.flush()
+        return json.loads(self.process.stdout.readline())
+
+    def must(self, do, **fields):
+        reply = self.ask(do, **fields)
+        assert reply["ok"], f"{do} {fields}: {reply['why']}: {reply['message']}"
+        return reply
+
+    def hello(self):
+        return self.must("hello", protocol=1, op="fused_moe")
+
+
+def compile_all(cache, arch, pairs):
+    """Compiles (shape, config) pairs on all cores, and returns their replies."""
+
+    def compile_one(pair):
+        with Runner(cache) as runner:
+            return runner.ask("compile", op="fused_moe", arch=arch, shape=pair[0], config=pair[1])
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return list(pool.map(compile_one, pairs))
+
+
+def moe_shape(tokens, experts, topk, hidden, intermediate, dtype="bf16"):
+    return dict(
+        tokens=tokens,
+        experts=experts,
+        topk=topk,
+        hidden=hidden,
+        intermediate=intermediate,
+        dtype=dtype,
+    )
+
+
+def tiles(kernel, block_m, block_n, block_k, cluster=1, smem_kb=227, balance=False):
+    return dict(
+        kernel=kernel,
+        block_m=block_m,
+        block_n=block_n,
+        block_k=block_k,
+        cluster=cluster,
+        smem_kb=smem_kb,
+        balance=balance,
+    )
+
+
+def moe_config(up, down=None, overlap=True):
+    config = {f"up_{name}": value for name, value in up.items()}
+    config |= {f"down_{name}": value for name, value in (down or up).items()}
+    return config | {"overlap": overlap}
+
+
+def as_text(fields):
+    return " ".join(f"{name}={str(value).lower()}" for name, value in fields.items())
+
+
+# Between them, these take every compile-time branch of both kernels.
+HOPPER_CONFIGS = {
+    "solo_half_tile": moe_config(tiles("solo", 16, 32, 256, balance=True)),
+    "solo": moe_config(tiles("solo", 48, 64, 128, smem_kb=72), overlap=False),
+    "solo_cluster": moe_config(tiles("solo", 96, 128, 64, cluster=2, balance=True)),
+    "team": moe_config(tiles("team", 256, 128, 64)),
+    "team_cluster": moe_config(tiles("team", 176, 256, 64, cluster=2), overlap=False),
+    "pingpong": moe_config(tiles("pingpong", 32, 64, 64, balance=True)),
+    "pingpong_cluster": moe_config(tiles("pingpong", 192, 128, 64, cluster=2)),
+    "mixed": moe_config(tiles("mma", 32, 128, 64), tiles("solo", 16, 32, 64, cluster=2)),
+}
+PORTABLE_CONFIGS = {
+    "mma_small": moe_config(tiles("mma", 16, 64, 128, smem_kb=72, balance=True)),
+    "mma": moe_config(tiles("mma", 128, 128, 64, smem_kb=112), overlap=False),
+    "mma_wide": moe_config(tiles("mma", 48, 256, 64)),
+}
