@@ -2,6 +2,7 @@
 
 #include <getopt.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -153,6 +154,20 @@ static bool read_flags(int argc, char **argv, bool first, gt_settings *settings,
            gt_fail(error, "unexpected argument %s; see gputuned --help", argv[optind]);
 }
 
+/* A container may see every core of its host and have time for a few. 0 if there is no limit. */
+static int64_t core_quota(void)
+{
+    char text[64] = "";
+    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
+    if (!file)
+        return 0;
+    char *space = fgets(text, sizeof text, file) ? strchr(text, ' ') : NULL;
+    fclose(file);
+    int64_t quota = strtoll(text, NULL, 10);
+    int64_t period = space ? strtoll(space, NULL, 10) : 0;
+    return period > 0 ? (quota + period - 1) / period : 0;
+}
+
 /* All cores but one, which is left to the runner that takes the timings. */
 static int spare_cores(void)
 {
@@ -160,6 +175,9 @@ static int spare_cores(void)
     int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                     ? CPU_COUNT(&allowed)
                     : (int)sysconf(_SC_NPROCESSORS_ONLN);
+    int64_t quota = core_quota();
+    if (quota > 0 && quota < cores)
+        cores = (int)quota;
     if (cores > DEFAULT_MAX_WORKERS)
         return DEFAULT_MAX_WORKERS;
     return cores > 1 ? cores - 1 : 0;

@@ -30,7 +30,7 @@ static void on_answer(void *owner, const gt_answer *answer)
     gt_compilers *pool = worker->pool;
     worker->busy = false;
     pool->busy_count--;
-    pool->losses = answer->reply ? 0 : pool->losses + 1;
+    pool->losses = answer->lost ? pool->losses + 1 : 0;
     if (answer->lost)
         dismiss(worker);
     report(pool, worker->ticket, answer->why, answer->message);

@@ -110,7 +110,9 @@ static bool add_duel(const gt_recorder *recorder, const gt_verdict *verdict, boo
 
 static void put_figures(cJSON *result, const gt_verdict *verdict, bool replaced, double after_us)
 {
-    double before_us = replaced ? verdict->incumbent_timing.median_us : after_us;
+    double before_us = after_us;
+    if (replaced) /* without a duel, what was there before does not run any more */
+        before_us = verdict->pairs > 0 ? verdict->incumbent_timing.median_us : 0;
     bool timed = after_us > 0;
     gt_put_positive(result, "before_us", before_us);
     gt_put_positive(result, "after_us", after_us);
@@ -123,7 +125,7 @@ static void put_figures(cJSON *result, const gt_verdict *verdict, bool replaced,
 static char *shape_result(const gt_recorder *recorder, const gt_verdict *verdict,
                           const gt_stored_winner *winner, bool applied)
 {
-    bool replaced = applied && verdict->outcome == GT_OUTCOME_REPLACED;
+    bool replaced = applied && (verdict->outcome == GT_OUTCOME_REPLACED || verdict->winner_broken);
     cJSON *result = cJSON_CreateObject();
     gt_put_fields(result, "shape", &recorder->shapes[verdict->shape]);
     gt_put_text(result, "outcome", !winner ? "failed" : replaced ? "replaced" : "kept");
@@ -156,6 +158,9 @@ static bool write_verdict(gt_recorder *recorder, const gt_verdict *verdict, gt_e
     gt_stored_winner winner;
     if (!failed && !(add_duel(recorder, verdict, &applied, error) &&
                      gt_store_winner(store, &key, &winner, error)))
+        return false;
+    if (failed && verdict->winner_broken &&
+        !gt_store_withhold(store, &key, recorder->per_shape[verdict->shape].revision, error))
         return false;
     recorder->shapes_failed += failed;
     char *result = shape_result(recorder, verdict, failed ? NULL : &winner, applied);

@@ -200,7 +200,7 @@ static void on_step_answer(void *owner, const gt_answer *answer)
     set_cpu_timing(run, false);
     run->step_open = false;
     /* A runner may exit right after reporting a failure. The next config is not to blame. */
-    if (run->just_failed && answer->why == GT_WHY_CRASH && !answer->reply)
+    if (run->just_failed && answer->why == GT_WHY_CRASH && answer->lost)
         run->inbox->runner_lost = true;
     else
         run->inbox->reply = parse_answer(run, answer);

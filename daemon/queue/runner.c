@@ -8,6 +8,7 @@
 #include "daemon/base/lines.h"
 #include "daemon/base/stream.h"
 #include "daemon/base/util.h"
+#include "daemon/queue/spawn.h"
 #include "schema/json.h"
 #include "schema/text.h"
 
@@ -15,18 +16,18 @@ enum {
     EXIT_GRACE_MS = 700, /* to leave by itself at end of input */
     KILL_WAIT_MS = 1000, /* a process stuck in a driver may ignore even SIGKILL */
     LAST_OUTPUT_SIZE = 320,
-    PIPE_COUNT = 3,
 };
 
 struct gt_runner {
     const gt_runner_setup *setup;
     uv_process_t process;
-    uv_pipe_t pipes[PIPE_COUNT]; /* by the child's descriptor */
+    uv_pipe_t pipes[GT_PIPE_COUNT]; /* by the child's descriptor */
     uv_timer_t timer;
     int open_handles;
     int awaited; /* of its exit and the ends of its two outputs, which come in any order */
     pid_t pid;   /* 0 once it has exited */
     bool killed;
+    bool deaf; /* to its stdout, which can no longer be matched to requests */
     bool closing;
     bool frozen;
     uint64_t frozen_left_ms;
@@ -35,7 +36,7 @@ struct gt_runner {
     char last_output[LAST_OUTPUT_SIZE];
     gt_answer_fn *on_answer; /* set while a request is open */
     void *owner;
-    gt_why why; /* the first known cause of its end */
+    gt_why why; /* these two explain its end */
     gt_error cause;
 };
 
@@ -77,21 +78,17 @@ static void on_ended(uv_timer_t *timer)
     runner->awaited = 0;
     if (runner->closing) {
         forget_process(runner);
-        for (int i = 0; i < PIPE_COUNT; i++)
+        for (int i = 0; i < GT_PIPE_COUNT; i++)
             close_handle(&runner->pipes[i]);
-        if (runner->process.loop) /* uv_spawn was reached */
+        if (runner->process.loop)
             close_handle(&runner->process);
         close_handle(&runner->timer);
     } else if (runner->on_answer) {
         gt_error message = runner->cause;
-        if (!runner->why)
-            gt_error_set(&message, "the runner closed its output");
         if (runner->last_output[0])
             gt_error_set(&message, "%s; its last output: %s", message.message, runner->last_output);
         gt_utf8_repair(message.message);
-        answer(runner, &(gt_answer){.why = runner->why ? runner->why : GT_WHY_CRASH,
-                                    .message = message.message,
-                                    .lost = true});
+        answer(runner, &(gt_answer){.why = runner->why, .message = message.message, .lost = true});
     }
 }
 
@@ -103,12 +100,13 @@ static void kill_group(gt_runner *runner)
     uv_timer_start(&runner->timer, on_ended, runner->awaited > 0 ? KILL_WAIT_MS : 0, 0);
 }
 
-static void blame(gt_runner *runner, gt_why why, const gt_error *cause)
+/* The open request is answered once the process has ended, and has given its memory back. */
+static void give_up(gt_runner *runner, gt_why why, const gt_error *cause)
 {
-    if (runner->why)
-        return;
-    runner->why = why;
+    runner->why = why; /* this explains more than its exit does */
     runner->cause = *cause;
+    runner->deaf = true;
+    kill_group(runner);
 }
 
 static void on_deadline(uv_timer_t *timer)
@@ -117,8 +115,7 @@ static void on_deadline(uv_timer_t *timer)
     gt_error cause;
     gt_error_set(&cause, "the runner gave no reply within %g s (timeout_s in the manifest)",
                  runner->setup->timeout_s);
-    blame(runner, GT_WHY_TIMEOUT, &cause);
-    kill_group(runner);
+    give_up(runner, GT_WHY_TIMEOUT, &cause);
 }
 
 static void on_exit_of(uv_process_t *process, int64_t status, int signal_number)
@@ -130,7 +127,8 @@ static void on_exit_of(uv_process_t *process, int64_t status, int signal_number)
                      strsignal(signal_number));
     else
         gt_error_set(&cause, "the runner exited with status %d", (int)status);
-    blame(runner, GT_WHY_CRASH, &cause);
+    if (!runner->deaf)
+        runner->cause = cause;
     runner->awaited--;
     kill_group(runner); /* what it left behind */
     forget_process(runner);
@@ -141,12 +139,10 @@ static void refuse_output(gt_runner *runner, const char *what, const char *line,
     gt_error cause;
     gt_error_set(&cause, "the runner printed %s on stdout: %.*s", what,
                  (int)(length < 100 ? length : 100), line);
-    runner->why = GT_WHY_NONE; /* this explains more than its exit does */
-    blame(runner, GT_WHY_ERROR, &cause);
-    kill_group(runner);
+    give_up(runner, GT_WHY_ERROR, &cause);
 }
 
-/* False if the line is no reply. What follows it then cannot be matched to requests. */
+/* False if the line is no reply. */
 static bool take_reply(gt_runner *runner, const char *line, size_t length)
 {
     cJSON *reply = runner->on_answer ? gt_json_parse(line, length, NULL) : NULL;
@@ -159,11 +155,16 @@ static bool take_reply(gt_runner *runner, const char *line, size_t length)
     if (cJSON_IsFalse(ok)) {
         result.why = gt_why_parse(gt_json_text(reply, "why", "error"));
         result.message = gt_json_text(reply, "message", "the runner gave no reason");
-        result.lost = cJSON_IsTrue(gt_json_get(reply, "restart"));
     }
-    if (!runner->killed)
-        uv_timer_stop(&runner->timer);
-    answer(runner, &result);
+    if (result.why && cJSON_IsTrue(gt_json_get(reply, "restart"))) {
+        gt_error cause;
+        gt_error_set(&cause, "%s", result.message);
+        give_up(runner, result.why, &cause);
+    } else {
+        if (!runner->killed)
+            uv_timer_stop(&runner->timer);
+        answer(runner, &result);
+    }
     cJSON_Delete(reply);
     return true;
 }
@@ -173,7 +174,7 @@ static void take_lines(gt_runner *runner)
     const char *line;
     size_t length;
     gt_line_status status;
-    while (!runner->closing && runner->why != GT_WHY_ERROR && runner->why != GT_WHY_TIMEOUT &&
+    while (!runner->deaf &&
            (status = gt_lines_next(&runner->lines, &line, &length)) != GT_LINE_NONE) {
         if (status == GT_LINE_TOO_LONG)
             refuse_output(runner, "too much", "a line of over 1 MiB", 20);
@@ -196,11 +197,9 @@ static void on_stdout(uv_stream_t *stream, ssize_t count, const uv_buf_t *buffer
     gt_runner *runner = stream->data;
     if (count < 0) {
         end_output(runner, stream);
-    } else if (!runner->closing) {
+    } else if (!runner->deaf) {
         gt_lines_add(&runner->lines, buffer->base, (size_t)count);
         take_lines(runner);
-        if (runner->why == GT_WHY_ERROR || runner->why == GT_WHY_TIMEOUT)
-            gt_lines_free(&runner->lines);
     }
 }
 
@@ -230,87 +229,23 @@ static void on_stderr(uv_stream_t *stream, ssize_t count, const uv_buf_t *buffer
     }
 }
 
-static bool sets_same_name(const char *entry, const char *setting)
-{
-    return setting && strncmp(entry, setting, strcspn(setting, "=") + 1) == 0;
-}
-
-/* Our environment with two settings, the second of which may be NULL. Borrows the strings. */
-static char **environment_with(char *first, char *second)
-{
-    size_t count = 0;
-    while (environ[count])
-        count++;
-    char **entries = gt_alloc((count + 3) * sizeof *entries);
-    size_t used = 0;
-    for (size_t i = 0; i < count; i++)
-        if (!sets_same_name(environ[i], first) && !sets_same_name(environ[i], second))
-            entries[used++] = environ[i];
-    entries[used++] = first;
-    entries[used] = second;
-    return entries;
-}
-
-/* Real pipes: libuv's own are sockets, and a script cannot open those as /dev/stderr. */
-static int open_pipes(gt_runner *runner, uv_stdio_container_t stdio[PIPE_COUNT])
-{
-    for (int i = 0; i < PIPE_COUNT; i++) {
-        uv_file ends[2];
-        int status = uv_pipe(ends, 0, 0);
-        if (status != 0)
-            return status;
-        int ours = i == STDIN_FILENO ? 1 : 0;
-        uv_pipe_open(&runner->pipes[i], ends[ours]);
-        stdio[i] = (uv_stdio_container_t){.flags = UV_INHERIT_FD, .data.fd = ends[1 - ours]};
-    }
-    return 0;
-}
-
-static int spawn(gt_runner *runner, const char *visible_devices)
-{
-    const gt_runner_setup *setup = runner->setup;
-    char *cache = gt_format("GPUTUNE_CACHE_DIR=%s", setup->cache_dir);
-    char *devices = visible_devices ? gt_format("CUDA_VISIBLE_DEVICES=%s", visible_devices) : NULL;
-    uv_stdio_container_t stdio[PIPE_COUNT] = {0};
-    uv_process_options_t options = {
-        .exit_cb = on_exit_of,
-        .file = setup->command[0],
-        .args = setup->command,
-        .env = environment_with(cache, devices),
-        .cwd = setup->folder,
-        .flags = UV_PROCESS_DETACHED, /* a session and process group of its own */
-        .stdio_count = PIPE_COUNT,
-        .stdio = stdio,
-    };
-    int status = open_pipes(runner, stdio);
-    if (status == 0) {
-        status = uv_spawn(setup->loop, &runner->process, &options);
-        runner->open_handles++; /* even if that failed */
-    }
-    for (int i = 0; i < PIPE_COUNT; i++)
-        if (stdio[i].flags == UV_INHERIT_FD)
-            close(stdio[i].data.fd);
-    free(options.env);
-    free(cache);
-    free(devices);
-    return status;
-}
-
 gt_runner *gt_runner_start(const gt_runner_setup *setup, const char *visible_devices)
 {
     gt_runner *runner = gt_alloc(sizeof *runner);
     setup->on_started(setup->context);
     runner->setup = setup;
+    runner->why = GT_WHY_CRASH;
+    gt_error_set(&runner->cause, "the runner closed its output");
     runner->process.data = runner->timer.data = runner;
-    runner->open_handles = PIPE_COUNT + 1;
+    runner->open_handles = GT_PIPE_COUNT + 1;
     uv_timer_init(setup->loop, &runner->timer);
-    for (int i = 0; i < PIPE_COUNT; i++) {
+    for (int i = 0; i < GT_PIPE_COUNT; i++) {
         uv_pipe_init(setup->loop, &runner->pipes[i], 0);
         runner->pipes[i].data = runner;
     }
-    int status = spawn(runner, visible_devices);
+    int status = gt_spawn(setup, visible_devices, &runner->process, runner->pipes, on_exit_of);
+    runner->open_handles += runner->process.loop != NULL;
     if (status != 0) {
-        runner->why = GT_WHY_CRASH;
         runner->killed = true;
         gt_error_set(&runner->cause, "cannot run %s: %s", setup->command[0], uv_strerror(status));
         return runner;
@@ -362,7 +297,7 @@ void gt_runner_freeze(gt_runner *runner, bool frozen)
 void gt_runner_close(gt_runner *runner)
 {
     bool idle = !runner->on_answer && !runner->killed && !runner->frozen;
-    runner->closing = true;
+    runner->closing = runner->deaf = true;
     runner->on_answer = NULL;
     close_handle(&runner->pipes[STDIN_FILENO]);
     if (idle)

@@ -33,7 +33,7 @@ typedef struct {
 
 typedef void gt_answer_fn(void *owner, const gt_answer *answer);
 
-/* A process that cannot start says so in its first answer. `visible_devices` may be NULL. */
+/* A process that cannot start says so in its first answer. */
 gt_runner *gt_runner_start(const gt_runner_setup *setup, const char *visible_devices);
 
 /* Takes `request`. One at a time; the answer always comes later, from the loop. */

@@ -81,6 +81,18 @@ bool gt_store_release(gt_store *store, const gt_store_key *key, int64_t revision
     return gt_db_commit(store, error);
 }
 
+bool gt_store_withhold(gt_store *store, const gt_store_key *key, int64_t revision, gt_error *error)
+{
+    gt_db_begin(store);
+    gt_db_next_generation(store);
+    /* No runner has this hash, so no later hello lifts the mark. */
+    gt_db_run(store,
+              "UPDATE winners SET withheld = 1, checked_kernel = '(failed check)',"
+              " generation = " GT_SQL_GENERATION " WHERE shape = ? AND revision = ?",
+              "ll", gt_key_find_shape(store, key), revision);
+    return gt_db_commit(store, error);
+}
+
 bool gt_store_put_winner(gt_store *store, const gt_store_key *key, const gt_config *config,
                          gt_origin origin, const char *provenance, gt_error *error)
 {

@@ -85,6 +85,9 @@ bool gt_store_history(gt_store *store, const gt_store_key *key, gt_duel_visitor 
 bool gt_store_release(gt_store *store, const gt_store_key *key, int64_t revision,
                       const char *kernel, gt_error *error);
 
+/* The winner with `revision` failed `check`: serve it no more until its next duel or release. */
+bool gt_store_withhold(gt_store *store, const gt_store_key *key, int64_t revision, gt_error *error);
+
 /* Makes `config` the winner without a duel, whatever was there: the step under pinning and
  * importing, whose rules are the caller's. If the config is the winner's already, only the origin
  * changes. `provenance` is a JSON object to keep with it, or NULL. */
