@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
@@ -217,3 +218,8 @@ class Daemon:
 
     def history(self, op="toy", **shape):
         return self.call("history", op=op, shape=shape)
+
+    def stored_trials(self):
+        """The shape and config ids of each trial in the database, oldest first."""
+        with contextlib.closing(sqlite3.connect(self.state / "gputune.db")) as db:
+            return db.execute("SELECT shape, config FROM trials ORDER BY rowid").fetchall()

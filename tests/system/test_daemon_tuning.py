@@ -1,8 +1,6 @@
 """From a request to a stored winner."""
 
 import signal
-import sqlite3
-from contextlib import closing
 
 import pytest
 from harness import NO_WINNER, RpcError
@@ -124,9 +122,7 @@ def test_winners_outlive_their_manifest(daemon, toy):
 
 def test_every_trial_is_stored(daemon):
     job = daemon.tune()
-    with closing(sqlite3.connect(daemon.state / "gputune.db")) as db:
-        (stored,) = db.execute("SELECT count(*) FROM trials").fetchone()
-    assert stored == job["trials"] > 3
+    assert len(daemon.stored_trials()) == job["trials"] > 3
 
 
 def test_compile_workers_see_no_gpu_and_only_compile(node, toy):

@@ -1,0 +1,201 @@
+"""Which job runs when and where. GPUs are those of a stand-in NVML."""
+
+import signal
+from contextlib import ExitStack
+
+import pytest
+from harness import BAD_INPUT, FAILED, GIB, Gpu, RpcError, eventually
+
+HOLD = {"do": "measure"}
+HOST_PID = 5_000_000  # above any PID of this machine, as another namespace's may be
+
+
+def waiting_for(words):
+    return lambda job: words in (job["waiting_for"] or "")
+
+
+def states(daemon):
+    return [job["state"] for job in daemon.call("jobs")]
+
+
+def let_time_pass(daemon, job, seconds=1.5):
+    """Several readings of the GPUs, during which a held job has no reason to change."""
+    seen = daemon.call("watch", job=job)
+    for _ in range(2):
+        seen = daemon.call("watch", job=job, after=seen["revision"], timeout=seconds)
+    return seen
+
+
+def test_one_job_at_a_time_in_order(daemon, toy):
+    toy.script(hold=HOLD)
+    jobs = [daemon.submit(shapes={"tokens": tokens}) for tokens in (3, 5, 7)]
+    assert states(daemon) == ["running", "queued", "queued"]
+    assert "earlier jobs" in daemon.call("jobs")[1]["waiting_for"]
+    assert daemon.call("status")["jobs"] == {"queued": 2, "running": 1}
+    toy.script(hold=None)
+    daemon.wait(jobs[-1])
+    assert states(daemon) == ["done"] * 3
+    order = [request["at"]["tokens"] for request in toy.requests("measure")]
+    assert order == sorted(order)
+    assert [job["id"] for job in daemon.call("jobs", limit=2)] == jobs[1:]
+
+
+def test_identical_requests_share_a_job_while_it_is_pending(daemon, toy):
+    toy.script(hold=HOLD)
+    with ExitStack() as stack:
+        clients = [stack.enter_context(daemon.connect()) for _ in range(8)]
+        for client, dtype in zip(clients, ["bf16", "bfloat16"] * 4, strict=True):
+            client.send("tune", op="toy", shapes={"tokens": 16, "dtype": dtype})
+        results = [client.receive()["result"] for client in clients]
+    assert {result["job"] for result in results} == {1}
+    assert sum(result["shared"] for result in results) == 7
+    assert daemon.submit(trials=3) == 2
+    toy.script(hold=None)
+    daemon.wait(2)
+    assert daemon.submit() == 3
+
+
+def test_cancel(daemon, toy):
+    toy.script(hold=HOLD)
+    running, queued = daemon.submit(), daemon.submit(trials=3)
+    eventually(lambda: toy.requests("measure"))
+    assert daemon.call("cancel", job=queued)["state"] == "cancelled"
+    assert daemon.call("cancel", job=running)["state"] == "cancelled"
+    assert not toy.live_pids()
+    assert daemon.call("list") == []
+    daemon.stop(signal.SIGKILL)
+    assert states(daemon.start()) == ["cancelled"] * 2
+
+    toy.script(hold=None)
+    assert daemon.call("cancel", job=daemon.tune()["id"])["state"] == "done"
+
+
+def test_pause_frees_the_device_and_resume_goes_on(daemon, toy):
+    toy.script(hold=HOLD)
+    job = daemon.submit()
+    eventually(lambda: toy.requests("measure"))
+    assert daemon.call("pause") == {"paused": True}
+    assert daemon.wait(job, waiting_for("paused"))["state"] == "queued"
+    assert not toy.live_pids()
+    toy.script(hold=None)
+    daemon.call("resume")
+    assert daemon.wait(job)["results"][0]["failures"] == {}
+
+
+def test_a_full_queue_refuses_new_jobs_but_not_twins(node, toy):
+    node.config["max_pending_jobs"] = 1
+    node.start().call("pause")
+    job = node.submit()
+    with pytest.raises(RpcError, match="queue is full"):
+        node.submit(trials=3)
+    assert node.submit() == job
+
+
+def test_a_queued_job_whose_op_is_gone_fails(daemon, toy):
+    daemon.call("pause")
+    job = daemon.submit()
+    daemon.stop()
+    (toy.folder / "op.json").write_text("{")
+    assert "no longer loaded" in daemon.start().wait(job)["error"]
+
+
+@pytest.fixture
+def gpu_op(node):
+    node.set_gpus(Gpu("GPU-aaa"))
+    return node.add_op(device="gpu", memory_bytes="tokens * 1024 * 1024 * 1024")
+
+
+def test_a_gpu_op_is_unavailable_without_a_gpu(node, gpu_op):
+    node.set_gpus()
+    with pytest.raises(RpcError, match="needs a GPU") as refusal:
+        node.start().submit()
+    assert refusal.value.code == FAILED
+    assert node.call("ops", op="toy")[0]["state"] == "unavailable"
+
+
+def test_each_gpu_runs_one_job(node, gpu_op):
+    node.set_gpus(Gpu("GPU-aaa"), Gpu("GPU-bbb"))
+    gpu_op.script(hold=HOLD)
+    node.start()
+    jobs = [node.submit(shapes={"tokens": tokens}) for tokens in (1, 2, 3)]
+    eventually(lambda: len(gpu_op.requests("measure")) == 2)
+    assert states(node) == ["running", "running", "queued"]
+    assert {request["gpus"] for request in gpu_op.requests()} == {"GPU-aaa", "GPU-bbb"}
+    gpu_op.script(hold=None)
+    assert [node.wait(job)["state"] for job in jobs] == ["done"] * 3
+
+
+def test_a_job_for_several_gpus_gets_them_of_one_kind(node):
+    node.set_gpus(Gpu("GPU-aaa"), Gpu("GPU-bbb", name="Other"), Gpu("GPU-ccc"))
+    pair = node.add_op("pair", device="gpu", gpus=2)
+    node.add_op("triple", device="gpu", gpus=3)
+    assert node.start().tune("pair")["state"] == "done"
+    assert {request["gpus"] for request in pair.requests()} == {"GPU-aaa,GPU-ccc"}
+    with pytest.raises(RpcError, match="needs 3 GPUs of one kind"):
+        node.submit("triple")
+
+
+@pytest.mark.parametrize(
+    ("flags", "visible", "expected"),
+    [
+        ([], None, ["GPU-aaa", "GPU-bbb"]),
+        ([], "1", ["GPU-bbb"]),
+        ([], "", []),
+        ([], "0,-1,1", ["GPU-aaa"]),
+        (["--gpus", "GPU-b,0"], "", ["GPU-bbb", "GPU-aaa"]),
+        (["--gpus", "none"], None, []),
+    ],
+)
+def test_choosing_gpus(node, flags, visible, expected):
+    node.set_gpus(Gpu("GPU-aaa"), Gpu("GPU-bbb"))
+    if visible is not None:
+        node.env["CUDA_VISIBLE_DEVICES"] = visible
+    devices = node.start(*flags).call("status")["devices"]
+    assert [device["uuid"] for device in devices if device["kind"] == "gpu"] == expected
+
+
+def test_a_busy_gpu_is_waited_for_unless_shared(node, gpu_op):
+    node.set_gpus(Gpu("GPU-aaa", pids=(HOST_PID,)))
+    job = node.start().submit()
+    node.wait(job, waiting_for("another process"))
+    assert node.call("status")["devices"][0]["busy"]
+    assert not gpu_op.requests()
+    assert node.tune(share=True)["state"] == "done"
+    assert states(node) == ["queued", "done"]
+    node.set_gpus(Gpu("GPU-aaa"))
+    assert node.wait(job)["state"] == "done"
+
+
+@pytest.mark.parametrize("own_pids", [True, False])
+def test_a_job_steps_aside_for_others_and_not_for_its_own_runner(node, gpu_op, own_pids):
+    gpu_op.script(hold=HOLD)
+    job = node.start().submit()
+    runner = eventually(lambda: gpu_op.requests("measure"))[0]["pid"]
+    listed = runner if own_pids else HOST_PID
+    node.set_gpus(Gpu("GPU-aaa", pids=(listed,)))
+    assert let_time_pass(node, job)["state"] == "running"
+    assert gpu_op.live_pids() == {runner}
+
+    node.set_gpus(Gpu("GPU-aaa", pids=(listed, HOST_PID + 1)))
+    node.wait(job, waiting_for("another process"))
+    assert not gpu_op.live_pids()
+    gpu_op.script(hold=None)
+    node.set_gpus(Gpu("GPU-aaa"))
+    assert node.wait(job)["results"][0]["failures"] == {}
+
+
+def test_memory_is_waited_for_and_too_much_is_refused(node, gpu_op):
+    node.set_gpus(Gpu("GPU-aaa", free=8 * GIB))
+    with pytest.raises(RpcError, match="memory") as refusal:
+        node.start().submit(shapes={"tokens": 81})
+    assert refusal.value.code == BAD_INPUT
+    job = node.submit(share=True)
+    node.wait(job, waiting_for("16.0 GiB of free GPU memory"))
+    node.set_gpus(Gpu("GPU-aaa"))
+    assert node.wait(job)["state"] == "done"
+
+
+def test_a_driver_that_tells_no_memory_holds_nothing_up(node, gpu_op):
+    node.set_gpus(Gpu("GPU-aaa", total=0, free=0))
+    assert node.start().tune()["state"] == "done"
+    assert node.call("status")["devices"][0]["memory_bytes"] is None
