@@ -24,9 +24,10 @@ test_sanitized_build() {
     local reports=$PWD/$1/sanitizer-reports status=0
     rm -rf "$reports"
     mkdir "$reports"
-    # The CUDA driver maps memory inside ASan's shadow gap.
-    ASAN_OPTIONS="protect_shadow_gap=0:log_path='$reports/asan'" \
-        UBSAN_OPTIONS="print_stacktrace=1:log_path='$reports/ubsan'" test_build "$1" || status=1
+    # The CUDA driver maps memory inside ASan's shadow gap. gcc's UBSan writes only to stderr, so
+    # it aborts, and ASan files a report of that.
+    ASAN_OPTIONS="protect_shadow_gap=0:handle_abort=1:log_path='$reports/asan'" \
+        UBSAN_OPTIONS="abort_on_error=1:log_path='$reports/ubsan'" test_build "$1" || status=1
     if grep -rhE -A 40 'ERROR: [A-Za-z]+Sanitizer|runtime error:' "$reports"; then
         status=1
     fi
