@@ -91,7 +91,7 @@ def as_text(fields):
 # Between them, these take every compile-time branch of both kernels.
 HOPPER_CONFIGS = {
     "solo_half_tile": moe_config(tiles("solo", 16, 32, 256, balance=True)),
-    "solo": moe_config(tiles("solo", 48, 64, 128, smem_kb=72), overlap=False),
+    "solo": moe_config(tiles("solo", 48, 64, 128, smem_kb=112), overlap=False),
     "solo_cluster": moe_config(tiles("solo", 96, 128, 64, cluster=2, balance=True)),
     "team": moe_config(tiles("team", 256, 128, 64)),
     "team_cluster": moe_config(tiles("team", 176, 256, 64, cluster=2), overlap=False),
