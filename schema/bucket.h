@@ -13,18 +13,16 @@ typedef enum {
     GT_BUCKET_NEAREST = 3,
 } gt_bucket_rule;
 
-/* How many of the ascending buckets are below `value`. Requests are as good as random, so no branch
- * depends on them; and three probes at a time make the chain of loads short. */
+/* How many of `count` > 0 ascending buckets are below `value`. Requests are as good as random, so
+ * this is written in the form that compiles to conditional moves, not branches. */
 static inline uint32_t gt_buckets_below(const int64_t *buckets, size_t count, int64_t value)
 {
-    const int64_t *part = buckets;
-    for (size_t quarter; (quarter = count / 4) > 0; count -= 3 * quarter)
-        part += quarter * (size_t)((part[quarter - 1] < value) + (part[2 * quarter - 1] < value) +
-                                   (part[3 * quarter - 1] < value));
-    size_t below = (size_t)(part - buckets);
-    for (size_t i = 0; i < count; i++)
-        below += part[i] < value;
-    return (uint32_t)below;
+    size_t below = 0;
+    for (size_t half; (half = count / 2) > 0; count -= half) {
+        size_t middle = below + half;
+        below = buckets[middle] < value ? middle : below;
+    }
+    return (uint32_t)below + (buckets[below] < value);
 }
 
 /* The index of the match among `count` ascending buckets, or `count` if there is none. */

@@ -101,6 +101,7 @@ int gputune_bind(gputune *gt, const char *op, const char *shape, const char *tar
     if (!bound)
         return GPUTUNE_NO_MEMORY;
     bound->gt = gt;
+    bound->found = GT_NEVER_LOOKED;
     bound->kernel = kernel;
     *table = intern(gt, bound);
     gt_mapping_refresh(&gt->mapping);

@@ -6,6 +6,8 @@
 
 enum { GT_TABLE_LISTS = 256 };
 
+#define GT_NEVER_LOOKED UINT64_MAX
+
 struct gputune {
     gt_mapping mapping;
     char socket[PATH_MAX];

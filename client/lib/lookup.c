@@ -42,26 +42,24 @@ HOT int read_winner(const gputune_table *table, const gt_reading *reading, uint6
     uint32_t offset = (uint32_t)found;
     if (offset & 1)
         return found == found_at(reading, 0) ? GPUTUNE_MISS : OUT_OF_DATE;
-    gt_snapshot_version version;
-    if (found != found_at(reading, offset) ||
-        !gt_view_has(reading->view, offset, HEAD + sizeof version))
+    uint64_t start = (uint64_t)offset + HEAD + sizeof(gt_snapshot_version);
+    if (found >> 32 != reading->epoch || start > reading->view.size)
         return OUT_OF_DATE;
     const gt_snapshot_record *record = (const gt_snapshot_record *)(reading->view.base + offset);
     uint64_t replaced_at = atomic_load_explicit(&record->link, memory_order_relaxed);
-    gt_fetch(&version, record + 1, sizeof version);
-    if (replaced_at - 1 < reading->generation || version.generation > reading->generation)
+    const volatile gt_snapshot_version *version = (const gt_snapshot_version *)(record + 1);
+    if (replaced_at - 1 < reading->generation || version->generation > reading->generation)
         return OUT_OF_DATE;
 
-    uint64_t start = (uint64_t)offset + HEAD + sizeof version;
-    if (!gt_view_has(reading->view, start,
-                     version.count * (sizeof(int64_t) + sizeof(gt_snapshot_entry))))
+    uint32_t count = version->count;
+    if (!gt_view_has(reading->view, start, count * (sizeof(int64_t) + sizeof(gt_snapshot_entry))))
         return GPUTUNE_MISS;
     const int64_t *buckets = (const int64_t *)(reading->view.base + start);
-    uint32_t match = gt_bucket_match(buckets, version.count, (gt_bucket_rule)version.rule, value);
-    if (match >= version.count)
+    uint32_t match = gt_bucket_match(buckets, count, (gt_bucket_rule)version->rule, value);
+    if (match >= count)
         return GPUTUNE_MISS;
     config->bucket = buckets[match];
-    const gt_snapshot_entry *entries = (const gt_snapshot_entry *)(buckets + version.count);
+    const gt_snapshot_entry *entries = (const gt_snapshot_entry *)(buckets + count);
     return copy_config(reading->view, &entries[match], table->kernel, config);
 }
 

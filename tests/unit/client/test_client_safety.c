@@ -2,11 +2,14 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <gputune.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -55,7 +58,7 @@ static void publish_patterned(int id)
     fixture_publish();
 }
 
-enum { LAST_ID = 600, READERS = 3 };
+enum { LAST_ID = 600, READERS = 3, NO_SECCOMP = 77 };
 
 /* Reads until the last id. Returns NULL unless it met a miss, a torn config or a step back. */
 static void *read_patterned(void *unused)
@@ -147,6 +150,56 @@ START_TEST(deleted_snapshot_is_made_again)
     gputune_close(gt);
 }
 END_TEST
+
+START_TEST(failed_publication_is_made_up_for)
+{
+    put_gemm(8, 1);
+    fixture_publish();
+    open_table();
+    char draft[PATH_MAX + 8];
+    snprintf(draft, sizeof draft, "%s.new", fixture.snapshot);
+    ck_assert_int_eq(mkdir(draft, 0700), 0);
+    /* More than the file holds, so that the append breaks off and a new file is needed. */
+    MUST(gt_store_begin(fixture.store, &fixture.error));
+    for (int m = 8; m < 6000; m++)
+        put_gemm(m, m);
+    MUST(gt_store_end(fixture.store, true, &fixture.error));
+    ck_assert(!gt_publish(fixture.publisher, &fixture.error));
+    MUST(strstr(fixture.error.message, draft));
+    ck_assert(served(8) == 1 && served(9) == 0);
+    ck_assert_int_eq(rmdir(draft), 0);
+    fixture_publish();
+    for (int m = 8; m < 6000; m++)
+        ck_assert_int_eq(served(m), m);
+    gputune_close(gt);
+}
+END_TEST
+
+#ifndef __SANITIZE_THREAD__
+START_TEST(hits_make_no_system_call)
+{
+    put_gemm(8, 1);
+    fixture_publish();
+    open_table();
+    put_gemm(8, 2);
+    fixture_publish();
+    pid_t child = fork();
+    if (child == 0) {
+        if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) != 0)
+            _exit(NO_SECCOMP);
+        /* Any call but read, write and this exit now kills the process. */
+        syscall(SYS_exit, served(8) == 2 && served(1) == 2 ? 0 : 1);
+    }
+    int status;
+    ck_assert(waitpid(child, &status, 0) == child && WIFEXITED(status));
+    if (WEXITSTATUS(status) == NO_SECCOMP)
+        puts("SKIPPED hits_make_no_system_call: strict seccomp is not available");
+    else
+        ck_assert_int_eq(WEXITSTATUS(status), 0);
+    gputune_close(gt);
+}
+END_TEST
+#endif
 
 START_TEST(kill_during_a_replacement_strands_nobody)
 {
@@ -298,6 +351,10 @@ Suite *test_suite(void)
     tcase_add_test(tests, racing_readers_see_whole_configs);
     tcase_add_test(tests, reader_may_start_first_and_end_last);
     tcase_add_test(tests, deleted_snapshot_is_made_again);
+    tcase_add_test(tests, failed_publication_is_made_up_for);
+#ifndef __SANITIZE_THREAD__ /* whose runtime has a thread and system calls of its own */
+    tcase_add_test(tests, hits_make_no_system_call);
+#endif
     tcase_add_test(tests, kill_during_a_replacement_strands_nobody);
     tcase_add_test(tests, mappings_and_descriptors_do_not_accumulate);
     tcase_add_test(tests, any_flipped_byte_gives_the_truth_or_a_miss);
