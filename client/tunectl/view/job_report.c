@@ -68,6 +68,8 @@ static void print_configs(const gt_screen *screen, const cJSON *results, const g
     gt_spread_print_common(configs, screen, configs->varying->child ? "All configs:" : "Config:");
     if (!configs->varying->child)
         return;
+    if (configs->common->child)
+        gt_newline(screen);
     gt_table table = {0};
     gt_spread_columns(shapes, &table);
     table.key_columns = table.column_count;
