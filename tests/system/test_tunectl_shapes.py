@@ -7,7 +7,7 @@ from harness import ROOT
 from tunectl_harness import Tunectl
 
 PLAN = ("tune", "toy", "--dry-run", "--shapes")
-SHEET = "Größen;;\r\n\r\nDType;HIDDEN;Tokens\r\nhalf;4096,0;1\r\n;;\r\n;128;\"16\"\r\n"
+SHEET = 'Größen;;\r\n\r\nDType;HIDDEN;Tokens\r\nhalf;4096,0;1\r\n;;\r\n;128;"16"\r\n'
 SHAPES = [
     {"tokens": 1, "hidden": 4096, "dtype": "fp16"},
     {"tokens": 16, "hidden": 128, "dtype": "bf16"},

@@ -61,7 +61,10 @@ class Tunectl:
     def on_terminal(self, *words, columns=100):
         ours, theirs = pty.openpty()
         termios.tcsetwinsize(theirs, (24, columns))
-        with open(ours, "rb", buffering=0), self.spawn(*words, stdout=theirs, stderr=theirs) as process:
+        with (
+            open(ours, "rb", buffering=0),
+            self.spawn(*words, stdout=theirs, stderr=theirs) as process,
+        ):
             os.close(theirs)
             yield Terminal(ours, process)
 

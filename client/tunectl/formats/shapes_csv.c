@@ -195,7 +195,18 @@ static bool is_comment(const reader *in)
     return in->columns[0] || first[1] == ' ' || in->row.count == 1;
 }
 
-/* Comments, and the header again where two files were joined. */
+/* A Markdown fence, or the rule under a pasted table's header. */
+static bool is_decoration(const gt_csv_row *row)
+{
+    for (int i = 0; i < row->count; i++) {
+        const char *cell = row->cells[i];
+        if (*cell && (strlen(cell) < 3 || cell[strspn(cell, "`-:=")]))
+            return false;
+    }
+    return true;
+}
+
+/* Comments, decoration, and the header again where two files were joined. */
 static bool is_skipped(const reader *in)
 {
     if (in->row.fault)
@@ -204,7 +215,7 @@ static bool is_skipped(const reader *in)
     for (int i = 0; i < in->header.count; i++)
         if (in->columns[i] && axis_titled(in->axes, gt_csv_cell(&in->row, i)) != in->columns[i])
             repeats_header = false;
-    return repeats_header || is_comment(in);
+    return repeats_header || is_comment(in) || is_decoration(&in->row);
 }
 
 static bool read_shapes(reader *in, gt_shapes_file *file)

@@ -37,6 +37,7 @@ static const char *const same_files[] = {
     "sep=;\nm (rows);head_dim\n4096,0;64,00\n7,0;128\n",
     ",m,head_dim\n0,4096.0,64.0\n1,7.000,128.\n",
     "m,head_dim\n\"4,096\",'64\n# a remark, with a comma\n#9,9\nm,head_dim\n7,128\n",
+    "```\n| m | head_dim |\n|---|--:|\n| 4096 | 64 |\n| 7 | 128 |\n```\n",
     "m;head_dim\n4.096;64\n7;128\n",
     "m;head_dim\n4\u00a0096;64\u00a0\n7;128\n",
     "# m,head_dim\n4.096000e+03,6.4E1\n7.0e+00,1.28e2\n",
