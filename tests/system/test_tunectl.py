@@ -109,8 +109,10 @@ def test_a_daemon_that_dies_during_a_wait_exits_4(ctl, daemon, toy):
 @pytest.mark.parametrize("colour", [True, False])
 def test_a_terminal_gets_a_bar_with_the_time_left(ctl, toy, colour):
     ctl.env["NO_COLOR"] = "" if colour else "1"
-    toy.script(hold={"do": "measure", "shape": {"tokens": 16}})
+    toy.script(hold={"do": "prepare"})
     with ctl.on_terminal(*TUNE, "--wait", columns=70) as terminal:
+        first = eventually(lambda: toy.requests("prepare"))[0]["shape"]["tokens"]
+        toy.script(hold={"do": "measure", "shape": {"tokens": 16 if first == 1 else 1}})
         terminal.read(until="s left")
         terminal.read(until="1/2 shapes")
         toy.script(hold=None)

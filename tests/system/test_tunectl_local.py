@@ -41,10 +41,11 @@ def test_cpu_gemm_is_tuned_without_wait_and_served_by_the_next_command(ctl, scra
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupt_leaves_no_process_and_loses_no_result(ctl, toy, scratch, how):
-    toy.script(hold={"do": "measure", "shape": {"tokens": 16}})
+    ctl.run("tune", "toy", "tokens=4")
+    toy.script(hold={"do": "measure"})
     with ctl.spawn("tune", "toy") as process:
         (held,) = eventually(
-            lambda: [entry for entry in toy.requests("measure") if entry["at"]["tokens"] == 16]
+            lambda: [entry for entry in toy.requests("measure") if entry["at"]["tokens"] != 4]
         )
         daemon = parent_of(held["pid"])
         os.killpg(process.pid, how)
@@ -56,9 +57,9 @@ def test_an_interrupt_leaves_no_process_and_loses_no_result(ctl, toy, scratch, h
     assert not list(scratch.iterdir())
 
     toy.script(hold=None)
-    assert ctl.json("get", "toy", "tokens=1")["config"] == {"a": 3, "b": 2}
+    assert ctl.json("get", "toy", "tokens=4")["config"] == {"a": 3, "b": 2}
     job = ctl.json("tune", "toy")
-    assert (job["id"], job["state"]) == (1, "done")
+    assert (job["id"], job["state"]) == (2, "done")
     assert not any(result["failures"] for result in job["results"])
 
 

@@ -7,6 +7,7 @@ import pty
 import select
 import subprocess
 import termios
+import time
 
 from harness import BUILD, PATIENCE_S
 
@@ -77,7 +78,9 @@ class Terminal:
 
     def read(self, until=None):
         """All output so far, once it holds `until` or else has ended."""
+        deadline = time.monotonic() + PATIENCE_S
         while not (until and until.encode() in self.shown):
+            assert time.monotonic() < deadline, self.shown
             assert select.select([self.descriptor], [], [], PATIENCE_S)[0], self.shown
             try:
                 self.shown += os.read(self.descriptor, 4096)
