@@ -1,4 +1,6 @@
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "client/tunectl/commands/commands.h"
 #include "client/tunectl/memory.h"
@@ -63,8 +65,19 @@ static gt_exit dispatch(gt_session *session)
     return status == GT_EXIT_DONE ? command->run(session) : status;
 }
 
+/* Otherwise a pipe or socket could take the number of a closed stream, and get its text. */
+static void occupy_closed_streams(void)
+{
+    int descriptor = 0;
+    while (descriptor >= 0 && descriptor <= STDERR_FILENO)
+        descriptor = open("/dev/null", O_RDONLY);
+    if (descriptor >= 0)
+        close(descriptor);
+}
+
 int main(int argc, char **argv)
 {
+    occupy_closed_streams();
     /* One write a line, so that the progress bar does not flicker. */
     setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
     gt_arguments arguments;

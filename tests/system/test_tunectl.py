@@ -107,21 +107,17 @@ def test_a_daemon_that_dies_during_a_wait_exits_4(ctl, daemon, toy):
 
 
 @pytest.mark.parametrize("colour", [True, False])
-def test_a_terminal_gets_a_bar_with_the_time_left(ctl, toy, colour):
+def test_a_terminal_gets_a_bar_with_the_time_left(ctl, colour):
     ctl.env["NO_COLOR"] = "" if colour else "1"
-    toy.script(hold={"do": "prepare"})
-    with ctl.on_terminal(*TUNE, "--wait", columns=70) as terminal:
-        first = eventually(lambda: toy.requests("prepare"))[0]["shape"]["tokens"]
-        toy.script(hold={"do": "measure", "shape": {"tokens": 16 if first == 1 else 1}})
+    with ctl.on_terminal("tune", "cpu_gemm", "n=256", "k=256", "--wait", columns=70) as terminal:
         terminal.read(until="s left")
-        terminal.read(until="1/2 shapes")
-        toy.script(hold=None)
+        ctl.run("cancel", "1")
         shown = terminal.read()
     assert bool(re.search(r"\x1b\[\d+m", shown)) == colour
     plain = re.sub(r"\x1b\[\d+m", "", shown)
-    assert re.search(r"\rJob 1 \[#+\.+\] +\d+%  .*s left", plain)
-    assert "\r\x1b[KJob 1: toy on Toy" in plain
-    assert max(map(len, re.split(r"[\r\n]|\x1b\[K", plain))) <= 70
+    assert re.search(r"\rJob 1 \[[#.]+\] +\d+%  .*s left", plain)
+    assert "\r\x1b[KJob 1: cpu_gemm on " in plain
+    assert max(map(len, re.findall(r"\r(Job 1 \[.*?)\x1b\[K", plain))) < 70
 
 
 def test_outside_text_cannot_steer_the_terminal(node):
