@@ -6,13 +6,12 @@
 
 #include "daemon/base/util.h"
 #include "daemon/queue/compilers.h"
-#include "daemon/queue/recorder.h"
+#include "daemon/queue/errands.h"
 #include "schema/text.h"
 
 enum {
     MAX_LOSSES = 24, /* of the runner, with no candidate getting through in between */
     MAX_HELLO_FAILURES = 3,
-    MAX_UNWRITTEN_LOG = 1 << 20,
 };
 
 struct gt_run {
@@ -20,12 +19,12 @@ struct gt_run {
     gt_job *job;
     const gt_run_hooks *hooks;
     const gt_device *device; /* the first of the job's */
-    gt_recorder recorder;
+    gt_errands errands;
+    gt_recorder *recorder; /* the one in `errands` */
     gt_runner_setup setup;
     gt_compilers compilers;
     gt_worker *tuner_thread;
     int holds; /* processes and tasks that still point here */
-    size_t unwritten_log;
 
     gt_runner *runner;
     bool introduced; /* the first hello has come */
@@ -47,17 +46,6 @@ struct gt_run {
     gt_error message;
 };
 
-/* Work for the store's thread. */
-typedef struct {
-    gt_run *run;
-    bool failed;
-    gt_error error;
-    gt_findings findings;
-    int shapes_failed;
-    size_t count;
-    char bytes[];
-} errand;
-
 static void pump(gt_run *run);
 static void start_runner(gt_run *run);
 
@@ -73,7 +61,7 @@ static void release(void *context)
     if (--run->holds > 0)
         return;
     gt_worker_stop(run->tuner_thread);
-    gt_recorder_close(&run->recorder);
+    gt_recorder_close(run->recorder);
     gt_turn_free(run->inbox);
     cJSON_Delete(run->unsent);
     run->job->run = NULL;
@@ -103,67 +91,18 @@ static void end(gt_run *run, gt_run_end outcome, const char *message)
     gt_compilers_close(&run->compilers);
 }
 
-static errand *new_errand(gt_run *run, size_t bytes)
-{
-    errand *task = gt_alloc(sizeof *task + bytes);
-    task->run = run;
-    task->count = bytes;
-    hold(run);
-    return task;
-}
-
-static void finish_errand(void *data)
-{
-    errand *task = data;
-    gt_run *run = task->run;
-    if (task->failed)
-        end(run, GT_RUN_FAILED, task->error.message);
-    if (task->shapes_failed > run->job->progress.shapes_failed)
-        run->job->progress.shapes_failed = task->shapes_failed;
-    run->unwritten_log -= task->count;
-    gt_findings_free(&task->findings);
-    free(task);
-    release(run);
-}
-
-static void write_log(void *data)
-{
-    errand *task = data;
-    gt_recorder_log(&task->run->recorder, task->bytes, task->count);
-}
-
 static void on_output(void *context, const char *bytes, size_t count)
 {
     gt_run *run = context;
-    if (run->unwritten_log > MAX_UNWRITTEN_LOG)
-        return;
-    errand *task = new_errand(run, count);
-    memcpy(task->bytes, bytes, count);
-    run->unwritten_log += count;
-    gt_worker_post(run->node->store_thread, write_log, finish_errand, task);
+    gt_errands_log(&run->errands, bytes, count);
 }
 
-static void write_findings(void *data)
+static bool got_through(const gt_findings *findings)
 {
-    errand *task = data;
-    task->failed = !gt_recorder_write(&task->run->recorder, &task->findings, &task->error);
-    task->shapes_failed = task->run->recorder.shapes_failed;
-}
-
-/* Takes them. The runner does not wait for the write. */
-static void record(gt_run *run, gt_findings *findings)
-{
-    if (findings->trial_count == 0 && findings->verdict_count == 0)
-        return;
-    bool got_through = findings->verdict_count > 0;
     for (int i = 0; i < findings->trial_count; i++)
-        got_through |= findings->trials[i].why == GT_WHY_NONE;
-    if (got_through)
-        run->losses = 0;
-    errand *task = new_errand(run, 0);
-    task->findings = *findings;
-    *findings = (gt_findings){0};
-    gt_worker_post(run->node->store_thread, write_findings, finish_errand, task);
+        if (findings->trials[i].why == GT_WHY_NONE)
+            return true;
+    return findings->verdict_count > 0;
 }
 
 static void replace_runner(gt_run *run, const char *cause)
@@ -230,7 +169,8 @@ static void on_compiled(void *owner, const gt_compiled *compiled)
 static void take_turn(void *data)
 {
     gt_run *run = data;
-    gt_turn_take(run->turn, run->recorder.tuner, run->recorder.entry->op, run->recorder.hello.arch);
+    gt_turn_take(run->turn, run->recorder->tuner, run->recorder->entry->op,
+                 run->recorder->hello.arch);
 }
 
 static void show_progress(gt_job *job, const gt_tune_progress *progress)
@@ -254,7 +194,9 @@ static void follow_turn(void *data)
         turn->request = NULL;
         send_step(run);
     }
-    record(run, &turn->findings);
+    if (got_through(&turn->findings))
+        run->losses = 0;
+    gt_errands_write(&run->errands, &turn->findings); /* the runner does not wait for this */
     show_progress(run->job, &turn->progress);
     if (turn->step == GT_STEP_DONE)
         end(run, GT_RUN_COMPLETE, "");
@@ -272,7 +214,7 @@ static void pump(gt_run *run)
 {
     if (run->turn || !run->tuner_ready || run->ending)
         return;
-    int share = run->recorder.compile_workers ? run->hooks->compile_share(run->hooks->context) : 0;
+    int share = run->recorder->compile_workers ? run->hooks->compile_share(run->hooks->context) : 0;
     run->turn = run->inbox;
     run->turn->wants_step = !run->step_open;
     run->turn->wants_compiles = share - run->compilers.busy_count;
@@ -281,31 +223,28 @@ static void pump(gt_run *run)
     gt_worker_post(run->tuner_thread, take_turn, follow_turn, run);
 }
 
-static void open_recorder(void *data)
+static void note_flagged(gt_job *job, int flagged)
 {
-    errand *task = data;
-    task->failed = !gt_recorder_open(&task->run->recorder, &task->error);
-    task->shapes_failed = task->run->recorder.shapes_failed;
+    if (flagged > 0)
+        snprintf(job->note, sizeof job->note,
+                 "winners of this op that were stale or withheld when the job began: %d; tuning a "
+                 "shape renews its winner",
+                 flagged);
 }
 
-static void on_recorder_open(void *data)
+static void on_errand_done(void *owner, const gt_errand_outcome *outcome)
 {
-    errand *task = data;
-    gt_run *run = task->run;
-    if (run->recorder.flagged > 0)
-        snprintf(run->job->note, sizeof run->job->note,
-                 "%d stored winners of this op were stale or withheld when the job began, after a "
-                 "change of kernel, toolchain or regime; tuning a shape renews its winner",
-                 run->recorder.flagged);
-    run->tuner_ready = !task->failed;
-    pump(run);
-    finish_errand(task);
-}
-
-static void note_unavailable(void *data)
-{
-    errand *task = data;
-    task->run->recorder.entry->hello_failure = task->error;
+    gt_run *run = owner;
+    if (outcome->failure)
+        end(run, GT_RUN_FAILED, outcome->failure);
+    if (outcome->shapes_failed > 0)
+        run->job->progress.shapes_failed = outcome->shapes_failed;
+    if (outcome->opened) {
+        note_flagged(run->job, run->recorder->flagged);
+        run->tuner_ready = true;
+        pump(run);
+    }
+    release(run);
 }
 
 static void on_hello_failure(gt_run *run, gt_error *error)
@@ -314,9 +253,7 @@ static void on_hello_failure(gt_run *run, gt_error *error)
         replace_runner(run, error->message);
         return;
     }
-    errand *task = new_errand(run, 0);
-    task->error = *error;
-    gt_worker_post(run->node->store_thread, note_unavailable, finish_errand, task);
+    gt_errands_note_hello_failure(&run->errands, error);
     gt_error_set(error, "%s is unavailable: %s", run->job->op, error->message);
     end(run, GT_RUN_FAILED, error->message);
 }
@@ -341,11 +278,10 @@ static void on_hello(void *owner, const gt_answer *answer)
     run->hello_failures = 0;
     if (!run->introduced) {
         run->introduced = true;
-        run->recorder.hello = hello;
+        run->recorder->hello = hello;
         gt_copy(run->job->target, sizeof run->job->target, hello.target);
-        gt_worker_post(run->node->store_thread, open_recorder, on_recorder_open,
-                       new_errand(run, 0));
-    } else if (same_identity(&hello, &run->recorder.hello)) {
+        gt_errands_open(&run->errands);
+    } else if (same_identity(&hello, &run->recorder->hello)) {
         send_step(run);
     } else {
         end(run, GT_RUN_FAILED,
@@ -360,7 +296,7 @@ static void start_runner(gt_run *run)
     free(uuids);
     run->greeted = false;
     run->just_failed = false;
-    gt_runner_ask(run->runner, gt_request_hello(run->recorder.entry->op), on_hello, run);
+    gt_runner_ask(run->runner, gt_request_hello(run->recorder->entry->op), on_hello, run);
 }
 
 static bool compiles_ahead(const gt_op *op)
@@ -376,7 +312,9 @@ gt_run *gt_run_start(gt_node *node, gt_job *job, const gt_run_hooks *hooks)
     run->job = job;
     run->hooks = hooks;
     run->device = &node->devices.items[__builtin_ctzll(job->devices)];
-    run->recorder = (gt_recorder){
+    run->errands = (gt_errands){.owner = run, .on_posted = hold, .on_done = on_errand_done};
+    run->recorder = &run->errands.recorder;
+    *run->recorder = (gt_recorder){
         .node = node,
         .entry = entry,
         .job = job->id,

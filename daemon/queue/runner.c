@@ -61,7 +61,8 @@ static void answer(gt_runner *runner, const gt_answer *result)
 {
     gt_answer_fn *on_answer = runner->on_answer;
     runner->on_answer = NULL;
-    on_answer(runner->owner, result);
+    if (on_answer)
+        on_answer(runner->owner, result);
 }
 
 static void forget_process(gt_runner *runner)
@@ -83,7 +84,7 @@ static void on_ended(uv_timer_t *timer)
         if (runner->process.loop)
             close_handle(&runner->process);
         close_handle(&runner->timer);
-    } else if (runner->on_answer) {
+    } else {
         gt_error message = runner->cause;
         if (runner->last_output[0])
             gt_error_set(&message, "%s; its last output: %s", message.message, runner->last_output);

@@ -8,13 +8,13 @@ enum { GT_MAX_DEVICES = 64 };
 typedef uint64_t gt_device_set; /* one bit per index */
 
 typedef struct {
-    gt_device_kind kind;
     const char *name;
     double memory_bytes; /* 0 if unknown */
-    bool taken;          /* by one of our jobs */
-    bool current;        /* the next two were read lately, and since our last job there */
-    bool busy;           /* another process computes on it */
     double free_bytes;   /* negative if unknown */
+    gt_device_kind kind;
+    bool taken;   /* by one of our jobs */
+    bool busy;    /* another process computes on it */
+    bool current; /* `busy` and `free_bytes` were read lately, and since our last job there */
 } gt_slot;
 
 typedef struct {

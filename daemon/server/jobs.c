@@ -161,7 +161,7 @@ static void add_pending(void *data)
     gt_request_finish(request);
 }
 
-void gt_method_jobs(void *request)
+void gt_method_jobs(void *data)
 {
-    gt_request_offload(request, list_finished, add_pending);
+    gt_request_offload(data, list_finished, add_pending);
 }

@@ -31,7 +31,7 @@ void gt_server_job_changed(void *observer, int64_t id);
 void gt_server_stop(gt_server *server);
 
 /* Sends the result, or else the error, and frees the request. A gt_task_fn. */
-void gt_request_finish(void *request);
+void gt_request_finish(void *data);
 /* Runs `work` on the store's thread, then `done` on the loop. */
 void gt_request_offload(gt_request *request, gt_task_fn *work, gt_task_fn *done);
 /* Sets the code to match, for `return gt_request_bad(request, ...)`. */
@@ -45,17 +45,19 @@ bool gt_param_int(gt_request *request, const char *name, int64_t least, int64_t 
 bool gt_param_seconds(gt_request *request, const char *name, double least, double most,
                       double *value);
 
+/* Methods are gt_task_fns whose `data` is the request. */
+
 /* These run on the loop, and finish the request themselves. */
-void gt_method_status(void *request);
-void gt_method_pause(void *request);
-void gt_method_resume(void *request);
-void gt_method_tune(void *request);
-void gt_method_jobs(void *request);
-void gt_method_watch(void *request);
-void gt_method_cancel(void *request);
+void gt_method_status(void *data);
+void gt_method_pause(void *data);
+void gt_method_resume(void *data);
+void gt_method_tune(void *data);
+void gt_method_jobs(void *data);
+void gt_method_watch(void *data);
+void gt_method_cancel(void *data);
 
 /* These run on the store's thread, and only fill in the result or the error. */
-void gt_method_ops(void *request);
-void gt_method_get(void *request);
-void gt_method_list(void *request);
-void gt_method_history(void *request);
+void gt_method_ops(void *data);
+void gt_method_get(void *data);
+void gt_method_list(void *data);
+void gt_method_history(void *data);

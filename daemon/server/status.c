@@ -77,14 +77,14 @@ static void set_paused(gt_request *request, bool paused)
     gt_request_finish(request);
 }
 
-void gt_method_pause(void *request)
+void gt_method_pause(void *data)
 {
-    set_paused(request, true);
+    set_paused(data, true);
 }
 
-void gt_method_resume(void *request)
+void gt_method_resume(void *data)
 {
-    set_paused(request, false);
+    set_paused(data, false);
 }
 
 static cJSON *entry_to_json(const gt_node *node, const gt_entry *entry)
