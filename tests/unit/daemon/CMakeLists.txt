@@ -1,0 +1,3 @@
+gputune_unit_test(lines gt_base)
+gputune_unit_test(runner_replies gt_queue)
+gputune_unit_test(schedule gt_queue)
