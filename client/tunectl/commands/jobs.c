@@ -127,13 +127,11 @@ static gt_exit await_job(gt_session *session, int64_t id, cJSON **job)
 
 static void set_farewell(const gt_session *session, int64_t id)
 {
-    char *text = session->local ? gt_format("Job %" PRId64
-                                            " is interrupted. Finished shapes are kept, and the "
-                                            "same command resumes it.",
-                                            id)
-                                : gt_format("Job %" PRId64 " goes on: 'tunectl watch %" PRId64
-                                            "' follows it, 'tunectl cancel %" PRId64 "' stops it.",
-                                            id, id, id);
+    char *text = gt_format("Job %" PRId64, id);
+    if (session->local)
+        gt_extend(&text, " ", "stopped. Its results so far are kept; the same command resumes it.");
+    else
+        gt_extend(&text, " ", "goes on; 'tunectl cancel %" PRId64 "' stops it.", id);
     gt_interrupt_farewell(&session->err, text);
     free(text);
 }

@@ -9,7 +9,7 @@
 #include "client/tunectl/view/values.h"
 #include "schema/text.h"
 
-enum { REMARK_INDENT = 8 };
+enum { REMARK_INDENT = 8, MAX_SHAPES_NAMED = 12 };
 
 gt_style gt_job_style(const cJSON *job)
 {
@@ -107,6 +107,17 @@ static void add_notes(cJSON *remarks, const cJSON *owner, const char *shape)
     }
 }
 
+static char *name_shapes(const cJSON *shapes)
+{
+    char *text = gt_format("%s", "");
+    const cJSON *shape = shapes->child;
+    for (int i = 0; shape && i < MAX_SHAPES_NAMED; i++, shape = shape->next)
+        gt_extend(&text, ", ", "%s", shape->valuestring);
+    if (shape)
+        gt_extend(&text, " ", "and %d more", cJSON_GetArraySize(shapes) - MAX_SHAPES_NAMED);
+    return text;
+}
+
 static void print_remarks(const gt_screen *screen, const char *label, const cJSON *remarks,
                           int shape_count)
 {
@@ -114,7 +125,7 @@ static void print_remarks(const gt_screen *screen, const char *label, const cJSO
     cJSON_ArrayForEach(remark, remarks)
     {
         int count = cJSON_GetArraySize(remark);
-        char *shapes = count == shape_count ? gt_format("every shape") : gt_value_words(remark);
+        char *shapes = count == shape_count ? gt_format("every shape") : name_shapes(remark);
         gt_write_entry(screen, REMARK_INDENT, label, "%s%s%s", count ? shapes : "",
                        count ? ": " : "", remark->string);
         free(shapes);
