@@ -41,7 +41,7 @@ static gt_why load(gt_modules *modules, const gt_program *program, gt_module *it
 gt_why gt_modules_function(gt_modules *modules, const gt_program *program, const char *entry,
                            CUfunction *function, gt_error *error)
 {
-    bool found;
+    bool found = false;
     gt_module *item = find_place(modules, program, &found);
     if (!found)
         GT_TRY(load(modules, program, item, error));

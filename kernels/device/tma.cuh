@@ -8,6 +8,15 @@ struct alignas(128) TensorMap {
     u64 opaque[16];
 };
 
+// True in one lane of a converged warp. Under it, the compiler issues TMA without a lane loop.
+DEVICE bool elect_one()
+{
+    u32 elected;
+    asm volatile("{ .reg .pred one; elect.sync _|one, 0xffffffff; selp.u32 %0, 1, 0, one; }"
+                 : "=r"(elected));
+    return elected;
+}
+
 DEVICE void tma_prefetch_map(const TensorMap &map)
 {
     asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");

@@ -8,6 +8,8 @@ enum {
     MOE_INLINE_SLOTS = 256,
     MOE_MAX_STAGES = 32,
     MOE_MMA_MAX_STAGES = 4,
+    MOE_SHORT_BOX = 16, /* rows of sorted tokens in one TMA load */
+    MOE_TALL_BOX = 64,
     MOE_ROUTE_THREADS = 1024,
     MOE_COMBINE_THREADS = 128,
     MOE_COMBINE_FEATURES = 256, /* per warp and step */
@@ -30,11 +32,12 @@ typedef struct {
     int slots;
     int topk;
     int experts;
+    int sorts_inline; /* there is no route kernel */
 } moe_routing;
 
 typedef struct {
     moe_routing routing;
-    const void *input;   /* up: [tokens, depth]; down: [rows, depth] */
+    const void *input;   /* [rows, depth], or [tokens, depth] if the up product gathers */
     const void *weights; /* up: [experts, 2 * features, depth]; down: [experts, features, depth] */
     void *output;        /* [rows, features] */
     int depth;

@@ -41,7 +41,8 @@ static int block_m_for(double rows)
  * still gives most SMs one. */
 static gt_moe_tiles streaming_tiles(const workload *work, int style)
 {
-    gt_moe_tiles tiles = {GT_MOE_SOLO, block_m_for(work->most_rows), 64, 128, 1, ALL_SMEM_KB, true};
+    gt_moe_tiles tiles = {GT_MOE_SOLO, block_m_for(work->most_rows), 64, 128, 1, ALL_SMEM_KB, true,
+                          false};
     double rows_per_sm = work->busy_experts * work->weight_rows / work->sm_count;
     if (rows_per_sm < 40)
         tiles.block_n = 32;
@@ -64,10 +65,10 @@ static gt_moe_tiles streaming_tiles(const workload *work, int style)
 static gt_moe_tiles dense_tiles(const workload *work, int style)
 {
     static const gt_moe_tiles styles[STYLES / 2] = {
-        {GT_MOE_PINGPONG, 192, 128, 64, 1, ALL_SMEM_KB, false},
-        {GT_MOE_TEAM, 176, 256, 64, 1, ALL_SMEM_KB, false},
-        {GT_MOE_TEAM, 256, 128, 64, 1, ALL_SMEM_KB, false},
-        {GT_MOE_TEAM, 144, 256, 64, 1, ALL_SMEM_KB, false},
+        {GT_MOE_PINGPONG, 192, 128, 64, 1, ALL_SMEM_KB, false, false},
+        {GT_MOE_TEAM, 176, 256, 64, 1, ALL_SMEM_KB, false, false},
+        {GT_MOE_TEAM, 256, 128, 64, 1, ALL_SMEM_KB, false, false},
+        {GT_MOE_TEAM, 144, 256, 64, 1, ALL_SMEM_KB, false, false},
     };
     gt_moe_tiles tiles = styles[style / 2];
     tiles.cluster = (work->most_rows > tiles.block_m) != (style & 1) ? 2 : 1;
@@ -81,7 +82,7 @@ static gt_moe_tiles choose(const gt_gpu *gpu, const workload *work, int style)
         int block_n = (block_m > 32) != (style & 1) ? 128 : 64;
         int smem_kb = style & 4 ? 72 : ALL_SMEM_KB;
         return (gt_moe_tiles){GT_MOE_MMA, block_m, block_n, style & 2 ? 128 : 64,
-                              1,          smem_kb, false};
+                              1,          smem_kb, false,   false};
     }
     return work->most_rows <= 128 ? streaming_tiles(work, style) : dense_tiles(work, style);
 }

@@ -11,7 +11,7 @@
 
 #define FOLDER "kernels/fused_moe/"
 
-enum { ROUTE, UP, DOWN, COMBINE, KERNEL_COUNT };
+enum { ROUTE, SPREAD, UP, DOWN, COMBINE, KERNEL_COUNT };
 enum { MAX_ROUTE_BLOCKS = 32, COMBINE_BLOCKS_PER_SM = 8, SM_RESERVED_SHARED = 1024 };
 
 typedef struct {
@@ -74,9 +74,10 @@ static bool design_product(const gt_gpu *gpu, const gt_moe_shape *shape, const g
     kernel->program.file = mma ? FOLDER "product_mma.cu" : FOLDER "product_wgmma.cu";
     snprintf(kernel->program.macros, sizeof kernel->program.macros,
              "DTYPE_BF16=%d GATED=%d BLOCK_M=%d BLOCK_N=%d BLOCK_K=%d CLUSTER=%d CONSUMERS=%d "
-             "PINGPONG=%d",
+             "PINGPONG=%d GATHERS=%d",
              shape->bf16, gated, tiles->block_m, tiles->block_n, tiles->block_k, tiles->cluster,
-             tiles->kernel == GT_MOE_SOLO ? 1 : 2, tiles->kernel == GT_MOE_PINGPONG);
+             tiles->kernel == GT_MOE_SOLO ? 1 : 2, tiles->kernel == GT_MOE_PINGPONG,
+             !tiles->tma_tokens);
     return true;
 }
 
@@ -96,6 +97,7 @@ static gt_why design(const gt_gpu *gpu, const gt_shape *shape, const gt_config *
     snprintf(ends.macros, sizeof ends.macros, "DTYPE_BF16=%d TOPK_BATCH=%d", s.shape.bf16,
              s.shape.topk <= 2 ? 2 : 8);
     plan->kernels[ROUTE] = (gt_kernel){.program = ends, .entry = "moe_route"};
+    plan->kernels[SPREAD] = (gt_kernel){.program = ends, .entry = "moe_spread"};
     plan->kernels[COMBINE] = (gt_kernel){.program = ends, .entry = "moe_combine"};
     plan->workspace_bytes = lay_out(&s.shape).end;
     memcpy(plan->settings, &s, sizeof s);
@@ -104,31 +106,45 @@ static gt_why design(const gt_gpu *gpu, const gt_shape *shape, const gt_config *
 
 const gt_cuda_op gt_fused_moe = {"fused_moe", FOLDER, gt_moe_suggest, design};
 
-/* The gated map is (k, row in group, gate or up, group, expert), so that a box arrives with gate
- * and up rows alternating in groups of eight. */
-static gt_why map_weights(const moe_product *product, const gt_moe_tiles *tiles, bool gated,
-                          CUtensorMap *map, gt_error *error)
+typedef struct {
+    cuuint64_t sizes[5];
+    cuuint64_t strides[4];
+    cuuint32_t rank;
+    cuuint32_t box[5];
+} view;
+
+static gt_why encode(CUtensorMap *map, const void *address, view v, gt_error *error)
 {
-    cuuint64_t row = 2 * (cuuint64_t)product->depth;
+    static const cuuint32_t dense[] = {1, 1, 1, 1, 1};
+    GT_TRY_CUDA(cuTensorMapEncodeTiled, map, CU_TENSOR_MAP_DATA_TYPE_UINT16, v.rank,
+                (void *)address, v.sizes, v.strides, v.box, dense, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    return GT_WHY_NONE;
+}
+
+/* Fills producer.cuh's Maps. Gated weights are seen as (k, row in group, gate or up, group,
+ * expert), so that a box arrives with gate and up rows alternating in groups of eight. */
+static gt_why make_maps(const moe_product *product, const gt_moe_tiles *tiles, bool gated,
+                        CUtensorMap maps[3], gt_error *error)
+{
+    int depth = product->depth;
+    int experts = product->routing.experts;
+    cuuint64_t row = 2 * (cuuint64_t)depth;
     cuuint64_t matrix = row * product->features;
     cuuint32_t box_rows = tiles->block_n / tiles->cluster;
-    int experts = product->routing.experts;
-    const struct {
-        cuuint64_t sizes[5], strides[4];
-        cuuint32_t rank, box[5];
-    } views[] = {
-        {{product->depth, product->features, experts}, {row, matrix}, 3, {64, box_rows, 1}},
-        {{product->depth, 8, 2, product->features / 8, experts},
-         {row, matrix, 8 * row, 2 * matrix},
-         5,
-         {64, 8, 2, box_rows / 16, 1}},
-    };
-    static const cuuint32_t dense[] = {1, 1, 1, 1, 1};
-    GT_TRY_CUDA(cuTensorMapEncodeTiled, map, CU_TENSOR_MAP_DATA_TYPE_UINT16, views[gated].rank,
-                (void *)product->weights, views[gated].sizes, views[gated].strides,
-                views[gated].box, dense, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-    return GT_WHY_NONE;
+    view plain = {{depth, product->features, experts}, {row, matrix}, 3, {64, box_rows, 1}};
+    view interleaved = {{depth, 8, 2, product->features / 8, experts},
+                        {row, matrix, 8 * row, 2 * matrix},
+                        5,
+                        {64, 8, 2, box_rows / 16, 1}};
+    GT_TRY(encode(&maps[0], product->weights, gated ? interleaved : plain, error));
+    if (!tiles->tma_tokens)
+        return GT_WHY_NONE;
+    view tokens = {{depth, product->routing.slots, 1}, {row, row}, 3, {64, MOE_SHORT_BOX, 1}};
+    GT_TRY(encode(&maps[1], product->input, tokens, error));
+    tokens.box[1] = MOE_TALL_BOX;
+    return encode(&maps[2], product->input, tokens, error);
 }
 
 static gt_why launch_product(CUfunction function, const product_setup *how, moe_product product,
@@ -136,15 +152,15 @@ static gt_why launch_product(CUfunction function, const product_setup *how, moe_
 {
     product.stages = how->footprint.stages;
     product.balance = how->tiles.balance;
-    CUtensorMap map;
+    CUtensorMap maps[3] = {0};
     if (how->tiles.kernel != GT_MOE_MMA)
-        GT_TRY(map_weights(&product, &how->tiles, gated, &map, error));
+        GT_TRY(make_maps(&product, &how->tiles, gated, maps, error));
     gt_grid grid = {{how->blocks},
                     how->footprint.threads,
                     how->footprint.shared_bytes,
                     how->tiles.cluster,
                     chained};
-    return gt_launch(function, grid, (void *[]){&product, &map}, stream, error);
+    return gt_launch(function, grid, (void *[]){&product, maps}, stream, error);
 }
 
 static unsigned blocks_for(int64_t items, int per_block, int most)
@@ -199,10 +215,11 @@ gt_why gt_moe_launch(const gt_plan *plan, const gputune_fused_moe_args *args, vo
         .slots = shape.tokens * shape.topk,
         .topk = shape.topk,
         .experts = shape.experts,
+        .sorts_inline = shape.tokens * shape.topk <= MOE_INLINE_SLOTS && !s.up.tiles.tma_tokens,
     };
 
     /* The first kernel is never chained: the caller's earlier work may have made the inputs. */
-    bool routed = routing.slots > MOE_INLINE_SLOTS;
+    bool routed = !routing.sorts_inline;
     if (routed) {
         gt_grid grid = {.blocks = {blocks_for(routing.slots, MOE_ROUTE_THREADS, MAX_ROUTE_BLOCKS)},
                         .threads = MOE_ROUTE_THREADS,
@@ -224,6 +241,17 @@ gt_why gt_moe_launch(const gt_plan *plan, const gputune_fused_moe_args *args, vo
                         shape.intermediate,
                         shape.hidden,
                         .overlap = up.overlap};
+    if (s.up.tiles.tma_tokens) {
+        /* The down product overwrites an expert's rows only when the up product is done with them.
+         */
+        up.input = down.output;
+        int pieces = shape.hidden / 8;
+        gt_grid grid = {.blocks = {blocks_for(shape.tokens, 1, s.sm_count * COMBINE_BLOCKS_PER_SM)},
+                        .threads = MOE_COMBINE_THREADS,
+                        .chained = true};
+        void *arguments[] = {&routing, (void *)&args->input, &down.output, &shape.tokens, &pieces};
+        GT_TRY(gt_launch(plan->kernels[SPREAD].function, grid, arguments, stream, error));
+    }
     GT_TRY(launch_product(plan->kernels[UP].function, &s.up, up, true, s.chained && routed, stream,
                           error));
     GT_TRY(launch_product(plan->kernels[DOWN].function, &s.down, down, false, s.chained, stream,

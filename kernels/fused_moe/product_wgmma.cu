@@ -1,13 +1,12 @@
 // One product of the layer on Hopper: persistent, with one warpgroup that loads and one or two
-// that multiply. Weights arrive by TMA and tokens by cp.async, in one ring of stages.
+// that multiply, joined by one ring of stages.
 //
-// Macros, beside those of tiles.cuh: CONSUMERS (1 or 2), and PINGPONG. Two consumers either split
-// each tile, or with PINGPONG take tiles in turn, so that one stores while the other multiplies.
-#include "kernels/device/barrier.cuh"
-#include "kernels/device/tma.cuh"
+// Macros, beside those of tiles.cuh and producer.cuh: CONSUMERS (1 or 2), and PINGPONG. Two
+// consumers either split each tile, or with PINGPONG take tiles in turn, so that one stores while
+// the other multiplies.
 #include "kernels/device/wgmma.cuh"
 #include "kernels/fused_moe/epilogue.cuh"
-#include "kernels/fused_moe/tokens.cuh"
+#include "kernels/fused_moe/producer.cuh"
 
 constexpr int TEAM = PINGPONG ? 1 : CONSUMERS; // warpgroups on one tile
 // With 32 weight rows, half of the instruction runs on whatever follows them and is dropped.
@@ -22,65 +21,6 @@ constexpr int CONSUMER_REGISTERS = SUM_REGISTERS > 176 ? 232 : 224;
 constexpr bool RUNS_AHEAD = TEAM == 1 && SUM_REGISTERS > 64;
 
 static_assert(LAYERS <= 2 && SUM_REGISTERS <= 192, "the sums must fit in registers");
-
-DEVICE u32 stage_address(const Ring &ring)
-{
-    return shared_address(shared_memory) + ring.stage * STAGE_BYTES;
-}
-
-// Each block of a cluster fetches its share of the weights for all of them.
-DEVICE void load_weights(const TensorMap &map, const Tile &tile, const Ring &ring, int step)
-{
-    int rank = blockIdx.x % CLUSTER;
-    int feature = tile.first_feature + rank * (TILE_FEATURES / CLUSTER);
-    u64 policy = l2_policy(tile.only_reader);
-    barrier_expect(ring.full(), WEIGHT_BYTES);
-#pragma unroll
-    for (int slab = 0; slab < SLABS; slab++) {
-        u32 target =
-            stage_address(ring) + slab * WEIGHT_SLAB_BYTES + rank * (WEIGHT_SLAB_BYTES / CLUSTER);
-        int k = step * BLOCK_K + slab * SLAB_K;
-        if (GATED)
-            tma_load_interleaved<CLUSTER>(target, map, ring.full(), policy, k, feature / 8,
-                                          tile.expert);
-        else
-            tma_load<CLUSTER>(target, map, ring.full(), policy, k, feature, tile.expert);
-    }
-}
-
-DEVICE void produce(const moe_product &product, const TensorMap &map, const Tables &tables,
-                    Ring ring)
-{
-    Schedule schedule(product, tables);
-    int steps = ceil_div(product.depth, BLOCK_K);
-    for (bool first = true; !schedule.done(); schedule.advance(), first = false) {
-        Tile tile = schedule.tile();
-        // Weights depend on no kernel, so they fill the ring while the up product finishes.
-        int early_steps = first && !GATED ? min(steps, ring.stages) : 0;
-        if (threadIdx.x == 0) {
-            Ring ahead = ring;
-#pragma unroll 1
-            for (int step = 0; step < early_steps; step++, ahead.advance())
-                load_weights(map, tile, ahead, step);
-        }
-        __syncwarp();
-        if (first)
-            await_up_product(product);
-
-        TokenLoader<128> tokens(product, tables, tile);
-#pragma unroll 1
-        for (int step = 0; step < steps; step++, ring.advance()) {
-            ring.await_empty();
-            if (threadIdx.x == 0 && step >= early_steps)
-                load_weights(map, tile, ring, step);
-            __syncwarp();
-            tokens.load(stage_address(ring), step);
-            barrier_arrive_after_copies(ring.full());
-        }
-    }
-    copy_commit();
-    copy_wait<0>();
-}
 
 DEVICE void release(u32 empty)
 {
@@ -192,16 +132,16 @@ DEVICE void finish()
 }
 
 extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
-    moe_multiply(const __grid_constant__ moe_product product, const __grid_constant__ TensorMap map)
+    moe_multiply(const __grid_constant__ moe_product product, const __grid_constant__ Maps maps)
 {
     Tables tables(product);
     Ring ring{shared_address(tables.scratch->barriers), product.stages};
     int warp = warp_index();
     if (threadIdx.x == blockDim.x - 1) {
-        tma_prefetch_map(map);
+        maps.prefetch();
 #pragma unroll 1
         for (Ring own = ring; own.stage < ring.stages; own.stage++) {
-            barrier_init(own.full(), 128 + 1);
+            barrier_init(own.full(), PRODUCER_ARRIVALS);
             barrier_init(own.empty(), 4 * TEAM * CLUSTER);
         }
         barrier_publish();
@@ -215,7 +155,7 @@ extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
     if (warp < 4) {
         if constexpr (MOVES_REGISTERS)
             warpgroup_shrink<PRODUCER_REGISTERS>();
-        produce(product, map, tables, ring);
+        produce(product, maps, tables, ring);
         finish();
     } else {
         if constexpr (MOVES_REGISTERS)

@@ -1,4 +1,4 @@
-// The layer's first and last steps: sorting slots by expert, and the weighted sum.
+// The steps around the products: sorting slots by expert, and the weighted sum.
 #include "kernels/device/chain.cuh"
 #include "kernels/device/numeric.cuh"
 #include "kernels/fused_moe/arguments.h"
@@ -52,6 +52,31 @@ extern "C" __global__ void __launch_bounds__(MOE_ROUTE_THREADS) moe_route(moe_ro
             routing.expert_rows[expert] = starts[expert + 1] - starts[expert];
             routing.pieces_done[expert] = 0;
         }
+}
+
+// Copies each token to its rows, for an up product that does not gather. A block takes a token.
+extern "C" __global__ void __launch_bounds__(MOE_COMBINE_THREADS)
+    moe_spread(moe_routing routing, const uint4 *input, uint4 *rows, int tokens, int pieces)
+{
+    constexpr int BATCH = 4;
+    await_previous_kernel();
+    admit_next_kernel();
+    for (int token = blockIdx.x; token < tokens; token += gridDim.x) {
+        for (int first = threadIdx.x; first < pieces; first += BATCH * MOE_COMBINE_THREADS) {
+            uint4 values[BATCH];
+#pragma unroll
+            for (int i = 0; i < BATCH; i++)
+                if (int piece = first + i * MOE_COMBINE_THREADS; piece < pieces)
+                    values[i] = __ldcs(input + u64(token) * pieces + piece);
+            for (int k = 0; k < routing.topk; k++) {
+                int row = __ldcg(routing.slot_rows + token * routing.topk + k);
+#pragma unroll
+                for (int i = 0; i < BATCH; i++)
+                    if (int piece = first + i * MOE_COMBINE_THREADS; piece < pieces && row >= 0)
+                        rows[u64(row) * pieces + piece] = values[i];
+            }
+        }
+    }
 }
 
 // Lane k of a warp holds a token's k-th choice.

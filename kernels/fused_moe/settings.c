@@ -105,7 +105,8 @@ static bool read_tiles(const gt_config *fields, const char *prefix, gt_moe_tiles
         return gt_fail(error, "%s must be solo, team, pingpong or mma", name);
     tiles->kernel = (gt_moe_kernel)index;
     return read_numbers(fields, prefix, tile_numbers, GT_COUNT(tile_numbers), tiles, error) &&
-           read_flag(fields, join(name, prefix, "balance"), &tiles->balance, error);
+           read_flag(fields, join(name, prefix, "balance"), &tiles->balance, error) &&
+           read_flag(fields, join(name, prefix, "tma_tokens"), &tiles->tma_tokens, error);
 }
 
 bool gt_moe_read_config(const gt_config *fields, gt_moe_config *config, gt_error *error)
@@ -123,6 +124,7 @@ static void write_tiles(const gt_moe_tiles *tiles, const char *prefix, gt_config
     gt_value_text(kernel_names[tiles->kernel], &kernel, NULL);
     gt_fields_set(fields, join(name, prefix, "kernel"), kernel, NULL);
     gt_fields_set(fields, join(name, prefix, "balance"), gt_value_bool(tiles->balance), NULL);
+    gt_fields_set(fields, join(name, prefix, "tma_tokens"), gt_value_bool(tiles->tma_tokens), NULL);
     for (const number *n = tile_numbers; n < tile_numbers + GT_COUNT(tile_numbers); n++)
         gt_fields_set(fields, join(name, prefix, n->name),
                       gt_value_int(*(const int *)((const char *)tiles + n->offset)), NULL);
@@ -172,8 +174,8 @@ bool gt_moe_fit(const gt_gpu *gpu, int experts, const gt_moe_tiles *tiles,
     if (!mma && gpu->capability != 90)
         return gt_fail(error, "the %s kernel needs Hopper; on %s use mma",
                        kernel_names[tiles->kernel], gpu->arch);
-    if (mma && tiles->cluster > 1)
-        return gt_fail(error, "the mma kernel has no clusters");
+    if (mma && (tiles->cluster > 1 || tiles->tma_tokens))
+        return gt_fail(error, "the mma kernel has neither clusters nor TMA");
     if (!fit_registers(tiles, error))
         return false;
 

@@ -24,6 +24,7 @@ typedef struct {
     int cluster;
     int smem_kb; /* the most that the stages may take */
     bool balance;
+    bool tma_tokens; /* in the up product, that takes a sorted copy of the input */
 } gt_moe_tiles;
 
 typedef struct {

@@ -44,11 +44,6 @@ struct Tables {
     }
 };
 
-DEVICE bool sorts_inline(const moe_routing &routing)
-{
-    return routing.slots <= MOE_INLINE_SLOTS;
-}
-
 constexpr int SKIPPED_KEY = 0x7fffffff;
 
 DEVICE void count_inline(const moe_routing &routing, const Tables &tables)
@@ -106,7 +101,7 @@ DEVICE void fill_tables(const moe_routing &routing, const Tables &tables)
         await_previous_kernel();
         admit_next_kernel();
     }
-    if (sorts_inline(routing)) {
+    if (routing.sorts_inline) {
         count_inline(routing, tables);
     } else {
 #pragma unroll 1
@@ -121,7 +116,7 @@ DEVICE void fill_tables(const moe_routing &routing, const Tables &tables)
                              int rows = tables.expert_rows[expert];
                              return warp ? ceil_div(rows, BLOCK_M * CLUSTER) : rows;
                          });
-    if (GATED && sorts_inline(routing))
+    if (GATED && routing.sorts_inline)
         rank_inline(routing, tables);
 }
 

@@ -15,6 +15,13 @@ DEVICE void await_up_product(const moe_product &product)
     admit_next_kernel();
 }
 
+// With overlap, the down product waits only until the up product has stored this expert's rows.
+DEVICE void await_expert(const moe_product &product, const Tables &tables, int expert)
+{
+    await_signals(product.routing.pieces_done + expert,
+                  u64(tables.expert_rows[expert]) * (product.depth / 8));
+}
+
 // Eight threads copy one row of a slab.
 template <int THREADS> class TokenLoader
 {
@@ -32,7 +39,7 @@ template <int THREADS> class TokenLoader
     {
         const moe_routing &routing = product.routing;
         const volatile int *row_tokens =
-            sorts_inline(routing) ? tables.scratch->row_tokens : routing.row_tokens;
+            routing.sorts_inline ? tables.scratch->row_tokens : routing.row_tokens;
 #pragma unroll
         for (int pass = 0; pass < PASSES; pass++) {
             int own = pass * PASS_ROWS + row;
@@ -40,8 +47,7 @@ template <int THREADS> class TokenLoader
             sources[pass] = own >= tile.rows ? -1 : GATED ? row_tokens[sorted] : sorted;
         }
         if (!GATED && product.overlap)
-            await_signals(routing.pieces_done + tile.expert,
-                          u64(tables.expert_rows[tile.expert]) * (product.depth / 8));
+            await_expert(product, tables, tile.expert);
     }
 
     // Rows past the tile's end keep what they held: their results are never stored.

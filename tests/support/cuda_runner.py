@@ -66,7 +66,7 @@ def moe_shape(tokens, experts, topk, hidden, intermediate, dtype="bf16"):
     )
 
 
-def tiles(kernel, block_m, block_n, block_k, cluster=1, smem_kb=227, balance=False):
+def tiles(kernel, block_m, block_n, block_k, cluster=1, smem_kb=227, balance=False, tma=False):
     return dict(
         kernel=kernel,
         block_m=block_m,
@@ -75,6 +75,7 @@ def tiles(kernel, block_m, block_n, block_k, cluster=1, smem_kb=227, balance=Fal
         cluster=cluster,
         smem_kb=smem_kb,
         balance=balance,
+        tma_tokens=tma,
     )
 
 
@@ -97,6 +98,9 @@ HOPPER_CONFIGS = {
     "team_cluster": moe_config(tiles("team", 176, 256, 64, cluster=2), overlap=False),
     "pingpong": moe_config(tiles("pingpong", 32, 64, 64, balance=True)),
     "pingpong_cluster": moe_config(tiles("pingpong", 192, 128, 64, cluster=2)),
+    "solo_tma": moe_config(tiles("solo", 16, 32, 512, tma=True), overlap=False),
+    "team_tma": moe_config(tiles("team", 144, 256, 64, cluster=2, tma=True)),
+    "pingpong_tma": moe_config(tiles("pingpong", 96, 128, 128, tma=True)),
     "mixed": moe_config(tiles("mma", 32, 128, 64), tiles("solo", 16, 32, 64, cluster=2)),
 }
 PORTABLE_CONFIGS = {
