@@ -1,5 +1,6 @@
 add_subdirectory(runner)
 add_subdirectory(cpu_gemm)
+add_subdirectory(triton)
 
 # Without the toolkit the manifest is still there, so its winners can be looked up and moved.
 gputune_builtin_op(fused_moe)
