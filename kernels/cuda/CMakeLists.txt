@@ -7,7 +7,8 @@ file(GLOB sources CONFIGURE_DEPENDS
      ${kernels}/fused_moe/*.cu ${kernels}/fused_moe/*.cuh ${kernels}/fused_moe/problem/*.cu
      ${kernels}/fused_moe/arguments.h ${kernels}/fused_moe/launch.c ${kernels}/fused_moe/settings.c)
 
-add_library(gt_cuda STATIC compile.c cubin_cache.c driver.c gpu.c modules.c plan.c
+add_library(gt_cuda STATIC compile.c cubin_cache.c driver.c gpu.c modules.c operands.c options.c
+            plan.c
             ../fused_moe/heuristic.c ../fused_moe/launch.c ../fused_moe/settings.c)
 gputune_embed(gt_cuda gt_kernel_sources BASE ${PROJECT_SOURCE_DIR} FILES ${sources})
 target_compile_definitions(gt_cuda PRIVATE CUDA_VERSION_MAJOR=${CUDAToolkit_VERSION_MAJOR}

@@ -41,5 +41,5 @@ gt_why gt_plan_load(gt_plan *plan, gt_modules *modules, gt_error *error)
     for (gt_kernel *kernel = plan->kernels; kernel < plan->kernels + plan->kernel_count; kernel++)
         GT_TRY(gt_modules_function(modules, &kernel->program, kernel->entry, &kernel->function,
                                    error));
-    return GT_WHY_NONE;
+    return plan->complete ? plan->complete(plan, error) : GT_WHY_NONE;
 }

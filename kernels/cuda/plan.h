@@ -12,10 +12,12 @@ typedef struct {
     CUfunction function; /* set by gt_plan_load */
 } gt_kernel;
 
-typedef struct {
+typedef struct gt_plan {
     gt_kernel kernels[GT_PLAN_KERNELS];
     int kernel_count;
     size_t workspace_bytes;
+    /* Optional: what the op has to ask the device once its kernels are loaded. */
+    gt_why (*complete)(struct gt_plan *plan, gt_error *error);
     /* The op's own struct, moved in and out with memcpy. */
     unsigned char settings[GT_PLAN_SETTINGS_BYTES];
 } gt_plan;

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "kernels/cuda/operands.h"
 #include "kernels/fused_moe/arguments.h"
 #include "kernels/fused_moe/heuristic.h"
 #include "kernels/fused_moe/settings.h"
@@ -106,23 +107,6 @@ static gt_why design(const gt_gpu *gpu, const gt_shape *shape, const gt_config *
 
 const gt_cuda_op gt_fused_moe = {"fused_moe", FOLDER, gt_moe_suggest, design};
 
-typedef struct {
-    cuuint64_t sizes[5];
-    cuuint64_t strides[4];
-    cuuint32_t rank;
-    cuuint32_t box[5];
-} view;
-
-static gt_why encode(CUtensorMap *map, const void *address, view v, gt_error *error)
-{
-    static const cuuint32_t dense[] = {1, 1, 1, 1, 1};
-    GT_TRY_CUDA(cuTensorMapEncodeTiled, map, CU_TENSOR_MAP_DATA_TYPE_UINT16, v.rank,
-                (void *)address, v.sizes, v.strides, v.box, dense, CU_TENSOR_MAP_INTERLEAVE_NONE,
-                CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
-                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-    return GT_WHY_NONE;
-}
-
 /* Fills producer.cuh's Maps. Gated weights are seen as (k, row in group, gate or up, group,
  * expert), so that a box arrives with gate and up rows alternating in groups of eight. */
 static gt_why make_maps(const moe_product *product, const gt_moe_tiles *tiles, bool gated,
@@ -133,18 +117,20 @@ static gt_why make_maps(const moe_product *product, const gt_moe_tiles *tiles, b
     cuuint64_t row = 2 * (cuuint64_t)depth;
     cuuint64_t matrix = row * product->features;
     cuuint32_t box_rows = tiles->block_n / tiles->cluster;
-    view plain = {{depth, product->features, experts}, {row, matrix}, 3, {64, box_rows, 1}};
-    view interleaved = {{depth, 8, 2, product->features / 8, experts},
-                        {row, matrix, 8 * row, 2 * matrix},
-                        5,
-                        {64, 8, 2, box_rows / 16, 1}};
-    GT_TRY(encode(&maps[0], product->weights, gated ? interleaved : plain, error));
+    gt_view plain = {
+        {depth, product->features, experts}, {row, matrix}, 3, .box = {64, box_rows, 1}};
+    gt_view interleaved = {{depth, 8, 2, product->features / 8, experts},
+                           {row, matrix, 8 * row, 2 * matrix},
+                           5,
+                           .box = {64, 8, 2, box_rows / 16, 1}};
+    GT_TRY(gt_map_tensor(&maps[0], product->weights, gated ? interleaved : plain, error));
     if (!tiles->tma_tokens)
         return GT_WHY_NONE;
-    view tokens = {{depth, product->routing.slots, 1}, {row, row}, 3, {64, MOE_SHORT_BOX, 1}};
-    GT_TRY(encode(&maps[1], product->input, tokens, error));
+    gt_view tokens = {
+        {depth, product->routing.slots, 1}, {row, row}, 3, .box = {64, MOE_SHORT_BOX, 1}};
+    GT_TRY(gt_map_tensor(&maps[1], product->input, tokens, error));
     tokens.box[1] = MOE_TALL_BOX;
-    return encode(&maps[2], product->input, tokens, error);
+    return gt_map_tensor(&maps[2], product->input, tokens, error);
 }
 
 static gt_why launch_product(CUfunction function, const product_setup *how, moe_product product,
@@ -175,23 +161,14 @@ static gt_why check_arguments(const setup *s, const gputune_fused_moe_args *args
     if (args->tokens < 0 || args->tokens > s->shape.tokens)
         return gt_refuse(GT_WHY_INVALID, error, "%" PRId64 " tokens: this plan takes 0 to %d",
                          args->tokens, s->shape.tokens);
-    const struct {
-        const char *name;
-        const void *address;
-        unsigned alignment;
-    } buffers[] = {{"input", args->input, 16},
-                   {"expert_ids", args->expert_ids, 4},
-                   {"expert_weights", args->expert_weights, 4},
-                   {"gate_up", args->gate_up, 16},
-                   {"down", args->down, 16},
-                   {"output", args->output, 16},
-                   {"workspace", workspace, 16}};
-    for (size_t i = 0; args->tokens > 0 && i < sizeof buffers / sizeof *buffers; i++)
-        if (!buffers[i].address || (uintptr_t)buffers[i].address % buffers[i].alignment != 0)
-            return gt_refuse(GT_WHY_INVALID, error,
-                             "%s must be a device address aligned to %u bytes", buffers[i].name,
-                             buffers[i].alignment);
-    return GT_WHY_NONE;
+    const gt_operand buffers[] = {{"input", args->input, 16},
+                                  {"expert_ids", args->expert_ids, 4},
+                                  {"expert_weights", args->expert_weights, 4},
+                                  {"gate_up", args->gate_up, 16},
+                                  {"down", args->down, 16},
+                                  {"output", args->output, 16},
+                                  {"workspace", workspace, 16}};
+    return gt_check_operands(buffers, args->tokens ? sizeof buffers / sizeof *buffers : 0, error);
 }
 
 gt_why gt_moe_launch(const gt_plan *plan, const gputune_fused_moe_args *args, void *workspace,

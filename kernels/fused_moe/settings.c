@@ -1,27 +1,17 @@
 #include "kernels/fused_moe/settings.h"
 
-#include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
+#include "kernels/cuda/options.h"
 #include "kernels/fused_moe/arguments.h"
-#include "schema/dtype.h"
 #include "schema/text.h"
 
 enum { MAX_SUM_REGISTERS = 192, MAX_MMA_SUM_REGISTERS = 128 };
 
-static const char *const kernel_names[] = {"solo", "team", "pingpong", "mma"};
-
-/* Integers from `step` to `max` in multiples of `step`. */
-typedef struct {
-    const char *name;
-    size_t offset;
-    int step;
-    int max;
-} number;
+static const char *const kernel_names[] = {"solo", "team", "pingpong", "mma", NULL};
 
 /* The limits keep slot, tile and piece indices within 32 bits. op.json repeats them. */
-static const number axes[] = {
+static const gt_number axes[] = {
     {"tokens", offsetof(gt_moe_shape, tokens), 1, 1 << 20},
     {"experts", offsetof(gt_moe_shape, experts), 1, 1024},
     {"topk", offsetof(gt_moe_shape, topk), 1, 32},
@@ -29,7 +19,7 @@ static const number axes[] = {
     {"intermediate", offsetof(gt_moe_shape, intermediate), 8, 1 << 17},
 };
 
-static const number tile_numbers[] = {
+static const gt_number tile_numbers[] = {
     {"block_m", offsetof(gt_moe_tiles, block_m), 16, 256},
     {"block_n", offsetof(gt_moe_tiles, block_n), 32, 256},
     {"block_k", offsetof(gt_moe_tiles, block_k), 64, 512},
@@ -43,70 +33,32 @@ static const char *join(char name[GT_NAME_SIZE], const char *prefix, const char 
     return name;
 }
 
-static bool read_numbers(const gt_fields *fields, const char *prefix, const number *numbers,
-                         size_t count, void *target, gt_error *error)
-{
-    for (const number *n = numbers; n < numbers + count; n++) {
-        char name[GT_NAME_SIZE];
-        const gt_value *value = gt_fields_get(fields, join(name, prefix, n->name));
-        if (!value)
-            return gt_fail(error, "%s is missing", name);
-        if (value->kind != GT_INT || value->number < n->step || value->number > n->max)
-            return gt_fail(error, "%s must be an integer from %d to %d", name, n->step, n->max);
-        if (value->number % n->step != 0)
-            return gt_fail(error, "%s must be a multiple of %d, not %" PRId64, name, n->step,
-                           value->number);
-        *(int *)((char *)target + n->offset) = (int)value->number;
-    }
-    return true;
-}
-
 bool gt_moe_read_shape(const gt_shape *fields, gt_moe_shape *shape, gt_error *error)
 {
+    static const char *const names[] = {"tokens",       "experts", "topk", "hidden",
+                                        "intermediate", "dtype",   NULL};
     *shape = (gt_moe_shape){0};
-    for (int i = 0; i < fields->count; i++) {
-        bool known = strcmp(fields->items[i].name, "dtype") == 0;
-        for (size_t axis = 0; axis < GT_COUNT(axes); axis++)
-            known |= strcmp(fields->items[i].name, axes[axis].name) == 0;
-        if (!known)
-            return gt_fail(error,
-                           "fused_moe has no axis '%s'; it has tokens, experts, topk, hidden, "
-                           "intermediate and dtype",
-                           fields->items[i].name);
-    }
-    if (!read_numbers(fields, "", axes, GT_COUNT(axes), shape, error))
+    if (!gt_check_axes(fields, "fused_moe", names, error) ||
+        !gt_read_numbers(fields, "", axes, GT_COUNT(axes), shape, error))
         return false;
     if (shape->topk > shape->experts)
         return gt_fail(error, "topk must be at most experts, which is %d", shape->experts);
-    const gt_value *spelling = gt_fields_get(fields, "dtype");
-    const gt_dtype *dtype = gt_dtype_find(spelling ? spelling->text : "bf16");
-    shape->bf16 = dtype && strcmp(dtype->name, "bf16") == 0;
-    if (!shape->bf16 && !(dtype && strcmp(dtype->name, "fp16") == 0))
-        return gt_fail(error, "dtype must be bf16 or fp16");
-    return true;
-}
-
-static bool read_flag(const gt_config *fields, const char *name, bool *flag, gt_error *error)
-{
-    int64_t value = gt_fields_int(fields, name, -1);
-    *flag = value == 1;
-    return value == 0 || value == 1 || gt_fail(error, "%s must be true or false", name);
+    int dtype = gt_read_dtype(fields, (const char *const[]){"bf16", "fp16", NULL}, error);
+    shape->bf16 = dtype == 0;
+    return dtype >= 0;
 }
 
 static bool read_tiles(const gt_config *fields, const char *prefix, gt_moe_tiles *tiles,
                        gt_error *error)
 {
     char name[GT_NAME_SIZE];
-    const char *kernel = gt_fields_text(fields, join(name, prefix, "kernel"), "");
-    size_t index = 0;
-    while (index < GT_COUNT(kernel_names) && strcmp(kernel, kernel_names[index]) != 0)
-        index++;
-    if (index == GT_COUNT(kernel_names))
-        return gt_fail(error, "%s must be solo, team, pingpong or mma", name);
+    int index = gt_read_choice(fields, join(name, prefix, "kernel"), kernel_names, error);
+    if (index < 0)
+        return false;
     tiles->kernel = (gt_moe_kernel)index;
-    return read_numbers(fields, prefix, tile_numbers, GT_COUNT(tile_numbers), tiles, error) &&
-           read_flag(fields, join(name, prefix, "balance"), &tiles->balance, error) &&
-           read_flag(fields, join(name, prefix, "tma_tokens"), &tiles->tma_tokens, error);
+    return gt_read_numbers(fields, prefix, tile_numbers, GT_COUNT(tile_numbers), tiles, error) &&
+           gt_read_flag(fields, join(name, prefix, "balance"), &tiles->balance, error) &&
+           gt_read_flag(fields, join(name, prefix, "tma_tokens"), &tiles->tma_tokens, error);
 }
 
 bool gt_moe_read_config(const gt_config *fields, gt_moe_config *config, gt_error *error)
@@ -114,20 +66,16 @@ bool gt_moe_read_config(const gt_config *fields, gt_moe_config *config, gt_error
     *config = (gt_moe_config){0};
     return read_tiles(fields, "up_", &config->up, error) &&
            read_tiles(fields, "down_", &config->down, error) &&
-           read_flag(fields, "overlap", &config->overlap, error);
+           gt_read_flag(fields, "overlap", &config->overlap, error);
 }
 
 static void write_tiles(const gt_moe_tiles *tiles, const char *prefix, gt_config *fields)
 {
     char name[GT_NAME_SIZE];
-    gt_value kernel;
-    gt_value_text(kernel_names[tiles->kernel], &kernel, NULL);
-    gt_fields_set(fields, join(name, prefix, "kernel"), kernel, NULL);
+    gt_write_choice(join(name, prefix, "kernel"), kernel_names[tiles->kernel], fields);
     gt_fields_set(fields, join(name, prefix, "balance"), gt_value_bool(tiles->balance), NULL);
     gt_fields_set(fields, join(name, prefix, "tma_tokens"), gt_value_bool(tiles->tma_tokens), NULL);
-    for (const number *n = tile_numbers; n < tile_numbers + GT_COUNT(tile_numbers); n++)
-        gt_fields_set(fields, join(name, prefix, n->name),
-                      gt_value_int(*(const int *)((const char *)tiles + n->offset)), NULL);
+    gt_write_numbers(tiles, prefix, tile_numbers, GT_COUNT(tile_numbers), fields);
 }
 
 void gt_moe_write_config(const gt_moe_config *config, gt_config *fields)

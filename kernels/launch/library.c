@@ -136,20 +136,33 @@ const char *gputune_plan_config(const gputune_plan *plan)
     return plan ? plan->config : "";
 }
 
-int gputune_fused_moe(const gputune_plan *plan, const gputune_fused_moe_args *args, void *workspace,
-                      size_t workspace_bytes, void *stream)
+/* Readies a launch. If that succeeds, `leave` must follow. */
+static int enter(const gputune_plan *plan, const gt_cuda_op *op, const void *args,
+                 size_t workspace_bytes)
 {
-    if (!plan || !args || plan->op != &gt_fused_moe)
-        return invalid("gputune_fused_moe needs a fused_moe plan and its arguments");
+    if (!plan || !args || plan->op != op)
+        return status(gt_refuse(GT_WHY_INVALID, &last_error,
+                                "gputune_%s needs a plan for %s and its arguments", op->name,
+                                op->name));
     if (workspace_bytes < plan->plan.workspace_bytes)
         return status(gt_refuse(GT_WHY_INVALID, &last_error,
                                 "the workspace has %zu bytes, and this plan needs %zu",
                                 workspace_bytes, plan->plan.workspace_bytes));
     /* The calling thread may have another context, or none yet. */
     CUresult pushed = gt_cu.cuCtxPushCurrent(plan->context);
-    if (pushed != CUDA_SUCCESS)
-        return status(gt_cuda_status(pushed, "entering the plan's context", &last_error));
-    gt_why why = gt_moe_launch(&plan->plan, args, workspace, stream, &last_error);
+    return status(gt_cuda_status(pushed, "entering the plan's context", &last_error));
+}
+
+static int leave(gt_why why)
+{
     gt_cu.cuCtxPopCurrent(&(CUcontext){NULL});
     return status(why);
+}
+
+int gputune_fused_moe(const gputune_plan *plan, const gputune_fused_moe_args *args, void *workspace,
+                      size_t workspace_bytes, void *stream)
+{
+    int refusal = enter(plan, &gt_fused_moe, args, workspace_bytes);
+    return refusal ? refusal
+                   : leave(gt_moe_launch(&plan->plan, args, workspace, stream, &last_error));
 }

@@ -1,13 +1,6 @@
 // Random operands, and the comparison with a reference.
 #include "kernels/device/numeric.cuh"
-
-// The splitmix64 finaliser.
-DEVICE u64 scramble(u64 x)
-{
-    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9ull;
-    x = (x ^ x >> 27) * 0x94d049bb133111ebull;
-    return x ^ x >> 31;
-}
+#include "kernels/device/random.cuh"
 
 // The sum of two uniform draws, scaled to a deviation of 1.
 DEVICE float bell(u32 bits)
@@ -18,7 +11,7 @@ DEVICE float bell(u32 bits)
 extern "C" __global__ void fill_random(u32 *pairs, u64 count, float deviation, int seed)
 {
     for (u64 i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x) {
-        u64 bits = scramble((u64(seed) << 48 | i) * 0x9e3779b97f4a7c15ull);
+        u64 bits = random_bits(seed, i);
         pairs[i] = pack(bell(bits) * deviation, bell(bits >> 32) * deviation);
     }
 }

@@ -1,0 +1,23 @@
+#include "kernels/cuda/operands.h"
+
+gt_why gt_check_operands(const gt_operand *operands, size_t count, gt_error *error)
+{
+    for (const gt_operand *operand = operands; operand < operands + count; operand++)
+        if (!operand->address || (uintptr_t)operand->address % operand->alignment != 0)
+            return gt_refuse(GT_WHY_INVALID, error,
+                             "%s must be a device address aligned to %u bytes", operand->name,
+                             operand->alignment);
+    return GT_WHY_NONE;
+}
+
+gt_why gt_map_tensor(CUtensorMap *map, const void *address, gt_view view, gt_error *error)
+{
+    static const cuuint32_t dense[] = {1, 1, 1, 1, 1};
+    GT_TRY_CUDA(cuTensorMapEncodeTiled, map,
+                view.wide ? CU_TENSOR_MAP_DATA_TYPE_UINT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16,
+                view.rank, (void *)address, view.sizes, view.strides, view.box, dense,
+                CU_TENSOR_MAP_INTERLEAVE_NONE,
+                view.unswizzled ? CU_TENSOR_MAP_SWIZZLE_NONE : CU_TENSOR_MAP_SWIZZLE_128B,
+                CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    return GT_WHY_NONE;
+}

@@ -1,0 +1,25 @@
+/* The device arrays of a launch: checking their addresses, and describing them to TMA. */
+#pragma once
+
+#include "kernels/cuda/driver.h"
+
+typedef struct {
+    const char *name;
+    const void *address;
+    unsigned alignment;
+} gt_operand;
+
+/* GT_WHY_INVALID if one is NULL or misaligned. */
+gt_why gt_check_operands(const gt_operand *operands, size_t count, gt_error *error);
+
+/* Innermost dimension first. Strides are in bytes, and start with the second dimension's. */
+typedef struct {
+    cuuint64_t sizes[5];
+    cuuint64_t strides[4];
+    cuuint32_t rank;
+    cuuint32_t box[5];
+    bool wide;       /* elements have 32 bits, not 16 */
+    bool unswizzled; /* otherwise a box's rows have 128 bytes, as in device/copy.cuh */
+} gt_view;
+
+gt_why gt_map_tensor(CUtensorMap *map, const void *address, gt_view view, gt_error *error);
