@@ -1,4 +1,3 @@
-add_subdirectory(ops)
 add_subdirectory(store)
 add_subdirectory(tune)
 

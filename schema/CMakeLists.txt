@@ -2,3 +2,5 @@ add_library(gt_schema STATIC choices.c decode.c dtype.c error.c failure.c fields
 
 add_library(gt_json STATIC json.c)
 target_link_libraries(gt_json PUBLIC gt_schema PkgConfig::cjson m)
+
+add_subdirectory(ops)

@@ -8,8 +8,8 @@
 #include <uv.h>
 
 #include "daemon/base/util.h"
-#include "daemon/ops/manifest.h"
 #include "schema/choices.h"
+#include "schema/ops/manifest.h"
 #include "schema/text.h"
 
 static bool read_manifest(gt_entry *entry, const char *path, gt_error *error)

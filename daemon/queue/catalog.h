@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/base/settings.h"
-#include "daemon/ops/constraints.h"
+#include "schema/ops/constraints.h"
 
 typedef struct {
     char *name; /* of the folder, if the manifest is broken */

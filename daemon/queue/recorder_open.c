@@ -7,9 +7,9 @@
 
 #include "daemon/base/json_out.h"
 #include "daemon/base/util.h"
-#include "daemon/ops/shapes.h"
 #include "daemon/store/trials.h"
 #include "daemon/store/winners.h"
+#include "schema/ops/shapes.h"
 
 enum {
     MAX_PROBES = 64, /* shapes around which neighbours and earlier trials are looked up */

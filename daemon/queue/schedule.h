@@ -1,7 +1,7 @@
 /* Who runs where: decisions on plain data. */
 #pragma once
 
-#include "daemon/ops/op.h"
+#include "schema/ops/op.h"
 
 enum { GT_MAX_DEVICES = 64 };
 

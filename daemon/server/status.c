@@ -5,7 +5,7 @@
 
 #include "daemon/base/json_out.h"
 #include "daemon/base/util.h"
-#include "daemon/ops/manifest.h"
+#include "schema/ops/manifest.h"
 
 static cJSON *device_to_json(const gt_device *device)
 {

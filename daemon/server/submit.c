@@ -10,7 +10,7 @@
 
 #include "daemon/base/json_out.h"
 #include "daemon/base/util.h"
-#include "daemon/ops/shapes.h"
+#include "schema/ops/shapes.h"
 
 static const double LEAST_BUDGET_S = 0.001;
 static const double MOST_BUDGET_S = 1e9;

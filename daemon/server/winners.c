@@ -6,8 +6,8 @@
 
 #include "daemon/base/json_out.h"
 #include "daemon/base/util.h"
-#include "daemon/ops/shapes.h"
 #include "daemon/store/winners.h"
+#include "schema/ops/shapes.h"
 #include "schema/text.h"
 
 typedef struct {

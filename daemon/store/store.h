@@ -2,12 +2,12 @@
  * serves one thread at a time (any thread).
  *
  * Calls return false with a message on failure, having changed nothing. Writes are committed on
- * return. Op names and shapes are in their stored spelling (daemon/ops/shapes.h). Input strings
+ * return. Op names and shapes are in their stored spelling (schema/ops/shapes.h). Input strings
  * may be NULL for "". Times (`at`) are Unix seconds, stamped by the store. What a visitor is given
  * lives only during its call; it returns false to stop early, and must not call the store. */
 #pragma once
 
-#include "daemon/ops/op.h"
+#include "schema/ops/op.h"
 
 enum { GT_LABEL_SIZE = 256 }; /* targets, device ids, kernel hashes, toolchains; counts the NUL */
 

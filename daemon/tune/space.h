@@ -1,8 +1,8 @@
 /* An op's configs as points on a grid. The grid is never listed. */
 #pragma once
 
-#include "daemon/ops/op.h"
 #include "daemon/tune/random.h"
+#include "schema/ops/op.h"
 
 /* For each parameter, an index into its ladder. Unused entries are 0. */
 typedef struct {

@@ -12,8 +12,8 @@
  * seconds on any monotonic clock. It copies what it is given, except `op` and `constraints`. */
 #pragma once
 
-#include "daemon/ops/constraints.h"
 #include "schema/failure.h"
+#include "schema/ops/constraints.h"
 
 enum {
     GT_MAX_MEASURE = 64, /* entries in one measure step */

@@ -1,7 +1,7 @@
 /* A manifest for tests to vary. JSON is written with ` for ", to spare the backslashes. */
 #pragma once
 
-#include "daemon/ops/manifest.h"
+#include "schema/ops/manifest.h"
 
 cJSON *sample_json(const char *text);
 

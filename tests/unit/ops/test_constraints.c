@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "daemon/ops/constraints.h"
+#include "schema/ops/constraints.h"
 #include "tests/unit/ops/sample.h"
 #include "tests/unit/support.h"
 

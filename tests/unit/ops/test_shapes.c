@@ -1,4 +1,4 @@
-#include "daemon/ops/shapes.h"
+#include "schema/ops/shapes.h"
 #include "tests/unit/ops/sample.h"
 #include "tests/unit/support.h"
 

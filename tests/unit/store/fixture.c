@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "daemon/ops/manifest.h"
+#include "schema/ops/manifest.h"
 #include "schema/snapshot.h"
 
 store_fixture fixture;

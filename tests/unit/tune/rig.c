@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/ops/manifest.h"
+#include "schema/ops/manifest.h"
 #include "schema/text.h"
 
 /* What the runner spends on a sample besides the op itself. */

@@ -1,10 +1,10 @@
-#include "daemon/ops/expression.h"
+#include "schema/ops/expression.h"
 
 #include <sqlite3.h>
 #include <string.h>
 
-#include "daemon/ops/axis.h"
 #include "schema/choices.h"
+#include "schema/ops/axis.h"
 #include "schema/text.h"
 
 #define SPACES " \t\r\n"

@@ -1,4 +1,4 @@
-#include "daemon/ops/manifest_fields.h"
+#include "schema/ops/manifest_fields.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
-#include "daemon/ops/manifest.h"
+#include "schema/ops/manifest.h"
 
-#include "daemon/ops/manifest_fields.h"
 #include "schema/json.h"
+#include "schema/ops/manifest_fields.h"
 
 static void add_values(cJSON *object, const gt_value *values, int count)
 {

@@ -1,10 +1,10 @@
-#include "daemon/ops/constraints.h"
+#include "schema/ops/constraints.h"
 
 #include <sqlite3.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/ops/expression.h"
+#include "schema/ops/expression.h"
 
 typedef struct {
     sqlite3_stmt *statement;

@@ -1,10 +1,10 @@
-#include "daemon/ops/shapes.h"
+#include "schema/ops/shapes.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/ops/axis.h"
 #include "schema/choices.h"
+#include "schema/ops/axis.h"
 #include "schema/text.h"
 
 /* What a request gives for each axis, in the op's order; NULL where it is silent. */

@@ -1,4 +1,4 @@
-#include "daemon/ops/axis.h"
+#include "schema/ops/axis.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,15 +1,15 @@
-#include "daemon/ops/manifest.h"
+#include "schema/ops/manifest.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/ops/axis.h"
-#include "daemon/ops/constraints.h"
-#include "daemon/ops/manifest_fields.h"
-#include "daemon/ops/manifest_space.h"
 #include "schema/choices.h"
 #include "schema/decode.h"
 #include "schema/json.h"
+#include "schema/ops/axis.h"
+#include "schema/ops/constraints.h"
+#include "schema/ops/manifest_fields.h"
+#include "schema/ops/manifest_space.h"
 #include "schema/text.h"
 
 enum {

@@ -3,7 +3,7 @@
 
 #include <cJSON.h>
 
-#include "daemon/ops/op.h"
+#include "schema/ops/op.h"
 
 /* What a failure leaves in `op` is released by gt_op_free. */
 bool gt_manifest_read_space(const cJSON *manifest, gt_op *op, gt_error *error);

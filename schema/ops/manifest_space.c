@@ -1,13 +1,13 @@
-#include "daemon/ops/manifest_space.h"
+#include "schema/ops/manifest_space.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/ops/axis.h"
-#include "daemon/ops/manifest_fields.h"
 #include "schema/dtype.h"
 #include "schema/json.h"
+#include "schema/ops/axis.h"
+#include "schema/ops/manifest_fields.h"
 #include "schema/text.h"
 
 static int compare_values(const void *left, const void *right)

@@ -1,7 +1,7 @@
 /* Respells a manifest's expression as SQL, word by word. SQLite does the parsing. */
 #pragma once
 
-#include "daemon/ops/op.h"
+#include "schema/ops/op.h"
 
 enum { GT_MAX_EXPRESSION = 4096 }; /* bytes */
 

@@ -4,7 +4,7 @@
 
 #include <cJSON.h>
 
-#include "daemon/ops/op.h"
+#include "schema/ops/op.h"
 
 /* How a manifest spells the values of each enum in op.h. Lists end with NULL. */
 extern const char *const gt_match_words[];
