@@ -16,6 +16,7 @@
 
 #define GT_DEFAULT_SOCKET "/run/gputune/socket"
 #define GT_SNAPSHOT_SUFFIX ".snapshot.v1" /* follows the socket's path */
+#define GT_CACHE_SUFFIX ".cache"          /* likewise: a link to the daemon's compiled kernels */
 
 /* Values of `state`, which is also the file's magic number. They differ in one byte. */
 #define GT_SNAPSHOT_LIVE UINT64_C(0x4c3170616e735447)       /* "GTsnap1L" */

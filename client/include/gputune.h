@@ -35,7 +35,18 @@ enum {
     GPUTUNE_TIMEOUT = 5,
     GPUTUNE_REFUSED = 6,  /* the daemon answered with an error */
     GPUTUNE_PROTOCOL = 7, /* the answer was not JSON-RPC */
-    GPUTUNE_DENIED = 8    /* this user may not open the socket */
+    GPUTUNE_DENIED = 8,   /* this user may not open the socket */
+    GPUTUNE_FAILED = 9    /* the job failed in some shape, or was cancelled */
+};
+
+/* Flags of gputune_open. Both let the daemon tune on this process's GPU while it works there. */
+enum {
+    /* A miss asks for its value, rounded up to a power of two, to be tuned: once for each table
+     * and power, without waiting. */
+    GPUTUNE_TUNE_MISSES = 1,
+    /* So does a hit whose bucket rounds up to another power of two than its value. Without this,
+     * a table's first winner may serve all sizes for good. */
+    GPUTUNE_TUNE_DISTANT = 2
 };
 
 typedef struct gputune gputune;
@@ -61,7 +72,14 @@ typedef struct gputune_value {
     int kind;
 } gputune_value;
 
-/* A NULL `socket_path` means $GPUTUNE_SOCKET, or else /run/gputune/socket. `flags` must be 0.
+/* What gputune_tune asked for. It has no pointers, so any process of the node may wait for it. */
+typedef struct gputune_job {
+    int64_t id; /* as tunectl shows it; 0 if there was nothing left to tune */
+    int64_t reserved[3];
+    char message[992]; /* why the last call on it did not return GPUTUNE_OK; else "" */
+} gputune_job;
+
+/* A NULL `socket_path` means $GPUTUNE_SOCKET, or else /run/gputune/socket. `flags` may be 0.
  * Succeeds with no daemon and no snapshot. */
 GPUTUNE_API int gputune_open(const char *socket_path, unsigned flags, gputune **gt);
 
@@ -70,6 +88,10 @@ GPUTUNE_API void gputune_close(gputune *gt);
 
 /* The socket that the handle uses. */
 GPUTUNE_API const char *gputune_socket(const gputune *gt);
+
+/* Where that daemon's compiled kernels are, for gputune_plan_create: $GPUTUNE_CACHE_DIR, or else a
+ * link beside the socket. It need not exist. */
+GPUTUNE_API const char *gputune_cache_dir(const gputune *gt);
 
 /* Names the winners of one op that differ only in the bucket axis.
  * `shape` is "AXIS=VALUE ..." for the other axes, in any order, case and dtype spelling; axes with
@@ -87,6 +109,18 @@ GPUTUNE_API int gputune_lookup(gputune_table *table, int64_t value, gputune_conf
 /* As gputune_lookup, and after a miss `why` holds the cause for a person: no snapshot, an unknown
  * op or axis, several kinds of GPU, nothing tuned. Slow; for logs. */
 GPUTUNE_API int gputune_explain(gputune_table *table, int64_t value, char *why, size_t size);
+
+/* Asks for up to 64 values of the table's bucket axis to be tuned, or for the op's sweep if `count`
+ * is 0. Values that are tuned already are left out, and processes that ask alike share one job.
+ * The job may run on this process's GPU: leave that idle, with memory free, until it is done.
+ * Waits at most 10 s for the daemon to accept it. `job` may be NULL. */
+GPUTUNE_API int gputune_tune(gputune_table *table, const int64_t *values, size_t count,
+                             gputune_job *job);
+
+/* GPUTUNE_OK once the job is done and lookups see its winners, or GPUTUNE_FAILED. After
+ * GPUTUNE_TIMEOUT the job goes on, and its message says what holds it up. A negative `timeout_ms`
+ * is no limit. The daemon gets at least 100 ms to answer, so 0 polls, and 5 s to restart. */
+GPUTUNE_API int gputune_wait(gputune *gt, gputune_job *job, int timeout_ms);
 
 /* Holds all of the handle's tables at the present generation until gputune_thaw, for graph capture
  * and for ranks that must agree. Freezes do not nest. */

@@ -1,5 +1,5 @@
-set(sources binding.c call.c config.c connection.c handle.c lookup.c mapping.c records.c reply.c
-            resolve.c)
+set(sources binding.c call.c config.c connection.c handle.c lookup.c mapping.c misses.c records.c
+            reply.c request.c resolve.c wait.c)
 # The shared files are compiled in again, so that the static library is complete by itself.
 foreach(name dtype error fields packed snapshot text)
   list(APPEND sources ${PROJECT_SOURCE_DIR}/schema/${name}.c)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/lib/handle.h"
+#include "client/lib/lookup.h"
 #include "schema/text.h"
 
 #define SPACES " \t\r\n"
@@ -107,6 +107,6 @@ int gputune_bind(gputune *gt, const char *op, const char *shape, const char *tar
     gt_mapping_refresh(&gt->mapping);
     /* Finds the winners now, so that the caller's first lookup is as quick as the rest. */
     gputune_config unused;
-    gputune_lookup(*table, 1, &unused);
+    gt_lookup_quietly(*table, 1, &unused);
     return GPUTUNE_OK;
 }

@@ -16,7 +16,7 @@
 
 enum { FIRST_BUFFER = 4096, MAX_LINE = 1 << 30, BACKLOG_RETRY_MS = 2 };
 
-static int64_t now_ms(void)
+int64_t gt_now_ms(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -28,7 +28,7 @@ static int left_ms(const gt_connection *connection)
 {
     if (connection->deadline_ms < 0)
         return -1;
-    int64_t left = connection->deadline_ms - now_ms();
+    int64_t left = connection->deadline_ms - gt_now_ms();
     return left > 0 ? (int)left : 0;
 }
 
@@ -83,7 +83,7 @@ static int connect_path(const gt_connection *connection, const char *path)
 
 int gt_connection_open(gt_connection *connection, const char *path, int timeout_ms)
 {
-    connection->deadline_ms = timeout_ms < 0 ? -1 : now_ms() + timeout_ms;
+    connection->deadline_ms = timeout_ms < 0 ? -1 : gt_now_ms() + timeout_ms;
     connection->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (connection->fd < 0)
         return code_for(errno);

@@ -10,6 +10,8 @@ typedef struct {
     int64_t deadline_ms; /* on the monotonic clock; negative for none */
 } gt_connection;
 
+int64_t gt_now_ms(void);
+
 int gt_connection_open(gt_connection *connection, const char *path, int timeout_ms);
 void gt_connection_close(gt_connection *connection);
 

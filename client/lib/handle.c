@@ -11,7 +11,11 @@ static bool set_paths(gputune *gt, const char *socket)
 {
     if (socket[0] != '/' && getcwd(gt->socket, sizeof gt->socket))
         gt_append(gt->socket, sizeof gt->socket, "/");
+    const char *cache = secure_getenv("GPUTUNE_CACHE_DIR");
     return gt_append(gt->socket, sizeof gt->socket, "%s", socket) &&
+           (cache && *cache ? gt_copy(gt->cache_dir, sizeof gt->cache_dir, cache)
+                            : gt_append(gt->cache_dir, sizeof gt->cache_dir, "%s" GT_CACHE_SUFFIX,
+                                        gt->socket)) &&
            gt_append(gt->mapping.path, sizeof gt->mapping.path, "%s" GT_SNAPSHOT_SUFFIX,
                      gt->socket);
 }
@@ -21,7 +25,8 @@ int gputune_open(const char *socket_path, unsigned flags, gputune **gt)
     if (!gt)
         return GPUTUNE_INVALID;
     *gt = NULL;
-    if (flags || (socket_path && !*socket_path))
+    if (flags & ~(unsigned)(GPUTUNE_TUNE_MISSES | GPUTUNE_TUNE_DISTANT) ||
+        (socket_path && !*socket_path))
         return GPUTUNE_INVALID;
     if (!socket_path)
         socket_path = secure_getenv("GPUTUNE_SOCKET");
@@ -34,6 +39,7 @@ int gputune_open(const char *socket_path, unsigned flags, gputune **gt)
         free(opened);
         return GPUTUNE_INVALID;
     }
+    opened->flags = flags;
     gt_mapping_start(&opened->mapping);
     *gt = opened;
     return GPUTUNE_OK;
@@ -56,6 +62,11 @@ void gputune_close(gputune *gt)
 const char *gputune_socket(const gputune *gt)
 {
     return gt ? gt->socket : "";
+}
+
+const char *gputune_cache_dir(const gputune *gt)
+{
+    return gt ? gt->cache_dir : "";
 }
 
 int gputune_freeze(gputune *gt)
@@ -98,6 +109,7 @@ const char *gputune_strerror(int code)
         [GPUTUNE_REFUSED] = "gputuned refused the request",
         [GPUTUNE_PROTOCOL] = "what answered on this socket is not gputuned",
         [GPUTUNE_DENIED] = "no permission to use the socket of gputuned",
+        [GPUTUNE_FAILED] = "the tuning job failed or was cancelled",
     };
     return code >= 0 && (size_t)code < GT_COUNT(sentences) ? sentences[code] : "unknown code";
 }

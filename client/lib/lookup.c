@@ -3,6 +3,7 @@
  * Threads that find it out of date each work it out again, so none waits for another. */
 #include <stdio.h>
 
+#include "client/lib/lookup.h"
 #include "client/lib/records.h"
 #include "client/lib/resolve.h"
 #include "schema/packed.h"
@@ -96,13 +97,8 @@ static __attribute__((noinline)) int look_afresh(gputune_table *table, int64_t v
     }
 }
 
-int gputune_lookup(gputune_table *table, int64_t value, gputune_config *config)
+HOT int look(gputune_table *table, int64_t value, gputune_config *config)
 {
-    if (!table || !config) {
-        if (config)
-            finish(GPUTUNE_MISS, &(gt_reading){0}, config);
-        return GPUTUNE_INVALID;
-    }
     gt_mapping *mapping = &table->gt->mapping;
     gt_reading reading = gt_reading_start(mapping);
     int code = OUT_OF_DATE;
@@ -118,6 +114,23 @@ int gputune_lookup(gputune_table *table, int64_t value, gputune_config *config)
     return finish(code, &reading, config);
 }
 
+int gt_lookup_quietly(gputune_table *table, int64_t value, gputune_config *config)
+{
+    return look(table, value, config);
+}
+
+int gputune_lookup(gputune_table *table, int64_t value, gputune_config *config)
+{
+    if (!table || !config) {
+        if (config)
+            finish(GPUTUNE_MISS, &(gt_reading){0}, config);
+        return GPUTUNE_INVALID;
+    }
+    if (table->gt->flags)
+        return gt_lookup_and_ask(table, value, config);
+    return look(table, value, config);
+}
+
 int gputune_explain(gputune_table *table, int64_t value, char *why, size_t size)
 {
     if (!table || !why || size == 0)
@@ -125,7 +138,7 @@ int gputune_explain(gputune_table *table, int64_t value, char *why, size_t size)
     gputune_config config;
     gt_error cause = {""};
     gt_mapping_refresh(&table->gt->mapping);
-    int code = gputune_lookup(table, value, &config);
+    int code = gt_lookup_quietly(table, value, &config);
     gt_reading reading = gt_reading_start(&table->gt->mapping);
     if (code == GPUTUNE_MISS && gt_resolve(table, &reading, &cause))
         gt_error_set(&cause, "no winner of %s %s%s covers %lld", table->op, table->axes,

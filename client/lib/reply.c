@@ -1,9 +1,10 @@
 #include "client/lib/reply.h"
 
-#include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "client/include/gputune.h"
+#include "schema/text.h"
 
 #define SPACES " \t\r\n"
 
@@ -44,30 +45,69 @@ const char *gt_skip_json(const char *text)
     return end && end != text ? skip_spaces(end) : NULL;
 }
 
-static bool starts_with(const char *text, const char *prefix)
+const char *gt_member(const char *object, const char *name)
 {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-int gt_unwrap_reply(char *line)
-{
-    const char *at = skip_spaces(line);
+    size_t length = strlen(name);
+    const char *at = skip_spaces(object);
     for (char separator = '{'; *at == separator; separator = ',') {
-        const char *name = skip_spaces(at + 1);
-        const char *colon = gt_skip_json(name);
+        const char *key = skip_spaces(at + 1);
+        const char *colon = gt_skip_json(key);
         if (!colon || *colon != ':')
             break;
         const char *value = skip_spaces(colon + 1);
         at = gt_skip_json(value);
         if (!at || (*at != ',' && *at != '}'))
             break;
-        bool refused = starts_with(name, "\"error\"") && *value == '{';
-        if (refused || starts_with(name, "\"result\"")) {
-            size_t length = (size_t)(at - value);
-            memmove(line, value, length);
-            line[length] = '\0';
-            return refused ? GPUTUNE_REFUSED : GPUTUNE_OK;
-        }
+        if (*key == '"' && strncmp(key + 1, name, length) == 0 && key[length + 1] == '"')
+            return value;
     }
-    return GPUTUNE_PROTOCOL;
+    return NULL;
+}
+
+int64_t gt_member_int(const char *object, const char *name)
+{
+    const char *value = gt_member(object, name);
+    return value ? strtoll(value, NULL, 10) : 0;
+}
+
+/* `*at` is a backslash, and moves to the escape's last character. The daemon escapes only quotes,
+ * backslashes and control characters; the last become spaces, as the text is for a log. */
+static char unescape(const char **at)
+{
+    char kind = *++*at;
+    if (kind == 'u' && strspn(*at + 1, "0123456789abcdefABCDEF") >= 4)
+        *at += 4;
+    if (strchr("\"\\/", kind))
+        return kind;
+    return ' ';
+}
+
+bool gt_member_text(const char *object, const char *name, char *out, size_t size)
+{
+    const char *at = gt_member(object, name);
+    *out = '\0';
+    if (!at || *at != '"')
+        return false;
+    size_t length = 0;
+    for (at++; *at != '"' && length + 1 < size; at++, length++) {
+        out[length] = *at;
+        if (*at == '\\')
+            out[length] = unescape(&at);
+    }
+    out[length] = '\0';
+    gt_utf8_repair(out);
+    return true;
+}
+
+int gt_unwrap_reply(char *line)
+{
+    const char *error = gt_member(line, "error");
+    bool refused = error && *error == '{';
+    const char *value = refused ? error : gt_member(line, "result");
+    if (!value)
+        return GPUTUNE_PROTOCOL;
+    size_t length = (size_t)(gt_skip_json(value) - value);
+    memmove(line, value, length);
+    line[length] = '\0';
+    return refused ? GPUTUNE_REFUSED : GPUTUNE_OK;
 }
