@@ -1,10 +1,12 @@
 """libgputune-kernels on torch tensors, and a plain PyTorch layer to compare with."""
 
-import ctypes
 from dataclasses import dataclass
 
+import binding  # noqa: F401
 import torch
-from cuda_runner import BUILD, as_text
+
+from gputune.ops.moe import FusedMoeArguments
+from gputune.ops.runtime import make_plan
 
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 ROUNDOFF = {torch.bfloat16: 2**-8, torch.float16: 2**-11}
@@ -59,34 +61,20 @@ def is_close(out, expected):
     return bool((error <= 3 * ROUNDOFF[out.dtype] * expected.norm(dim=1)).all())
 
 
-class Arguments(ctypes.Structure):
-    _fields_ = [("tokens", ctypes.c_int64), ("buffers", ctypes.c_void_p * 6)]
-
-
 class Plan:
-    def __init__(self, shape, config, cache):
-        self.library = ctypes.CDLL(str(BUILD / "lib/libgputune-kernels.so"))
-        self.library.gputune_kernels_error.restype = ctypes.c_char_p
-        self.library.gputune_plan_workspace.restype = ctypes.c_size_t
-        self.handle = ctypes.c_void_p()
-        torch.cuda.synchronize()  # makes the context current
-        texts = ("fused_moe", as_text(shape), as_text(config or {}), str(cache))
-        self.call("gputune_plan_create", *map(str.encode, texts), ctypes.byref(self.handle))
-        size = self.library.gputune_plan_workspace(self.handle)
-        self.workspace = torch.full((size,), 255, dtype=torch.uint8, device="cuda")
+    """One given config, with a poisoned workspace of its own."""
 
-    def call(self, name, *arguments):
-        if getattr(self.library, name)(*arguments):
-            raise ValueError(self.library.gputune_kernels_error().decode())
+    def __init__(self, shape, config, cache):
+        self.plan = make_plan("fused_moe", shape, config, torch.device("cuda", 0), cache)
+        size = self.plan.workspace_bytes
+        self.workspace = torch.full((size,), 255, dtype=torch.uint8, device="cuda")
 
     def __call__(self, layer, out):
         tensors = (layer.x, layer.ids, layer.weights, layer.gate_up, layer.down, out)
-        self.call(
-            "gputune_fused_moe",
-            self.handle,
-            ctypes.byref(Arguments(len(layer.x), tuple(t.data_ptr() for t in tensors))),
-            ctypes.c_void_p(self.workspace.data_ptr()),
-            ctypes.c_size_t(len(self.workspace)),
-            ctypes.c_void_p(torch.cuda.current_stream().cuda_stream),
+        self.plan.launch(
+            FusedMoeArguments(layer.x.shape[0], *(tensor.data_ptr() for tensor in tensors)),
+            self.workspace.data_ptr(),
+            self.workspace.numel(),
+            torch.cuda.current_stream().cuda_stream,
         )
         return out

@@ -5,33 +5,18 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 
 import pytest
 from harness import BUILD, PATIENCE_S, ROOT, eventually
+from library_harness import LIBRARY, needed_libraries, run, skip_if_sanitized
 
 EXAMPLE = BUILD / "bin/gputune-lookup-example"
-LIBRARY = BUILD / "lib/libgputune.so"
 BAD_INPUT, NO_WINNER = 2, 3
 OK, TIMEOUT, REFUSED = 0, 5, 6
 
 
-def run(*command, **options):
-    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S, **options)
-
-
 def look_up(node, *arguments, prefix=()):
     return run(*prefix, EXAMPLE, *arguments, env=os.environ | {"GPUTUNE_SOCKET": str(node.socket)})
-
-
-def needed_libraries():
-    lines = run("readelf", "--dynamic", LIBRARY, check=True).stdout.splitlines()
-    return [line.split("[")[1].rstrip("]") for line in lines if "(NEEDED)" in line]
-
-
-def skip_if_sanitized():
-    if any("san.so" in name for name in needed_libraries()):
-        pytest.skip("a sanitized library needs its sanitizer's runtime")
 
 
 class Reader:
