@@ -13,11 +13,12 @@ gt_why gt_check_operands(const gt_operand *operands, size_t count, gt_error *err
 gt_why gt_map_tensor(CUtensorMap *map, const void *address, gt_view view, gt_error *error)
 {
     static const cuuint32_t dense[] = {1, 1, 1, 1, 1};
-    GT_TRY_CUDA(cuTensorMapEncodeTiled, map,
-                view.wide ? CU_TENSOR_MAP_DATA_TYPE_UINT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16,
-                view.rank, (void *)address, view.sizes, view.strides, view.box, dense,
-                CU_TENSOR_MAP_INTERLEAVE_NONE,
-                view.unswizzled ? CU_TENSOR_MAP_SWIZZLE_NONE : CU_TENSOR_MAP_SWIZZLE_128B,
-                CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    GT_TRY_CUDA(
+        cuTensorMapEncodeTiled, map,
+        view.wide ? CU_TENSOR_MAP_DATA_TYPE_UINT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16, view.rank,
+        (void *)address, view.sizes, view.strides, view.box, dense, CU_TENSOR_MAP_INTERLEAVE_NONE,
+        view.unswizzled ? CU_TENSOR_MAP_SWIZZLE_NONE : CU_TENSOR_MAP_SWIZZLE_128B,
+        view.exact_fetch ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B : CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     return GT_WHY_NONE;
 }

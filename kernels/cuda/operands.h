@@ -18,8 +18,9 @@ typedef struct {
     cuuint64_t strides[4];
     cuuint32_t rank;
     cuuint32_t box[5];
-    bool wide;       /* elements have 32 bits, not 16 */
-    bool unswizzled; /* otherwise a box's rows have 128 bytes, as in device/copy.cuh */
+    bool wide;        /* elements have 32 bits, not 16 */
+    bool unswizzled;  /* otherwise a box's rows have 128 bytes, as in device/copy.cuh */
+    bool exact_fetch; /* a miss in L2 fetches 128 bytes, not 256 */
 } gt_view;
 
 gt_why gt_map_tensor(CUtensorMap *map, const void *address, gt_view view, gt_error *error);

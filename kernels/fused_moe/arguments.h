@@ -8,8 +8,7 @@ enum {
     MOE_INLINE_SLOTS = 256,
     MOE_MAX_STAGES = 32,
     MOE_MMA_MAX_STAGES = 4,
-    MOE_SHORT_BOX = 16, /* rows of sorted tokens in one TMA load */
-    MOE_TALL_BOX = 64,
+    MOE_MAX_BLOCK_M = 256,
     MOE_ROUTE_THREADS = 1024,
     MOE_COMBINE_THREADS = 128,
     MOE_COMBINE_FEATURES = 256, /* per warp and step */

@@ -4,6 +4,21 @@
 #include "kernels/device/mma.cuh"
 #include "kernels/fused_moe/tiles.cuh"
 
+// The special-function units bound the epilogue. The hardware's tanh takes them once, not twice,
+// and its error of 2^-11 is lost in bf16's rounding, though not in fp16's.
+DEVICE float silu(float x)
+{
+    float y;
+#if DTYPE_BF16
+    asm("tanh.approx.f32 %0, %1;" : "=f"(y) : "f"(0.5f * x));
+    return fmaf(0.5f * x, y, 0.5f * x);
+#else
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(-1.442695041f * x));
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(1.0f + y));
+    return x * y;
+#endif
+}
+
 // A warp holds 2 * LAYERS neighbouring groups of eight weight rows. They are dealt in turn to
 // its LAYERS matrix instructions, which take two groups each.
 template <int LAYERS> struct Sums {
@@ -19,8 +34,7 @@ template <int LAYERS> struct Sums {
     {
         if (!GATED)
             return raw(piece, octet, token);
-        float gate = raw(2 * piece, octet, token);
-        return __fdividef(gate, 1.0f + __expf(-gate)) * raw(2 * piece + 1, octet, token);
+        return silu(raw(2 * piece, octet, token)) * raw(2 * piece + 1, octet, token);
     }
 };
 

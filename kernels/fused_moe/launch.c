@@ -110,7 +110,7 @@ const gt_cuda_op gt_fused_moe = {"fused_moe", FOLDER, gt_moe_suggest, design};
 /* Fills producer.cuh's Maps. Gated weights are seen as (k, row in group, gate or up, group,
  * expert), so that a box arrives with gate and up rows alternating in groups of eight. */
 static gt_why make_maps(const moe_product *product, const gt_moe_tiles *tiles, bool gated,
-                        CUtensorMap maps[3], gt_error *error)
+                        CUtensorMap *maps, gt_error *error)
 {
     int depth = product->depth;
     int experts = product->routing.experts;
@@ -123,14 +123,18 @@ static gt_why make_maps(const moe_product *product, const gt_moe_tiles *tiles, b
                            {row, matrix, 8 * row, 2 * matrix},
                            5,
                            .box = {64, 8, 2, box_rows / 16, 1}};
-    GT_TRY(gt_map_tensor(&maps[0], product->weights, gated ? interleaved : plain, error));
-    if (!tiles->tma_tokens)
-        return GT_WHY_NONE;
-    gt_view tokens = {
-        {depth, product->routing.slots, 1}, {row, row}, 3, .box = {64, MOE_SHORT_BOX, 1}};
-    GT_TRY(gt_map_tensor(&maps[1], product->input, tokens, error));
-    tokens.box[1] = MOE_TALL_BOX;
-    return gt_map_tensor(&maps[2], product->input, tokens, error);
+    gt_view weights = gated ? interleaved : plain;
+    weights.exact_fetch = true;
+    GT_TRY(gt_map_tensor(&maps[0], product->weights, weights, error));
+    for (int units = 1; tiles->tma_tokens && units <= tiles->block_m / 16; units++) {
+        gt_view tokens = {{depth, product->routing.slots, 1},
+                          {row, row},
+                          3,
+                          .box = {64, 16 * units, 1},
+                          .exact_fetch = true};
+        GT_TRY(gt_map_tensor(&maps[units], product->input, tokens, error));
+    }
+    return GT_WHY_NONE;
 }
 
 static gt_why launch_product(CUfunction function, const product_setup *how, moe_product product,
@@ -138,7 +142,7 @@ static gt_why launch_product(CUfunction function, const product_setup *how, moe_
 {
     product.stages = how->footprint.stages;
     product.balance = how->tiles.balance;
-    CUtensorMap maps[3] = {0};
+    CUtensorMap maps[1 + MOE_MAX_BLOCK_M / 16] = {0};
     if (how->tiles.kernel != GT_MOE_MMA)
         GT_TRY(make_maps(&product, &how->tiles, gated, maps, error));
     gt_grid grid = {{how->blocks},

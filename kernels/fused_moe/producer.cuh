@@ -13,18 +13,8 @@ constexpr int PRODUCER_ARRIVALS = GATHERS ? 1 + 128 : 1;
 
 struct Maps {
     TensorMap weights;
-    // A tile's height varies, so its tokens come in boxes of two heights.
-    TensorMap short_tokens;
-    TensorMap tall_tokens;
-
-    DEVICE void prefetch() const
-    {
-        tma_prefetch_map(weights);
-        if (!GATHERS)
-            tma_prefetch_map(short_tokens);
-        if (!GATHERS && BLOCK_M >= MOE_TALL_BOX)
-            tma_prefetch_map(tall_tokens);
-    }
+    // One box for each height that a tile can have: several small loads are slower than one.
+    TensorMap tokens[GATHERS ? 1 : BLOCK_M / 16];
 };
 
 DEVICE u32 stage_address(const Ring &ring)
@@ -37,7 +27,7 @@ DEVICE void load_weights(const TensorMap &map, const Tile &tile, const Ring &rin
 {
     int rank = blockIdx.x % CLUSTER;
     int feature = tile.first_feature + rank * (TILE_FEATURES / CLUSTER);
-    int token_rows = GATHERS ? 0 : ceil_div(tile.rows, MOE_SHORT_BOX) * MOE_SHORT_BOX;
+    int token_rows = GATHERS ? 0 : ceil_div(tile.rows, 16) * 16;
     u64 policy = l2_policy(tile.only_reader);
     barrier_expect(ring.full(), WEIGHT_BYTES + SLABS * token_rows * SLAB_ROW_BYTES);
 #pragma unroll
@@ -55,18 +45,13 @@ DEVICE void load_weights(const TensorMap &map, const Tile &tile, const Ring &rin
 
 DEVICE void load_sorted_tokens(const Maps &maps, const Tile &tile, const Ring &ring, int step)
 {
-    u64 policy = l2_policy(false);
-#pragma unroll 1
-    for (int row = 0; row < tile.rows;) {
-        bool tall = BLOCK_M >= MOE_TALL_BOX && tile.rows - row > MOE_TALL_BOX - MOE_SHORT_BOX;
-        u32 target = stage_address(ring) + WEIGHT_BYTES + row * SLAB_ROW_BYTES;
+    if (tile.rows == 0)
+        return;
 #pragma unroll
-        for (int slab = 0; slab < SLABS; slab++)
-            tma_load<1>(target + slab * TOKEN_SLAB_BYTES,
-                        tall ? maps.tall_tokens : maps.short_tokens, ring.full(), policy,
-                        step * BLOCK_K + slab * SLAB_K, tile.first_row + row, 0);
-        row += tall ? MOE_TALL_BOX : MOE_SHORT_BOX;
-    }
+    for (int slab = 0; slab < SLABS; slab++)
+        tma_load<1>(stage_address(ring) + WEIGHT_BYTES + slab * TOKEN_SLAB_BYTES,
+                    maps.tokens[(tile.rows - 1) / 16], ring.full(), l2_policy(false),
+                    step * BLOCK_K + slab * SLAB_K, tile.first_row, 0);
 }
 
 DEVICE void fill_gathering(const moe_product &product, const Maps &maps, const Tables &tables,
@@ -113,6 +98,8 @@ DEVICE void produce(const moe_product &product, const Maps &maps, const Tables &
     int steps = ceil_div(product.depth, BLOCK_K);
     for (bool first = true; !schedule.done(); schedule.advance(), first = false) {
         Tile tile = schedule.tile();
+        if (!GATHERS && tile.rows > 0 && elect_one())
+            tma_prefetch_map(maps.tokens[(tile.rows - 1) / 16]);
         // Weights depend on no kernel, so they fill the ring while the up product finishes.
         int early_steps = first && !GATED ? min(steps, ring.stages) : 0;
         if (warp_index() == 0 && elect_one()) {

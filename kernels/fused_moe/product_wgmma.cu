@@ -138,7 +138,7 @@ extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
     Ring ring{shared_address(tables.scratch->barriers), product.stages};
     int warp = warp_index();
     if (threadIdx.x == blockDim.x - 1) {
-        maps.prefetch();
+        tma_prefetch_map(maps.weights);
 #pragma unroll 1
         for (Ring own = ring; own.stage < ring.stages; own.stage++) {
             barrier_init(own.full(), PRODUCER_ARRIVALS);

@@ -20,7 +20,7 @@ static const gt_number axes[] = {
 };
 
 static const gt_number tile_numbers[] = {
-    {"block_m", offsetof(gt_moe_tiles, block_m), 16, 256},
+    {"block_m", offsetof(gt_moe_tiles, block_m), 16, MOE_MAX_BLOCK_M},
     {"block_n", offsetof(gt_moe_tiles, block_n), 32, 256},
     {"block_k", offsetof(gt_moe_tiles, block_k), 64, 512},
     {"cluster", offsetof(gt_moe_tiles, cluster), 1, 2},

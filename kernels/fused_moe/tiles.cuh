@@ -12,7 +12,7 @@
 #include "kernels/device/copy.cuh"
 #include "kernels/fused_moe/arguments.h"
 
-static_assert(BLOCK_M % 16 == 0 && BLOCK_M <= 256, "the instruction takes up to 256 tokens");
+static_assert(BLOCK_M % 16 == 0 && BLOCK_M <= MOE_MAX_BLOCK_M, "wgmma has no such width");
 static_assert(BLOCK_K % SLAB_K == 0, "a stage holds whole slabs");
 
 // Gate and up rows alternate in groups of eight, so that one thread holds both.
