@@ -1,0 +1,58 @@
+"""Launches of Triton kernels as values, which can be compiled in one place and run in another."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class KernelCall:
+    kernel: Any
+    grid: Any
+    args: Sequence[Any]
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+    def __call__(self) -> None:
+        self.kernel[self.grid](*self.args, **self.kwargs)
+
+    def compile(self) -> Any:
+        return self.kernel.run(*self.args, grid=self.grid, warmup=True, **self.kwargs)
+
+    def identity(self) -> str:
+        """Calls with one identity run the same machine code."""
+        values = dict(zip(self.kernel.arg_names, self.args, strict=False)) | self.kwargs
+        for parameter in self.kernel.params:
+            if parameter.do_not_specialize:
+                values.pop(parameter.name, None)
+        listed = ",".join(f"{name}={_summary(values[name])}" for name in sorted(values))
+        return f"{self.kernel.cache_key}({listed})"
+
+
+def _summary(value: Any) -> str:
+    if hasattr(value, "data_ptr"):
+        return str(value.dtype)
+    if hasattr(value, "block_shape"):
+        return f"{value.base.dtype}{value.block_shape}"
+    return repr(value)
+
+
+class Recorder:
+    """Takes a kernel's place in someone's launch code, and keeps the calls instead."""
+
+    def __init__(self, kernel: Any) -> None:
+        self.kernel = kernel
+        self._calls: list[KernelCall] = []
+
+    def __getitem__(self, grid: Any) -> Callable[..., None]:
+        return lambda *args, **kwargs: self._calls.append(
+            KernelCall(self.kernel, grid, args, kwargs)
+        )
+
+    def take(self) -> list[KernelCall]:
+        calls, self._calls = self._calls, []
+        return calls
+
+
+def run_all(calls: Sequence[KernelCall]) -> None:
+    for call in calls:
+        call()

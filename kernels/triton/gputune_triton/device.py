@@ -1,0 +1,54 @@
+"""What is known of a GPU, whether it is at hand or only named by its architecture."""
+
+import re
+from dataclasses import dataclass
+
+from gputune_triton.protocol import Failure, describe
+
+# The most that one block may ask for. No architecture has more than the last.
+SHARED_KB = {70: 96, 75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 120: 99, 121: 99, 90: 227}
+
+
+@dataclass(frozen=True)
+class Device:
+    capability: int  # 90 for 9.0
+    name: str = ""
+
+    @staticmethod
+    def from_arch(arch: str) -> "Device":
+        match = re.fullmatch(r"sm_(\d{2,3})[a-z]?", arch)
+        if not match:
+            raise Failure("error", f"unknown architecture {arch!r}; expected one such as sm_90")
+        return Device(int(match[1]))
+
+    @staticmethod
+    def current() -> "Device":
+        import torch
+
+        if torch.version.cuda is None:
+            raise Failure("error", f"torch {torch.__version__} was built without CUDA")
+        try:
+            gpu = torch.cuda.get_device_properties(0)
+        except RuntimeError as error:
+            raise Failure("error", f"torch cannot use the GPU: {describe(error)}") from error
+        return Device(10 * gpu.major + gpu.minor, gpu.name)
+
+    @property
+    def arch(self) -> str:
+        return f"sm_{self.capability}"
+
+    @property
+    def shared_bytes(self) -> int:
+        return 1024 * SHARED_KB.get(self.capability, max(SHARED_KB.values()))
+
+
+def context_is_poisoned() -> bool:
+    """After an illegal address or instruction, every call into CUDA fails."""
+    import torch
+
+    try:
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+    except RuntimeError:
+        return True
+    return False

@@ -1,0 +1,1 @@
+"""Tunes the mixture-of-experts kernel of an installed vLLM or SGLang."""

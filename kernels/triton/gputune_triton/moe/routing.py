@@ -1,0 +1,85 @@
+"""Which experts the tokens choose, and the tiles that the engines cut from that."""
+
+from typing import Any
+
+import torch
+import triton
+
+from gputune_triton.moe.layer import Assignment
+from gputune_triton.moe.release import Release
+from gputune_triton.moe.shape import Shape
+
+KEPT, DRAWN = 32, 96
+MAX_SCORES = 1 << 25
+# Routers are trained to balance their experts and never quite do. This is the deviation of the
+# logarithm of an expert's popularity, in the least balanced batch.
+MAX_IMBALANCE = 0.4
+ALIGNMENT = 4  # int32 values in 16 bytes: Triton compiles anew for a pointer that is not aligned
+
+
+def choose(popularity: Any, tokens: int, topk: int, generator: Any) -> Any:
+    """From [routings, experts] to [routings, tokens, topk], without repeats within a token."""
+    waits = popularity.new_empty(len(popularity), tokens, popularity.shape[1])
+    waits.exponential_(generator=generator)
+    return (popularity[:, None, :] / waits).topk(topk).indices
+
+
+def _slots_per_expert(slots: Any, experts: int) -> Any:
+    counts = slots.new_zeros(len(slots), experts)
+    return counts.scatter_add_(1, slots, torch.ones_like(slots))
+
+
+def typical_routings(shape: Shape, device: str) -> Any:
+    """With few tokens, time follows the number of experts that happen to be chosen. Routings
+    near the median of that number keep this luck out of comparisons between configs."""
+    generator = torch.Generator(device).manual_seed(shape.tokens)
+    count = max(2, min(DRAWN, MAX_SCORES // (shape.tokens * shape.experts)))
+    imbalance = MAX_IMBALANCE * torch.rand(count, 1, generator=generator, device=device)
+    favour = torch.randn(count, shape.experts, generator=generator, device=device)
+    ids = choose((imbalance * favour).exp(), shape.tokens, shape.topk, generator)
+    idle = [row.count(0) for row in _slots_per_expert(ids.flatten(1), shape.experts).tolist()]
+    median = sorted(idle)[count // 2]
+    return ids[sorted(range(count), key=lambda index: abs(idle[index] - median))[:KEPT]]
+
+
+def _aligned_rows(table: Any) -> Any:
+    rows, width = table.shape
+    room = table.new_empty(rows, ALIGNMENT * triton.cdiv(width, ALIGNMENT), dtype=torch.int32)
+    return room[:, :width].copy_(table)
+
+
+class Routings:
+    """Several routings of one shape, [routings, tokens, topk], aligned all at once."""
+
+    def __init__(self, release: Release, shape: Shape, ids: Any) -> None:
+        self._release, self._shape = release, shape
+        self._experts = ids.flatten(1).long()
+        self._ids = _aligned_rows(self._experts)
+        self._tables: dict[int, tuple[Any, Any, Any]] = {}
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def assignment(self, index: int, block_m: int) -> Assignment:
+        if block_m not in self._tables:
+            self._tables[block_m] = self._align(block_m)
+        rows = (None if table is None else table[index] for table in self._tables[block_m])
+        return Assignment(self._ids[index].view(-1, self._shape.topk), *rows)
+
+    def _align(self, block_m: int) -> tuple[Any, Any, Any]:
+        shape, experts, routings = self._shape, self._experts, len(self)
+        if self._release.skips_alignment(shape):
+            padded_count = experts.new_full((routings, 1), shape.slots * block_m)
+            return None, self._ids, _aligned_rows(padded_count)
+        length = self._release.aligned_length(shape, block_m)
+        counts = _slots_per_expert(experts, shape.experts)
+        padding = -counts % block_m
+        ends = (counts + padding).cumsum(1)
+        sorted_experts, slots = experts.sort(stable=True)
+        padding_before = (padding.cumsum(1) - padding).gather(1, sorted_experts)
+        places = padding_before + torch.arange(shape.slots, device=experts.device)
+        # Padding holds the first number that is not a slot, which the kernel masks.
+        sorted_slots = experts.new_full((routings, length), shape.slots).scatter_(1, places, slots)
+        starts = torch.arange(0, length, block_m, device=experts.device).repeat(routings, 1)
+        tile_experts = torch.searchsorted(ends, starts, right=True)
+        return _aligned_rows(sorted_slots), _aligned_rows(tile_experts), _aligned_rows(ends[:, -1:])
