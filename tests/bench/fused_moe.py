@@ -18,6 +18,7 @@ if not torch.cuda.is_available():
 from gpu_timing import BUILD, Stopwatch, write_table
 
 # isort: split
+import vllm_peer
 from cuda_runner import as_text, moe_shape
 from moe_peers import torch_grouped
 from plans import Plan, is_close, random_layer, reference
@@ -46,7 +47,7 @@ def tunectl(state, *arguments):
 
 def tune(options, op, shapes):
     """The winners for shapes that differ in their token count alone."""
-    if not options.reuse:
+    if not options.reuse and not (op == "vllm_moe" and options.reuse_vllm):
         tokens = ",".join(str(shape["tokens"]) for shape in shapes)
         began = time.monotonic()
         axes = as_text(shapes[0] | {"tokens": tokens}).split()
@@ -56,21 +57,26 @@ def tune(options, op, shapes):
     return [next(w["config"] for w in winners if s.items() <= w["shape"].items()) for s in shapes]
 
 
-def contenders(options, shape, config, layer, out):
-    tuned = Plan(shape, config, options.state / "cache")
+def contenders(options, shape, winners, layer, out):
+    """`winners` maps each tuned op to its config for this shape."""
+    tuned = Plan(shape, winners["fused_moe"], options.state / "cache")
     untuned = Plan(shape, None, options.state / "cache")
-    return {
+    launches = {
         "ours": lambda: tuned(layer, out),
         "untuned": lambda: untuned(layer, out),
         "torch_grouped": torch_grouped(layer, out),
     }
+    if "vllm_moe" in winners:
+        launches["vllm_shipped"] = vllm_peer.vllm_layer(layer, out, "shipped")
+        launches["vllm_tuned"] = vllm_peer.vllm_layer(layer, out, winners["vllm_moe"])
+    return launches
 
 
-def time_case(options, watch, ceilings, shape, skew, config):
+def time_case(options, watch, ceilings, shape, skew, winners):
     torch.manual_seed(shape["tokens"])
     layer = random_layer(shape, skew)
     out, expected = torch.empty_like(layer.x), reference(layer)
-    launches = contenders(options, shape, config, layer, out)
+    launches = contenders(options, shape, winners, layer, out)
     for name, launch in launches.items():
         out.fill_(float("nan"))
         launch()
@@ -102,21 +108,37 @@ def parse_options():
     parser.add_argument("--state", type=BUILD.joinpath, default=BUILD / "bench/state")
     parser.add_argument("--tune", default="", help="more arguments for `tunectl tune`")
     parser.add_argument("--reuse", action="store_true", help="take the state's winners as they are")
+    parser.add_argument("--reuse-vllm", action="store_true", help="likewise, for vllm_moe alone")
     return parser.parse_args()
+
+
+def ops_to_tune(options):
+    if reason := vllm_peer.why_absent():
+        print(f"vLLM is left out: {reason}")
+        return ["fused_moe"]
+    vllm_peer.share_cache(options.state)
+    return ["fused_moe", "vllm_moe"]
 
 
 def main():
     options = parse_options()
     options.state.mkdir(parents=True, exist_ok=True)
-    cases, tuned = [], {}
+    cases, tuned, ops = [], {}, ops_to_tune(options)
     for model, (*sizes, skew) in (HELD_OUT if options.held_out else MAIN).items():
         counts = [t for t in TOKENS if fnmatch.fnmatch(f"{model}/{t}", options.cases)]
         shapes = [moe_shape(tokens, *sizes) for tokens in counts]
         cases += [(f"{model}/{shape['tokens']}", shape, skew) for shape in shapes]
-        if shapes:
-            tuned |= zip(map(as_text, shapes), tune(options, "fused_moe", shapes), strict=True)
+        for op in ops if shapes else ():
+            for shape, config in zip(shapes, tune(options, op, shapes), strict=True):
+                tuned.setdefault(as_text(shape), {})[op] = config
     if not cases:
         sys.exit(f"no case matches {options.cases!r}")
+    if "vllm_moe" in ops:
+        vllm_peer.compile_ahead(
+            (shape, config)
+            for _, shape, _ in cases
+            for config in ("shipped", tuned[as_text(shape)]["vllm_moe"])
+        )
 
     watch = Stopwatch()
     ceilings = watch.ceilings()
