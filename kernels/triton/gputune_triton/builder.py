@@ -90,7 +90,7 @@ class Builder:
 
     def build(self, calls: Iterable[KernelCall]) -> None:
         """Returns once all can be loaded from the cache."""
-        problems = [self._finish(outcome) for outcome in self.start(calls)]
+        problems = [self._finish(outcome) for outcome in dict.fromkeys(self.start(calls))]
         if any(problems):
             raise Failure("compile", next(filter(None, problems)))
 

@@ -1,0 +1,162 @@
+"""The runner's layer, routing and choice of config, on the processor."""
+
+import itertools
+import json
+import multiprocessing
+import os
+import random
+import shutil
+from concurrent.futures import ProcessPoolExecutor
+from unittest import mock
+
+import pytest
+
+torch = pytest.importorskip("torch")
+triton = pytest.importorskip("triton")
+
+from triton_runner import (  # noqa: E402
+    DROPS_A_STEP,
+    RELEASES,
+    SKIPS_A_ROW,
+    TOY_ENGINE,
+    TOY_MODULE,
+    engine_of,
+    tile,
+)
+
+from gputune_triton.builder import AbsentDriver  # noqa: E402
+from gputune_triton.device import Device  # noqa: E402
+from gputune_triton.moe import space  # noqa: E402
+from gputune_triton.moe.engines import ENGINES  # noqa: E402
+from gputune_triton.moe.layer import phantom_calls  # noqa: E402
+from gputune_triton.moe.problem import Problem  # noqa: E402
+from gputune_triton.moe.release import Release  # noqa: E402
+from gputune_triton.moe.routing import Routings, typical_routings  # noqa: E402
+from gputune_triton.moe.session import Case, routing_numbers  # noqa: E402
+from gputune_triton.moe.shape import Shape  # noqa: E402
+from gputune_triton.protocol import Failure  # noqa: E402
+
+SHAPE = Shape(tokens=20, experts=8, topk=2, hidden=128, intermediate=96, dtype="fp16")
+
+
+def load(source, capability=90, **options):
+    engine = ENGINES[engine_of(source)]
+    return Release(engine, engine.package_under(source), Device(capability, "Toy GPU"), **options)
+
+
+def verdict(source, tokens, config):
+    try:
+        Case(load(source, 80), Problem(SHAPE, "cpu"), tokens).check(config)
+    except Failure as failure:
+        return failure.why
+    return "right"
+
+
+@pytest.fixture(scope="module")
+def interpret():
+    """Triton chooses its interpreter on import, so checks run in a process of their own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        with mock.patch.dict(os.environ, TRITON_INTERPRET="1"):
+            pool.submit(int).result(60)
+        yield lambda *arguments: pool.submit(verdict, *arguments).result(120)
+
+
+@pytest.fixture
+def compiler(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("TRITON_DISABLE_LINE_INFO", "1")
+    monkeypatch.setattr(triton.runtime.driver, "_active", AbsentDriver(Device(90)))
+
+
+@pytest.mark.parametrize(
+    ("group", "expected"), [(1, "right"), (SKIPS_A_ROW, "wrong"), (DROPS_A_STEP, "wrong")]
+)
+def test_check_tells_right_from_wrong(interpret, group, expected):
+    assert interpret(TOY_ENGINE, SHAPE.tokens, tile(group=group)) == expected
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_release_matches_the_reference(interpret, release):
+    for tokens in (1, SHAPE.tokens):
+        assert interpret(release, tokens, tile(16, 128, 64)) == "right"
+    if load(release).takes("b_use_tma"):
+        assert interpret(release, SHAPE.tokens, tile(16, 64, 32) | {"USE_TMA": True}) == "right"
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_workers_compile_what_is_timed_and_that_is_what_the_engine_runs(compiler, release):
+    shape, config = Shape(8, 16, 2, 256, 128), tile(group=8)
+    case = Case(load(release), Problem(shape, "cpu"), shape.tokens)
+    timed = case.calls(config, case.timed, 5)
+    ahead = phantom_calls(load(release, without_torch=True), shape, config)
+    assert [call.identity() for call in timed] == [call.identity() for call in ahead]
+    ours = timed[0].compile()
+    assert ours.hash == ahead[0].compile().hash
+    engines = phantom_calls(load(release, specialise=True), shape, config)[0].compile()
+    assert ours.hash != engines.hash and ours.asm["cubin"] == engines.asm["cubin"]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_estimate_of_shared_memory_refuses_nothing_that_fits(compiler, release):
+    for axes, block_m in itertools.product([("bf16",), ("fp8_e4m3", 128, 128)], (16, 64)):
+        shape, config = Shape(64, 8, 2, 512, 512, *axes), tile(block_m, 64, 64, stages=4)
+        used = phantom_calls(load(release), shape, config)[0].compile().metadata.shared
+        assert used / 2 <= space.least_shared_bytes(Device(90), shape, config) <= used
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_alignment_puts_each_slot_once_in_a_tile_of_its_expert(seed):
+    draw = random.Random(seed)
+    experts, block_m = draw.choice([1, 3, 8, 130]), draw.choice([16, 64])
+    shape = Shape(draw.choice([1, 7, 200]), experts, draw.randint(1, min(experts, 8)), 16, 16)
+    routings = Routings(load(TOY_ENGINE), shape, typical_routings(shape, "cpu"))
+    ids, slots, tile_experts, padded = routings.assignment(seed, block_m)
+    assert all(len(set(choices)) == shape.topk for choices in ids.tolist())
+    assert all(tensor.data_ptr() % 16 == 0 for tensor in (ids, slots, tile_experts, padded))
+    assert padded == sum(-(-count // block_m) * block_m for count in ids.flatten().bincount())
+    [places] = (slots < shape.slots).nonzero(as_tuple=True)
+    assert places.max() < padded <= len(slots)
+    assert sorted(slots[places].tolist()) == list(range(shape.slots))
+    assert ids.flatten()[slots[places]].tolist() == tile_experts[places // block_m].tolist()
+
+
+def test_routing_varies_between_pairs_and_not_within_one():
+    a, b = tile(16), tile(32)
+    assert routing_numbers([a, b, b, a, b, a], 7) == [7, 7, 8, 8, 9, 9]
+    routings = typical_routings(SHAPE, "cpu")
+    assert len(routings.unique(dim=0)) == len(routings) >= 30
+
+
+def test_the_default_is_the_users_table_or_the_shipped_one_or_the_heuristic(tmp_path, monkeypatch):
+    def write_table(folder, config):
+        folder.mkdir()
+        rows = {"16": config | {"SPLIT_K": 1}, "64": tile(256)}
+        (folder / "E=8,N=96,device_name=Toy_GPU.json").write_text(json.dumps(rows))
+
+    source = shutil.copytree(TOY_ENGINE, tmp_path / "engine")
+    release = load(source)
+    assert release.installed_config(SHAPE) == tile()
+    write_table((source / TOY_MODULE).with_name("configs"), tile(32))
+    assert release.installed_config(SHAPE) == tile(32)
+    write_table(tmp_path / "own", tile(64))
+    monkeypatch.setenv("VLLM_TUNED_CONFIG_FOLDER", str(tmp_path / "own"))
+    assert release.config_with_tables(SHAPE, None) == tile(32)
+    assert release.installed_config(SHAPE) == tile(64)
+    assert release.heuristic_config(SHAPE) == tile()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "same"),
+    [
+        ("    tile = ", "    # A comment.\n    tile = ", True),
+        ("16 if M <= 64", "16 if M <= 32", True),
+        ("tl.float32", "tl.float16", False),
+        ("expert_ids.size(0)", "expert_ids.size(0) + 1", False),
+    ],
+)
+def test_the_hash_follows_the_kernel_and_its_launcher(tmp_path, old, new, same):
+    source = shutil.copytree(TOY_ENGINE, tmp_path / "engine")
+    text = (source / TOY_MODULE).read_text()
+    assert old in text
+    (source / TOY_MODULE).write_text(text.replace(old, new))
+    assert (load(source).kernel_hash == load(TOY_ENGINE).kernel_hash) == same
