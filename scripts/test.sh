@@ -36,7 +36,7 @@ test_sanitized_build() {
 
 run_test() {
     need_toolchain library:check:check
-    need_python pytest
+    need_python pytest jsonschema
     local failed=()
     build_in build
     test_build build || failed+=(build/)
