@@ -64,9 +64,12 @@ static bool size_up(const gt_devices *devices, submission *job, gt_error *error)
             return false;
         options->memory_bytes =
             fmax(options->memory_bytes, gt_constraints_memory(constraints, shape));
-        int64_t gpus = gt_fields_int(shape, op->gpus_axis, op->gpus);
-        if (op->device == GT_DEVICE_GPU && gpus > options->gpus)
-            options->gpus = gpus < INT_MAX ? (int)gpus : INT_MAX;
+        double gpus = op->device == GT_DEVICE_GPU ? gt_constraints_gpus(constraints, shape) : 1;
+        char words[GT_FIELDS_TEXT_SIZE];
+        if (gpus < 1)
+            return gt_fail(error, "the manifest's gpus is %.0f at %s; it must be at least 1", gpus,
+                           gt_fields_format(shape, words));
+        options->gpus = (int)fmin(fmax(options->gpus, gpus), INT_MAX);
     }
     return true;
 }

@@ -16,6 +16,7 @@ struct gt_constraints {
     const gt_op *op;
     sqlite3 *db;
     expression memory;
+    expression gpus;
     expression rules[];
 };
 
@@ -50,15 +51,16 @@ static bool open_private(sqlite3 **db, gt_error *error)
 static bool compile(gt_constraints *set, const char *text, gt_expression_kind kind, expression *out,
                     gt_error *error)
 {
+    static const char *const fields[] = {[GT_EXPRESSION_CONSTRAINT] = "constraints",
+                                         [GT_EXPRESSION_SIZE] = "memory_bytes",
+                                         [GT_EXPRESSION_GPUS] = "gpus"};
     gt_error cause;
     char *sql = gt_expression_to_sql(set->op, text, kind, &out->variables, &cause);
     if (sql && sqlite3_prepare_v2(set->db, sql, -1, &out->statement, NULL) != SQLITE_OK)
         gt_error_set(&cause, "not a valid expression (%s)", sqlite3_errmsg(set->db));
     sqlite3_free(sql);
     if (!out->statement)
-        return gt_fail(error, "%s: \"%.200s\": %s",
-                       kind == GT_EXPRESSION_SIZE ? "memory_bytes" : "constraints", text,
-                       cause.message);
+        return gt_fail(error, "%s: \"%.200s\": %s", fields[kind], text, cause.message);
     for (int i = 0; i < out->variables.count; i++)
         out->names_param |= out->variables.items[i].is_param;
     return true;
@@ -78,6 +80,8 @@ gt_constraints *gt_constraints_compile(const gt_op *op, gt_error *error)
         ok = compile(set, op->constraints[i], GT_EXPRESSION_CONSTRAINT, &set->rules[i], error);
     if (ok && op->memory_bytes)
         ok = compile(set, op->memory_bytes, GT_EXPRESSION_SIZE, &set->memory, error);
+    if (ok && op->gpus_expression)
+        ok = compile(set, op->gpus_expression, GT_EXPRESSION_GPUS, &set->gpus, error);
     if (ok)
         return set;
     gt_constraints_free(set);
@@ -131,4 +135,10 @@ const char *gt_constraints_broken(gt_constraints *constraints, const gt_shape *s
 double gt_constraints_memory(gt_constraints *constraints, const gt_shape *shape)
 {
     return constraints->memory.statement ? evaluate(&constraints->memory, shape, NULL) : 0;
+}
+
+double gt_constraints_gpus(gt_constraints *constraints, const gt_shape *shape)
+{
+    return constraints->gpus.statement ? evaluate(&constraints->gpus, shape, NULL)
+                                       : constraints->op->gpus;
 }

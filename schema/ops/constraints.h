@@ -16,3 +16,5 @@ const char *gt_constraints_broken(gt_constraints *constraints, const gt_shape *s
 
 /* What the manifest's `memory_bytes` gives for the shape; 0 if it has none. */
 double gt_constraints_memory(gt_constraints *constraints, const gt_shape *shape);
+/* What the manifest's `gpus` gives for the shape. A flawed expression may give less than 1. */
+double gt_constraints_gpus(gt_constraints *constraints, const gt_shape *shape);

@@ -51,7 +51,7 @@ typedef struct {
 bool gt_expression_function(const char *name)
 {
     return gt_equal_nocase(name, "min") || gt_equal_nocase(name, "max") ||
-           gt_equal_nocase(name, "abs");
+           gt_equal_nocase(name, "abs") || gt_equal_nocase(name, "iif");
 }
 
 static bool take_word(translation *t)
@@ -134,6 +134,7 @@ static bool close_bracket(translation *t)
     if (t->depth == 0)
         return gt_fail(t->error, "a ')' has no '('");
     set_term(t, false);
+    t->after_text &= !t->levels[t->depth].compared;
     t->depth--;
     sqlite3_str_appendall(t->sql, ")");
     return true;
@@ -234,8 +235,10 @@ static bool expect_value(translation *t)
         return put_string(t);
     if (*t->rest != '(' || !gt_name_valid(t->word))
         return put_name(t);
+    if (gt_equal_nocase(t->word, "if"))
+        gt_copy(t->word, sizeof t->word, "iif");
     if (!gt_expression_function(t->word))
-        return gt_fail(t->error, "unknown function '%s'; accepted: min, max, abs", t->word);
+        return gt_fail(t->error, "unknown function '%s'; accepted: min, max, abs, if", t->word);
     set_term(t, true);
     sqlite3_str_appendall(t->sql, t->word);
     return true;

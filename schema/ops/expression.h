@@ -11,6 +11,7 @@ enum { GT_MAX_EXPRESSION = 4096 }; /* bytes */
 typedef enum {
     GT_EXPRESSION_CONSTRAINT, /* over parameters and non-bucket axes, in exact integers */
     GT_EXPRESSION_SIZE,       /* over all axes; may grow past 64 bits */
+    GT_EXPRESSION_GPUS,       /* likewise */
 } gt_expression_kind;
 
 typedef struct {

@@ -66,7 +66,10 @@ static bool read_gpus(const cJSON *manifest, gt_op *op, gt_error *error)
     int axis = name ? gt_axis_find(op, name) : -1;
     op->gpus = 1;
     if (axis >= 0 && counts_gpus(&op->axes[axis]))
-        return gt_copy(op->gpus_axis, sizeof op->gpus_axis, op->axes[axis].name);
+        return (op->gpus_expression = strdup(op->axes[axis].name)) ||
+               gt_fail(error, "out of memory");
+    if (name && !gt_name_valid(name))
+        return gt_field_text(manifest, "gpus", &op->gpus_expression, error);
     int64_t count = 1;
     if (gt_field_int(manifest, "gpus", &count, NULL) && count >= 1 && count <= MAX_GPUS) {
         op->gpus = (int)count;
@@ -76,7 +79,8 @@ static bool read_gpus(const cJSON *manifest, gt_op *op, gt_error *error)
     for (int i = 0; i < op->axis_count; i++)
         if (counts_gpus(&op->axes[i]))
             gt_choices_offer(&axes, op->axes[i].name);
-    return gt_fail(error, "gpus: %.60s%sexpected a number from 1 to %d or the name of an axis; %s",
+    return gt_fail(error,
+                   "gpus: %.60s%sexpected a number from 1 to %d, an expression or an axis; %s",
                    name ? name : "", name ? ": " : "", MAX_GPUS, gt_choices_advice(&axes));
 }
 
@@ -179,5 +183,6 @@ void gt_op_free(gt_op *op)
     free(op->folder);
     free(op->builtin_runner);
     free(op->memory_bytes);
+    free(op->gpus_expression);
     free(op);
 }

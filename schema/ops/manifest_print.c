@@ -63,8 +63,8 @@ cJSON *gt_manifest_to_json(const gt_op *op)
     else
         add_texts(manifest, "runner", op->command);
     cJSON_AddStringToObject(manifest, "device", gt_device_words[op->device]);
-    if (*op->gpus_axis)
-        cJSON_AddStringToObject(manifest, "gpus", op->gpus_axis);
+    if (op->gpus_expression)
+        cJSON_AddStringToObject(manifest, "gpus", op->gpus_expression);
     else if (op->device == GT_DEVICE_GPU)
         cJSON_AddNumberToObject(manifest, "gpus", op->gpus);
     cJSON_AddStringToObject(manifest, "regime", gt_regime_words[op->regime]);

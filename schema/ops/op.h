@@ -44,7 +44,7 @@ typedef struct {
     char **command;       /* ends with NULL */
     gt_device_kind device;
     int gpus;
-    char gpus_axis[GT_NAME_SIZE]; /* if not "", the axis that gives `gpus` */
+    char *gpus_expression; /* if not NULL, it gives the count for each shape instead */
     gt_regime regime;
     double timeout_s;
     gt_axis axes[GT_MAX_FIELDS]; /* in the manifest's order, as are the params */

@@ -135,6 +135,18 @@ def test_a_job_for_several_gpus_gets_them_of_one_kind(node):
         node.submit("triple")
 
 
+@pytest.mark.parametrize("gpus", ["if(link == 'p2p', ranks, 1)", "max(1, (link == 'p2p') * ranks)"])
+def test_the_number_of_gpus_may_be_an_expression(node, gpus):
+    node.set_gpus(Gpu("GPU-aaa"), Gpu("GPU-bbb"))
+    shape = {"ranks": {}, "link": {"values": ["loopback", "p2p"]}}
+    toy = node.add_op(device="gpu", gpus=gpus, shape=shape, constraints=[])
+    node.start().tune(shapes={"ranks": 8, "link": "loopback"})
+    node.tune(shapes={"ranks": 2, "link": "p2p"})
+    assert [hello["gpus"] for hello in toy.requests("hello")] == ["GPU-aaa", "GPU-aaa,GPU-bbb"]
+    with pytest.raises(RpcError, match="needs 8 GPUs"):
+        node.submit(shapes={"ranks": 8, "link": "p2p"})
+
+
 @pytest.mark.parametrize(
     ("flags", "visible", "expected"),
     [

@@ -105,6 +105,7 @@ static const char *const refused[][2] = {
     {"{`device`: `tpu`}", "ccepted: gpu, cpu"},
     {"{`regime`: `sustaind`}", "did you mean 'sustained'?"},
     {"{`gpus`: 0}", "gpus: expected a number from 1"},
+    {"{`gpus`: `hiden / 2`}", "gpus: \"hiden / 2\": unknown name"},
     {"{`gpus`: `dtype`}", "accepted: hidden"},
     {"{`timeout_s`: `5`}", "timeout_s: expected"},
     {"{`constraints`: null, `constraint`: []}", "did you mean 'constraints'?"},
