@@ -6,7 +6,7 @@ add_library(gt_base STATIC base/json_out.c base/lines.c base/settings.c base/str
 target_link_libraries(gt_base PUBLIC gt_json PkgConfig::uv Threads::Threads)
 
 add_library(gt_queue STATIC
-  queue/archive.c queue/catalog.c queue/company.c queue/compilers.c queue/devices.c
+  queue/archive.c queue/askers.c queue/catalog.c queue/company.c queue/compilers.c queue/devices.c
   queue/errands.c queue/job.c queue/node.c queue/nvml.c queue/protocol.c queue/queue.c
   queue/reaper.c queue/recorder_open.c queue/recorder_write.c queue/run.c queue/runner.c
   queue/schedule.c queue/spawn.c queue/turn.c)
@@ -14,4 +14,5 @@ target_link_libraries(gt_queue PUBLIC gt_base gt_ops gt_store gt_tune ${CMAKE_DL
 
 add_executable(gputuned main.c server/claim.c server/dispatch.c server/jobs.c server/rpc.c
                         server/status.c server/submit.c server/winners.c)
+target_sources(gputuned PRIVATE server/request.c server/request_book.c)
 target_link_libraries(gputuned PRIVATE gt_queue)

@@ -3,7 +3,7 @@ add_library(gt_tunectl STATIC
   memory.c
   cli/axes.c cli/options.c
   formats/csv.c formats/shapes_csv.c formats/sheet_number.c formats/text_file.c
-  view/glyphs.c view/job_report.c view/progress.c view/screen.c view/spread.c view/table.c
+  view/glyphs.c view/job_report.c view/progress.c view/requests.c view/screen.c view/spread.c view/table.c
   view/units.c view/values.c)
 target_link_libraries(gt_tunectl PUBLIC gt_json)
 

@@ -13,6 +13,7 @@
 #include "schema/text.h"
 
 enum { DEFAULT_MAX_WORKERS = 32, DEFAULT_PENDING_JOBS = 1024, MAX_PENDING_JOBS = 65536 };
+enum { DEFAULT_REQUESTED_SHAPES = 1024, DEFAULT_REQUEST_BUDGET_S = 30 };
 
 const char gt_usage[] =
     "Usage: gputuned [OPTION]...\n"
@@ -74,6 +75,17 @@ static bool set_count(int *out, const cJSON *item, int least, int most, gt_error
     return true;
 }
 
+static bool set_request_share(gt_settings *settings, const char *text, gt_error *error)
+{
+    static const char *const names[] = {"askers", "always", "never"};
+    for (size_t i = 0; text && i < GT_COUNT(names); i++) {
+        settings->request_share = (gt_request_share)i;
+        if (strcmp(text, names[i]) == 0)
+            return true;
+    }
+    return gt_fail(error, "request_share must be \"askers\", \"always\" or \"never\"");
+}
+
 static bool apply_setting(gt_settings *settings, const cJSON *item, gt_error *error)
 {
     const char *name = item->string;
@@ -88,9 +100,16 @@ static bool apply_setting(gt_settings *settings, const cJSON *item, gt_error *er
         return set_count(&settings->compile_workers, item, 0, GT_MAX_COMPILE_WORKERS, error);
     if (strcmp(name, "max_pending_jobs") == 0)
         return set_count(&settings->max_pending_jobs, item, 1, MAX_PENDING_JOBS, error);
+    if (strcmp(name, "max_requested_shapes") == 0)
+        return set_count(&settings->max_requested_shapes, item, 0, 1000000, error);
+    if (strcmp(name, "request_budget") == 0)
+        return set_count(&settings->request_budget_s, item, 0, 86400, error);
+    if (strcmp(name, "request_share") == 0)
+        return set_request_share(settings, text, error);
     if (strcmp(name, "ops") != 0)
         return gt_fail(error,
                        "unknown setting \"%.60s\"; the settings are state_dir, socket, ops, gpus, "
+                       "max_requested_shapes, request_budget, request_share, "
                        "compile_workers and max_pending_jobs",
                        name);
     if (!cJSON_IsArray(item))
@@ -189,6 +208,8 @@ bool gt_settings_read(int argc, char **argv, gt_settings *settings, gt_error *er
         .state_dir = "/var/lib/gputune",
         .compile_workers = spare_cores(),
         .max_pending_jobs = DEFAULT_PENDING_JOBS,
+        .max_requested_shapes = DEFAULT_REQUESTED_SHAPES,
+        .request_budget_s = DEFAULT_REQUEST_BUDGET_S,
     };
     if (!read_flags(argc, argv, true, settings, error) ||
         !read_flags(argc, argv, false, settings, error))

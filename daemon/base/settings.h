@@ -7,6 +7,9 @@
 
 enum { GT_MAX_OPS_DIRS = 64, GT_MAX_COMPILE_WORKERS = 64 };
 
+/* Beside whom a job that applications asked for may run. */
+typedef enum { GT_SHARE_ASKERS, GT_SHARE_ALWAYS, GT_SHARE_NEVER } gt_request_share;
+
 typedef struct {
     char state_dir[PATH_MAX];
     char socket[PATH_MAX];
@@ -15,6 +18,9 @@ typedef struct {
     char *gpus; /* NULL: those of CUDA_VISIBLE_DEVICES, or else all */
     int compile_workers;
     int max_pending_jobs;
+    int max_requested_shapes; /* an hour */
+    int request_budget_s;     /* for each shape; 0 if none */
+    gt_request_share request_share;
     bool private;
     bool help;
     bool version;

@@ -13,6 +13,23 @@ static int count_recognised(const gt_gpu_state *state, pid_t runner)
     return count;
 }
 
+void gt_company_start(gt_job *job, const gt_devices *devices)
+{
+    job->company.unknown_askers = 0;
+    for (int i = 0; i < devices->gpu_count; i++) {
+        const gt_gpu_state *gpu = &devices->items[i].state;
+        int unknown = gpu->process_count - gt_askers_on(&job->askers, gpu);
+        if (gt_device_in(job->devices & job->need.invited, i) &&
+            unknown > job->company.unknown_askers)
+            job->company.unknown_askers = unknown;
+    }
+}
+
+static int count_askers(const gt_job *job, const gt_gpu_state *gpu)
+{
+    return job->company.invited ? gt_askers_on(&job->askers, gpu) + job->company.unknown_askers : 0;
+}
+
 bool gt_company_check(gt_job *job, pid_t runner, gt_devices *devices)
 {
     gt_job_company *company = &job->company;
@@ -26,8 +43,9 @@ bool gt_company_check(gt_job *job, pid_t runner, gt_devices *devices)
             continue;
         int listed = device->state.process_count;
         int recognised = count_recognised(&device->state, runner);
-        device->busy = gt_foreign_processes(listed, recognised, company->hidden) > 0;
-        found |= device->busy;
+        int others = gt_foreign_processes(listed, recognised, company->hidden);
+        device->busy = others > 0;
+        found |= others > count_askers(job, &device->state);
         if (device->busy && listed > company->listed)
             company->listed = listed;
     }

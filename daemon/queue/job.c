@@ -64,6 +64,10 @@ char *gt_job_request(const cJSON *shapes, const gt_job_options *options)
     cJSON_AddBoolToObject(request, "share", options->share);
     gt_put_int(request, "gpus", options->gpus);
     cJSON_AddNumberToObject(request, "memory_bytes", options->memory_bytes);
+    if (options->askers) {
+        cJSON_AddItemToObject(request, "asked_by", gt_askers_to_json(options->askers));
+        cJSON_AddStringToObject(request, "kind", options->kind);
+    }
     cJSON_AddItemToObject(request, "shapes", cJSON_Duplicate(shapes, true));
     return gt_print_json(request);
 }
@@ -102,6 +106,9 @@ gt_job *gt_job_new(const gt_stored_job *stored, const gt_catalog *catalog, const
         .company.hidden = 1,
     };
     gt_copy(job->op, sizeof job->op, stored->op);
+    gt_askers_from_json(gt_json_get(request, "asked_by"), &job->askers);
+    gt_copy(job->kind, sizeof job->kind, gt_json_text(request, "kind", ""));
+    job->need.name = job->kind[0] ? job->kind : NULL;
     if (job->entry)
         job->need.kind = job->entry->op->device;
     cJSON_Delete(request);
@@ -127,6 +134,7 @@ cJSON *gt_job_to_json(const gt_job *job)
     gt_put_text(json, "error", job->error.message);
     gt_put_text(json, "target", job->target);
     gt_put_time(json, "created_at", job->created_at);
+    cJSON_AddItemToObject(json, "asked_by", gt_askers_to_json(&job->askers));
     gt_put_int(json, "shapes_total", job->shape_count);
     gt_put_int(json, "shapes_done", progress->shapes_done);
     gt_put_int(json, "shapes_failed", progress->shapes_failed);

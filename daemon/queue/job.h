@@ -4,6 +4,7 @@
 #include <cJSON.h>
 #include <sys/queue.h>
 
+#include "daemon/queue/askers.h"
 #include "daemon/queue/catalog.h"
 #include "daemon/queue/schedule.h"
 #include "daemon/store/jobs.h"
@@ -26,9 +27,12 @@ typedef struct {
 
 /* What the queue has seen on the GPUs of a running job. */
 typedef struct {
-    int hidden;  /* how many listed processes are our runner's, if PIDs do not tell */
-    int strikes; /* readings in a row that showed another process */
-    int listed;  /* the process count that it stepped aside for, until the next reading */
+    int hidden;         /* how many listed processes are our runner's, if PIDs do not tell */
+    int strikes;        /* readings in a row that showed another process */
+    int listed;         /* the process count that it stepped aside for, until the next reading */
+    bool invited;       /* its askers are no company */
+    int unknown_askers; /* listed processes that were taken to be askers, though PIDs did not tell
+                         */
 } gt_job_company;
 
 typedef struct gt_job {
@@ -39,6 +43,8 @@ typedef struct gt_job {
     char *request;   /* as stored; see gt_job_request */
     int shape_count;
     gt_need need;
+    char kind[GT_GPU_TEXT_SIZE]; /* of device, if its request names one */
+    gt_askers askers;            /* none for an operator's job */
     double created_at;
     char *log_path;
 
@@ -46,6 +52,7 @@ typedef struct gt_job {
     bool dormant;    /* a private daemon found it, and nobody has asked for it */
     bool cancelling; /* its run is stopping */
     bool finishing;  /* its end is being stored */
+    bool giving_way; /* to an application's job, at its next shape */
     char waiting_for[160];
     gt_error error;
     char target[GT_LABEL_SIZE];
@@ -68,6 +75,8 @@ typedef struct {
     bool share;
     int gpus;
     double memory_bytes;
+    const gt_askers *askers;     /* NULL for an operator's job. gt_job_options_of skips these two */
+    char kind[GT_GPU_TEXT_SIZE]; /* with askers: the name of the devices that it must run on */
 } gt_job_options;
 
 /* The text that is stored for a job, equal for identical requests. The caller frees it. */

@@ -1,9 +1,14 @@
 #include "daemon/queue/node.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "daemon/base/util.h"
 #include "daemon/store/winners.h"
+#include "schema/snapshot.h"
 
 static bool describe_node(gt_node *node, gt_error *error)
 {
@@ -21,6 +26,18 @@ static bool describe_node(gt_node *node, gt_error *error)
     return gt_store_set_devices(node->store, devices, node->devices.count, error);
 }
 
+/* Applications know only the socket. Without the link they compile for themselves. */
+static void link_cache(const gt_node *node)
+{
+    char *link = gt_format("%s" GT_CACHE_SUFFIX, node->settings.socket);
+    struct stat found;
+    if (lstat(link, &found) == 0 && S_ISLNK(found.st_mode))
+        unlink(link);
+    if (symlink(node->cache_dir, link) != 0 && errno != EEXIST)
+        gt_warn("cannot link %s to the compiled kernels: %s", link, strerror(errno));
+    free(link);
+}
+
 bool gt_node_open_store(gt_node *node, gt_error *error)
 {
     char *path = gt_format("%s/gputune.db", node->settings.state_dir);
@@ -34,6 +51,7 @@ bool gt_node_open_store(gt_node *node, gt_error *error)
         !gt_store_begin(node->store, error) ||
         !gt_store_end(node->store, describe_node(node, error), error))
         return false;
+    link_cache(node);
     node->publisher = gt_publisher_open(node->store, node->settings.socket, error);
     node->store_thread = gt_worker_start(&node->loop);
     return node->publisher && gt_node_publish(node, error);

@@ -126,6 +126,7 @@ static void start(gt_queue *queue, gt_job *job, gt_device_set devices)
     gt_devices_assign(&queue->node->devices, devices, job->id);
     job->devices = devices;
     job->need.name = queue->node->devices.items[__builtin_ctzll(devices)].info.name;
+    gt_company_start(job, &queue->node->devices);
     job->run_started_at = gt_now();
     job->run = gt_run_start(queue->node, job, &queue->hooks);
     gt_run_freeze_compilers(job->run, queue->timing_cpu);
@@ -164,10 +165,37 @@ static void read_devices(gt_queue *queue)
     gt_devices_read(&queue->node->devices, on_devices_read, queue);
 }
 
+static void ask_for_way(gt_queue *queue, gt_device_set devices)
+{
+    for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link))
+        job->giving_way |= job->run && job->askers.count == 0 && (job->devices & devices) != 0;
+}
+
+/* Those that an application's job would get if operators' jobs left. */
+static gt_device_set devices_to_take(const gt_queue *queue, const gt_job *job, const gt_slot *slots,
+                                     gt_device_set reserved)
+{
+    int count = queue->node->devices.count;
+    gt_slot vacated[GT_MAX_DEVICES];
+    for (int i = 0; i < count; i++) {
+        const gt_job *holder = gt_queue_find(queue, queue->node->devices.items[i].job);
+        vacated[i] = slots[i];
+        if (holder && holder->askers.count == 0)
+            vacated[i] = (gt_slot){.name = slots[i].name,
+                                   .kind = slots[i].kind,
+                                   .memory_bytes = slots[i].memory_bytes,
+                                   .free_bytes = -1,
+                                   .current = true};
+    }
+    return gt_place(vacated, count, reserved, &job->need).devices;
+}
+
 /* Returns the devices that later jobs may not have. */
 static gt_device_set place(gt_queue *queue, gt_job *job, const gt_slot *slots,
                            gt_device_set reserved)
 {
+    if (job->company.invited)
+        job->need.invited = gt_askers_gpus(&job->askers, &queue->node->devices);
     gt_placement placement = gt_place(slots, queue->node->devices.count, reserved, &job->need);
     char memory[sizeof job->waiting_for] = "";
     switch (placement.wait) {
@@ -179,10 +207,17 @@ static gt_device_set place(gt_queue *queue, gt_job *job, const gt_slot *slots,
         wait_for(queue, job, "the driver's report on the GPU");
         break;
     case GT_WAIT_TURN:
+        if (job->askers.count > 0) {
+            placement.devices = devices_to_take(queue, job, slots, reserved);
+            ask_for_way(queue, placement.devices);
+        }
         wait_for(queue, job, "earlier jobs to finish");
         break;
     case GT_WAIT_BUSY:
-        wait_for(queue, job, "another process to leave the GPU (--share would not wait)");
+        wait_for(queue, job,
+                 job->askers.count > 0
+                     ? "another process to leave the GPU (see the setting request_share)"
+                     : "another process to leave the GPU (--share would not wait)");
         break;
     case GT_WAIT_MEMORY:
         gt_append(memory, sizeof memory, "%.1f GiB of free GPU memory",
@@ -220,15 +255,12 @@ static void on_tick(uv_timer_t *timer)
         uv_timer_stop(timer);
 }
 
-static void schedule(gt_queue *queue)
+/* Applications' jobs if `asked`, else operators'. Returns the devices that are spoken for. */
+static gt_device_set place_all(gt_queue *queue, bool asked, const gt_slot *slots,
+                               gt_device_set reserved)
 {
-    if (queue->stopping)
-        return;
-    gt_slot slots[GT_MAX_DEVICES];
-    gt_devices_slots(&queue->node->devices, slots);
-    gt_device_set reserved = 0;
     for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link)) {
-        if (job->state != GT_JOB_QUEUED || job->finishing)
+        if (job->state != GT_JOB_QUEUED || job->finishing || (job->askers.count > 0) != asked)
             continue;
         if (job->dormant)
             wait_for(queue, job, "the same tune request, a watch, or a daemon that is not private");
@@ -239,6 +271,18 @@ static void schedule(gt_queue *queue)
         else
             reserved |= place(queue, job, slots, reserved);
     }
+    return reserved;
+}
+
+static void schedule(gt_queue *queue)
+{
+    if (queue->stopping)
+        return;
+    gt_slot slots[GT_MAX_DEVICES];
+    gt_devices_slots(&queue->node->devices, slots);
+    for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link))
+        job->giving_way = false;
+    place_all(queue, false, slots, place_all(queue, true, slots, 0));
     if (!uv_is_active((uv_handle_t *)&queue->ticker))
         uv_timer_start(&queue->ticker, on_tick, TICK_MS, TICK_MS);
 }
@@ -246,6 +290,7 @@ static void schedule(gt_queue *queue)
 static gt_job *append(gt_queue *queue, const gt_stored_job *stored)
 {
     gt_job *job = gt_job_new(stored, &queue->node->catalog, queue->node->log_dir);
+    job->company.invited = queue->node->settings.request_share != GT_SHARE_NEVER;
     TAILQ_INSERT_TAIL(&queue->jobs, job, link);
     return job;
 }

@@ -183,10 +183,19 @@ static void show_progress(gt_job *job, const gt_tune_progress *progress)
     job->progressed = true;
 }
 
+/* No duel is half done there, so stopping wastes nothing. */
+static bool between_shapes(const gt_turn *turn)
+{
+    return turn->step == GT_STEP_PREPARE ||
+           (turn->findings.verdict_count > 0 && turn->step != GT_STEP_DONE);
+}
+
 static void follow_turn(void *data)
 {
     gt_run *run = data;
     gt_turn *turn = run->turn;
+    if (run->job->giving_way && between_shapes(turn))
+        gt_run_interrupt(run);
     if (turn->request) {
         run->step = turn->step;
         run->step_open = true;

@@ -7,16 +7,18 @@ bool gt_device_in(gt_device_set set, int index)
     return (set >> index & 1) != 0;
 }
 
-static gt_wait obstacle(const gt_slot *slot, bool reserved, const gt_need *need)
+static gt_wait obstacle(const gt_slot *slots, int index, gt_device_set reserved,
+                        const gt_need *need)
 {
+    const gt_slot *slot = &slots[index];
     if (slot->kind != need->kind || (need->name && strcmp(need->name, slot->name) != 0) ||
         (slot->memory_bytes > 0 && slot->memory_bytes < need->memory_bytes))
         return GT_WAIT_IMPOSSIBLE;
-    if (slot->taken || reserved)
+    if (slot->taken || gt_device_in(reserved, index))
         return GT_WAIT_TURN;
     if (!slot->current)
         return GT_WAIT_READING;
-    if (slot->busy && !need->share)
+    if (slot->busy && !need->share && !gt_device_in(need->invited, index))
         return GT_WAIT_BUSY;
     if (slot->free_bytes >= 0 && slot->free_bytes < need->memory_bytes)
         return GT_WAIT_MEMORY;
@@ -34,7 +36,7 @@ static gt_placement place_on(const char *name, const gt_slot *slots, int slot_co
         for (int pass = 0; pass < 2 * slot_count; pass++) {
             int i = pass % slot_count;
             if (slots[i].busy != (pass >= slot_count) || strcmp(slots[i].name, name) != 0 ||
-                (int)obstacle(&slots[i], gt_device_in(reserved, i), need) != wait)
+                (int)obstacle(slots, i, reserved, need) != wait)
                 continue;
             chosen |= (gt_device_set)1 << i;
             if (--missing == 0)

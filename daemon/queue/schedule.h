@@ -22,7 +22,8 @@ typedef struct {
     int count;
     double memory_bytes; /* on each */
     bool share;
-    const char *name; /* the kind of device that it began on, or NULL */
+    const char *name;      /* the kind of device that it began on, or NULL */
+    gt_device_set invited; /* where it may run beside the processes that are there now */
 } gt_need;
 
 /* Ordered by how near the job is to starting. */

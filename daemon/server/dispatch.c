@@ -20,6 +20,7 @@ typedef struct {
 static const param_type TEXT = {cJSON_String, "a string"};
 static const param_type NUMBER = {cJSON_Number | cJSON_Raw, "a number"};
 static const param_type FLAG = {cJSON_True | cJSON_False, "true or false"};
+static const param_type VALUES = {cJSON_Array, "an array of values of the bucket axis"};
 static const param_type SHAPE = {cJSON_Object, "an object of axis to value"};
 static const param_type SHAPES = {cJSON_Object | cJSON_Array,
                                   "an object of axis to values, or an array of such objects"};
@@ -50,6 +51,14 @@ static const method METHODS[] = {
       {"trials", &NUMBER, false},
       {"share", &FLAG, false},
       {"seed", &NUMBER, false}}},
+    {"request",
+     gt_method_request,
+     false,
+     {{"op", &TEXT, true},
+      {"shape", &SHAPE, true},
+      {"values", &VALUES, false},
+      {"target", &TEXT, false},
+      {"miss", &FLAG, false}}},
     {"jobs", gt_method_jobs, false, {{"limit", &NUMBER, false}}},
     {"watch",
      gt_method_watch,

@@ -2,13 +2,17 @@
 #pragma once
 
 #include "daemon/queue/queue.h"
+#include "daemon/server/request_book.h"
 #include "daemon/server/rpc.h"
+#include "schema/ops/shapes.h"
 
 typedef struct {
     gt_node *node;
     gt_queue *queue;
     double started_at;
     LIST_HEAD(, gt_waiter) waiters;
+    gt_recent_requests recent_requests;
+    gt_request_limits request_limits;
 } gt_server;
 
 /* One call on its way through a method. */
@@ -45,6 +49,12 @@ bool gt_param_int(gt_request *request, const char *name, int64_t least, int64_t 
 bool gt_param_seconds(gt_request *request, const char *name, double least, double most,
                       double *value);
 
+cJSON *gt_shapes_to_json(const gt_shape_list *shapes);
+/* On the store's thread: checks the shapes and stores a job for them, as `tune` does. `*text` is
+ * its stored request, for gt_queue_add, and the caller's to free even after a failure. */
+bool gt_submit_shapes(gt_request *request, const gt_entry *entry, const gt_shape_list *shapes,
+                      const gt_job_options *options, char **text, int64_t *id);
+
 /* Methods are gt_task_fns whose `data` is the request. */
 
 /* These run on the loop, and finish the request themselves. */
@@ -52,6 +62,7 @@ void gt_method_status(void *data);
 void gt_method_pause(void *data);
 void gt_method_resume(void *data);
 void gt_method_tune(void *data);
+void gt_method_request(void *data);
 void gt_method_jobs(void *data);
 void gt_method_watch(void *data);
 void gt_method_cancel(void *data);

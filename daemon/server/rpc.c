@@ -107,6 +107,15 @@ static void finish(gt_call *call, const char *key, cJSON *body)
     }
 }
 
+struct ucred gt_call_peer(const gt_call *call)
+{
+    struct ucred peer = {.uid = (uid_t)-1, .gid = (gid_t)-1};
+    uv_os_fd_t fd;
+    if (uv_fileno((const uv_handle_t *)&call->connection->pipe, &fd) == 0)
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer;
+}
+
 void gt_call_reply(gt_call *call, cJSON *result)
 {
     finish(call, "result", result);

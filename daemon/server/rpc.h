@@ -35,6 +35,9 @@ void gt_rpc_close(gt_rpc *rpc);
 /* Once the loop has ended. */
 void gt_rpc_free(gt_rpc *rpc);
 
+/* Who made the call. Only while it is being dispatched; the PID is 0 if it is not known. */
+struct ucred gt_call_peer(const gt_call *call);
+
 /* Takes `result`. */
 void gt_call_reply(gt_call *call, cJSON *result);
 void gt_call_refuse(gt_call *call, gt_rpc_code code, const char *message);

@@ -47,6 +47,8 @@ static void send_status(void *data)
     cJSON *devices = cJSON_AddArrayToObject(status, "devices");
     for (int i = 0; i < node->devices.count; i++)
         cJSON_AddItemToArray(devices, device_to_json(&node->devices.items[i]));
+    cJSON_AddItemToObject(status, "requests",
+                          gt_recent_requests_to_json(&request->server->recent_requests));
     cJSON *problems = cJSON_AddArrayToObject(status, "problems");
     for (int i = 0; i < node->catalog.count; i++)
         if (node->catalog.entries[i]->broken)

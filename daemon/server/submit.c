@@ -130,6 +130,31 @@ static bool store_job(gt_node *node, submission *job, const cJSON *shapes, gt_er
     return gt_store_add_job(node->store, job->entry->name, job->text, &job->id, error);
 }
 
+cJSON *gt_shapes_to_json(const gt_shape_list *shapes)
+{
+    cJSON *array = cJSON_CreateArray();
+    for (int i = 0; i < shapes->count; i++)
+        cJSON_AddItemToArray(array, gt_json_from_fields(&shapes->items[i]));
+    return array;
+}
+
+bool gt_submit_shapes(gt_request *request, const gt_entry *entry, const gt_shape_list *shapes,
+                      const gt_job_options *options, char **text, int64_t *id)
+{
+    submission job = {.entry = entry, .options = *options, .shapes = *shapes};
+    if (!size_up(&request->node->devices, &job, &request->error)) {
+        request->code = GT_RPC_BAD_INPUT;
+        return false;
+    }
+    cJSON *list = gt_shapes_to_json(shapes);
+    bool ok = node_can_run(request->node, &job, &request->error) &&
+              store_job(request->node, &job, list, &request->error);
+    cJSON_Delete(list);
+    *text = job.text;
+    *id = ok ? job.id : 0;
+    return ok;
+}
+
 static void submit(void *data)
 {
     gt_request *request = data;
@@ -137,10 +162,9 @@ static void submit(void *data)
     if (!read_request(request, job))
         return;
     cJSON *result = cJSON_CreateObject();
-    cJSON *shapes = cJSON_AddArrayToObject(result, "shapes");
+    cJSON *shapes = gt_shapes_to_json(&job->shapes);
+    cJSON_AddItemToObject(result, "shapes", shapes);
     cJSON_AddArrayToObject(result, "skipped");
-    for (int i = 0; i < job->shapes.count; i++)
-        cJSON_AddItemToArray(shapes, gt_json_from_fields(&job->shapes.items[i]));
     if (flag(request, "dry_run") || (node_can_run(request->node, job, &request->error) &&
                                      store_job(request->node, job, shapes, &request->error)))
         request->result = result;

@@ -20,6 +20,7 @@ def test_every_method_keeps_to_the_socket_schema(daemon, toy):
     calls = {
         "pause": {},
         "tune": {"op": "toy", "shapes": [{"tokens": [1, 2]}], "budget": 5, "trials": 9},
+        "request": {"op": "toy", "shape": {}, "values": [4]},
         "status": {},
         "ops": {},
         "jobs": {"limit": 5},

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "client/tunectl/commands/commands.h"
+#include "client/tunectl/view/requests.h"
 #include "client/tunectl/view/table.h"
 #include "client/tunectl/view/values.h"
 
@@ -57,6 +58,7 @@ static void print_status(gt_session *session, const cJSON *status)
     gt_write_entry(screen, INDENT, "Winners", "%.0f", gt_figure(status, "winners"));
     gt_newline(screen);
     print_devices(screen, gt_json_get(status, "devices"));
+    gt_print_requests(screen, INDENT, gt_json_get(status, "requests"));
 
     const cJSON *problems = gt_json_get(status, "problems");
     if (cJSON_GetArraySize(problems) > 0)

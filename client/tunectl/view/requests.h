@@ -1,0 +1,9 @@
+/* What applications have asked for. */
+#pragma once
+
+#include <cJSON.h>
+
+#include "client/tunectl/view/screen.h"
+
+/* `requests` is that member of `status`. Prints nothing if it is empty. */
+void gt_print_requests(const gt_screen *screen, int indent, const cJSON *requests);
