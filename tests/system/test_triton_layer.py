@@ -32,7 +32,7 @@ from gputune_triton.moe.layer import phantom_calls  # noqa: E402
 from gputune_triton.moe.problem import Problem  # noqa: E402
 from gputune_triton.moe.release import Release  # noqa: E402
 from gputune_triton.moe.routing import Routings, typical_routings  # noqa: E402
-from gputune_triton.moe.session import Case, routing_numbers  # noqa: E402
+from gputune_triton.moe.session import Case, launches_per_sample, routing_numbers  # noqa: E402
 from gputune_triton.moe.shape import Shape  # noqa: E402
 from gputune_triton.protocol import Failure  # noqa: E402
 
@@ -160,3 +160,9 @@ def test_the_hash_follows_the_kernel_and_its_launcher(tmp_path, old, new, same):
     assert old in text
     (source / TOY_MODULE).write_text(text.replace(old, new))
     assert (load(source).kernel_hash == load(TOY_ENGINE).kernel_hash) == same
+
+
+def test_only_the_samples_of_a_duel_of_short_launches_are_means():
+    duel = [tile(16), tile(32)] * 10
+    assert [launches_per_sample(duel, us) for us in (20, 700, 5000)] == [4, 2, 1]
+    assert launches_per_sample(duel[:4], 20) == launches_per_sample([*duel, tile(64)], 20) == 1

@@ -59,11 +59,17 @@ def _warm_up_compiler(device: Device) -> str:
     return str(key() + compiler.make_backend(AbsentDriver(device).get_current_target()).hash())
 
 
-def _build_launch_stub(compiled: Any) -> None:
-    """Triton makes these with a C compiler. If that fails, the real launch will report it."""
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _build_launch_stub(compiled: Any, claims: Path) -> None:
+    """Triton makes one with a C compiler for each signature, so only the first child to meet a
+    signature does this. If it fails, the real launch tries again and reports why."""
     with contextlib.suppress(Exception):
         from triton.backends.nvidia.driver import CudaLauncher
 
+        (claims / f"{_digest(repr(compiled.src.signature))}.stub").touch(exist_ok=False)
         CudaLauncher(compiled.src, compiled.metadata)
 
 
@@ -81,8 +87,7 @@ class Builder:
         """Begins to compile those that are new, all at once."""
         outcomes = []
         for call in calls:
-            digest = hashlib.sha256((self._compiler + call.identity()).encode()).hexdigest()
-            outcome = self._outcomes / digest
+            outcome = self._outcomes / _digest(self._compiler + call.identity())
             outcomes.append(outcome)
             if outcome not in self._children and not outcome.exists():
                 self._children[outcome] = os.fork() or self._compile_and_exit(call, outcome)
@@ -139,5 +144,5 @@ class Builder:
         needed, limit = compiled.metadata.shared, self._device.shared_bytes
         if needed > limit:
             return f"needs {needed} bytes of shared memory, and {self._device.arch} has {limit}"
-        _build_launch_stub(compiled)
+        _build_launch_stub(compiled, self._outcomes)
         return ""

@@ -24,8 +24,15 @@ class KernelCall:
         for parameter in self.kernel.params:
             if parameter.do_not_specialize:
                 values.pop(parameter.name, None)
+            elif not parameter.is_constexpr and type(values.get(parameter.name)) is int:
+                values[parameter.name] = _integer_class(values[parameter.name])
         listed = ",".join(f"{name}={_summary(values[name])}" for name in sorted(values))
         return f"{self.kernel.cache_key}({listed})"
+
+
+def _integer_class(value: int) -> tuple[bool, ...]:
+    """All that Triton lets the compiler know of an integer argument."""
+    return value == 1, value % 16 == 0, -(2**31) <= value < 2**31
 
 
 def _summary(value: Any) -> str:

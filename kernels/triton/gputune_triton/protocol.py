@@ -56,6 +56,8 @@ def _field(request: Fields, name: str, kind: type) -> Any:
 
 
 def _measure(backend: Backend, configs: list[Fields]) -> Fields:
+    if not configs or not all(isinstance(config, dict) for config in configs):
+        raise Failure("error", '"configs" must hold one or more objects')
     samples = backend.measure(configs)
     return {
         "time_us": [sample.time_us for sample in samples],

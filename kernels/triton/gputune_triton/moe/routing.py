@@ -9,7 +9,7 @@ from gputune_triton.moe.layer import Assignment
 from gputune_triton.moe.release import Release
 from gputune_triton.moe.shape import Shape
 
-KEPT, DRAWN = 32, 96
+KEPT, DRAWN = 31, 96  # a prime, so that samples of several launches do not repeat soon
 MAX_SCORES = 1 << 25
 # Routers are trained to balance their experts and never quite do. This is the deviation of the
 # logarithm of an expert's popularity, in the least balanced batch.

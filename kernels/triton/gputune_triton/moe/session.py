@@ -1,8 +1,10 @@
 """The process that holds the GPU: it prepares shapes, checks configs and times them."""
 
 import functools
+import math
 from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean, median
 
 from gputune_triton.builder import Builder
 from gputune_triton.calls import KernelCall, run_all
@@ -14,6 +16,10 @@ from gputune_triton.moe.shape import Shape
 from gputune_triton.protocol import Fields, Sample
 from gputune_triton.timing import Timer
 
+DUEL_PAIRS = 8
+DUEL_SAMPLE_US = 1500
+MAX_LAUNCHES = 4
+
 
 class Case:
     """One shape, ready to run."""
@@ -24,6 +30,7 @@ class Case:
         shape = self.layer.shape
         self.checked = Routings(release, shape, problem.ids[None, :tokens])
         self.timed = Routings(release, shape, typical_routings(shape, problem.device))
+        self.typical_us = math.inf
 
     def calls(self, config: Fields, routings: Routings, index: int = 0) -> list[KernelCall]:
         assignment = routings.assignment(index % len(routings), config["BLOCK_SIZE_M"])
@@ -44,6 +51,18 @@ def routing_numbers(configs: Sequence[Fields], first: int) -> list[int]:
         numbers.append(first + seen[key])
         seen[key] += 1
     return numbers
+
+
+def launches_per_sample(configs: Sequence[Fields], typical_us: float) -> int:
+    """A duel counts the pairs won. With single launches, jitter and the luck of one routing
+    would lose too many for a config that is a few percent faster."""
+    is_duel = len(configs) >= 2 * DUEL_PAIRS and len(set(map(config_key, configs))) == 2
+    return max(1, min(MAX_LAUNCHES, int(DUEL_SAMPLE_US / typical_us))) if is_duel else 1
+
+
+def _mean_sample(parts: Sequence[Sample]) -> Sample:
+    times, clocks, disturbed = zip(*parts, strict=True)
+    return Sample(fmean(times), min(clocks), any(disturbed))
 
 
 def config_key(config: Fields) -> str:
@@ -79,10 +98,17 @@ class Session:
             # A process that replaces a lost one is asked to time what that one had checked.
             if (case.layer.shape, config_key(config)) not in self._loaded:
                 self.check(case, config)
+        count = launches_per_sample(configs, case.typical_us)
+        parts = self._time_each(case, [config for config in configs for _ in range(count)])
+        return [_mean_sample(parts[first : first + count]) for first in range(0, len(parts), count)]
+
+    def _time_each(self, case: Case, configs: Sequence[Fields]) -> list[Sample]:
         numbers = routing_numbers(configs, self._next_routing)
-        self._next_routing = max(numbers, default=self._next_routing) + 1
+        self._next_routing = max(numbers) + 1
         launches = [
             functools.partial(run_all, case.calls(config, case.timed, number))
             for config, number in zip(configs, numbers, strict=True)
         ]
-        return self._timer.sample(launches, self._sustained)
+        samples = self._timer.sample(launches, self._sustained)
+        case.typical_us = median(sample.time_us for sample in samples)
+        return samples
