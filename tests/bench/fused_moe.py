@@ -2,8 +2,6 @@
 
 import argparse
 import fnmatch
-import json
-import subprocess
 import sys
 import time
 from statistics import geometric_mean
@@ -15,7 +13,7 @@ except ImportError:
 if not torch.cuda.is_available():
     sys.exit("skipped: this benchmark needs a GPU")
 
-from gpu_timing import BUILD, Stopwatch, write_table
+from gpu_timing import BUILD, Stopwatch, tunectl, write_table
 
 # isort: split
 import vllm_peer
@@ -38,11 +36,6 @@ HELD_OUT = {
     "mixtral_tp8_skewed": (8, 2, 4096, 1792, 1.2),
     "qwen3_30b_tp1_skewed": (128, 8, 2048, 768, 1.2),
 }
-
-
-def tunectl(state, *arguments):
-    command = [BUILD / "bin/tunectl", "--local", state, "--json", *arguments]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def tune(options, op, shapes):

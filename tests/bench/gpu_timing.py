@@ -1,8 +1,10 @@
 """Interleaved timing of contenders on one GPU, and the table that every GPU benchmark writes."""
 
 import csv
+import json
 import random
 import statistics
+import subprocess
 import sys
 from pathlib import Path
 
@@ -55,6 +57,11 @@ class Stopwatch:
             launch()
         times = self.medians_us(launches, 9)
         return data.nbytes / times["read"], 2 * 8192**3 / times["product"]
+
+
+def tunectl(state, *arguments):
+    command = [BUILD / "bin/tunectl", "--local", state, "--json", *arguments]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def write_table(name, rows):

@@ -1,7 +1,9 @@
 """Every test here needs a GPU, and says so where there is none."""
 
+import shutil
+
 import pytest
-from cuda_runner import BUILD, PROGRAM, Runner
+from cuda_runner import BUILD, PROGRAM, Runner, failures
 
 
 @pytest.fixture(scope="session")
@@ -19,3 +21,22 @@ def gpu(cache):
     if not reply["ok"]:
         pytest.skip(f"no GPU: {reply['message']}")
     return reply
+
+
+@pytest.fixture
+def memcheck(cache, tmp_path):
+    """Checks every config at every shape under compute-sanitizer."""
+    tool = shutil.which("compute-sanitizer")
+    if not tool:
+        pytest.skip("no compute-sanitizer")
+
+    def check(op, shapes, configs):
+        log = tmp_path / "memcheck.log"
+        with Runner(cache, [tool, "--tool=memcheck", f"--log-file={log}"]) as checked:
+            checked.hello(op)
+            # Growing sizes give each shape fresh, exact buffers where it matters most.
+            found = [failures(checked, shape, configs) for shape in shapes]
+        assert "ERROR SUMMARY: 0 errors" in log.read_text(), log.read_text()[:3000]
+        assert not any(found)
+
+    return check

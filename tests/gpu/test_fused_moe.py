@@ -1,10 +1,9 @@
 """fused_moe through the CUDA runner, whose check covers even and skewed routing."""
 
 import random
-import shutil
 
 import pytest
-from cuda_runner import HOPPER_CONFIGS, PORTABLE_CONFIGS, Runner, compile_all, moe_shape
+from cuda_runner import HOPPER_CONFIGS, PORTABLE_CONFIGS, Runner, compile_all, failures, moe_shape
 
 CONFIGS = HOPPER_CONFIGS | PORTABLE_CONFIGS
 SMALL_SHAPES = [
@@ -39,12 +38,6 @@ def runner(cache):
         yield process
 
 
-def failures(runner, shape, configs):
-    runner.must("prepare", shape=shape)
-    replies = {name: runner.ask("check", config=config) for name, config in configs.items()}
-    return {name: reply["message"] for name, reply in replies.items() if not reply["ok"]}
-
-
 @pytest.mark.parametrize(
     "shape", SMALL_SHAPES + LARGE_SHAPES, ids=lambda s: "-".join(map(str, s.values()))
 )
@@ -77,14 +70,5 @@ def test_a_shape_too_large_is_refused_and_the_runner_goes_on(runner, configs):
     assert failures(runner, SMALL_SHAPES[1], configs) == {}
 
 
-def test_memcheck_is_clean(cache, configs, tmp_path):
-    tool = shutil.which("compute-sanitizer")
-    if not tool:
-        pytest.skip("no compute-sanitizer")
-    log = tmp_path / "memcheck.log"
-    with Runner(cache, [tool, "--tool=memcheck", f"--log-file={log}"]) as checked:
-        checked.hello()
-        # Growing sizes give each shape fresh, exact buffers where it matters most.
-        found = [failures(checked, shape, configs) for shape in SMALL_SHAPES]
-    assert "ERROR SUMMARY: 0 errors" in log.read_text(), log.read_text()[:3000]
-    assert not any(found)
+def test_memcheck_is_clean(memcheck, configs):
+    memcheck("fused_moe", SMALL_SHAPES, configs)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import struct
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("GPUTUNE_BUILD", ROOT / "build"))
 PROGRAM = BUILD / "bin/gputune-cuda-runner"
+HGMMA_OPCODE = 0x9F0
 
 
 class Runner:
@@ -40,19 +42,36 @@ class Runner:
         assert reply["ok"], f"{do} {fields}: {reply['why']}: {reply['message']}"
         return reply
 
-    def hello(self):
-        return self.must("hello", protocol=1, op="fused_moe")
+    def hello(self, op="fused_moe"):
+        return self.must("hello", protocol=1, op=op)
 
 
-def compile_all(cache, arch, pairs):
+def compile_all(cache, arch, pairs, op="fused_moe"):
     """Compiles (shape, config) pairs on all cores, and returns their replies."""
 
     def compile_one(pair):
         with Runner(cache) as runner:
-            return runner.ask("compile", op="fused_moe", arch=arch, shape=pair[0], config=pair[1])
+            return runner.ask("compile", op=op, arch=arch, shape=pair[0], config=pair[1])
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         return list(pool.map(compile_one, pairs))
+
+
+def failures(runner, shape, configs):
+    runner.must("prepare", shape=shape)
+    replies = {name: runner.ask("check", config=config) for name, config in configs.items()}
+    return {name: reply["message"] for name, reply in replies.items() if not reply["ok"]}
+
+
+def opcodes(cubin):
+    """The low twelve bits of each 16-byte instruction in a cubin's code sections."""
+    data = cubin.read_bytes()
+    (table,) = struct.unpack_from("<Q", data, 0x28)
+    (count,) = struct.unpack_from("<H", data, 0x3C)
+    for index in range(count):
+        _, _, flags, _, start, size = struct.unpack_from("<IIQQQQ", data, table + 64 * index)
+        if flags & 4:
+            yield from (low & 0xFFF for (low,) in struct.iter_unpack("<H14x", data[start:][:size]))
 
 
 def moe_shape(tokens, experts, topk, hidden, intermediate, dtype="bf16"):

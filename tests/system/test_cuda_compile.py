@@ -1,9 +1,8 @@
 """The CUDA runner as a compile worker, which needs the toolkit but no GPU."""
 
-import struct
-
 import pytest
 from cuda_runner import (
+    HGMMA_OPCODE,
     HOPPER_CONFIGS,
     PORTABLE_CONFIGS,
     PROGRAM,
@@ -11,28 +10,17 @@ from cuda_runner import (
     compile_all,
     moe_config,
     moe_shape,
+    opcodes,
     tiles,
 )
 
 pytestmark = pytest.mark.skipif(not PROGRAM.exists(), reason="no CUDA toolkit")
 
 SHAPE = moe_shape(64, 8, 2, 4096, 1792)
-HGMMA_OPCODE = 0x9F0
 
 
 def compile_one(cache, config, arch="sm_90a", shape=SHAPE):
     return compile_all(cache, arch, [(shape, config)])[0]
-
-
-def opcodes(cubin):
-    """The low twelve bits of each 16-byte instruction in a cubin's code sections."""
-    data = cubin.read_bytes()
-    (table,) = struct.unpack_from("<Q", data, 0x28)
-    (count,) = struct.unpack_from("<H", data, 0x3C)
-    for index in range(count):
-        _, _, flags, _, start, size = struct.unpack_from("<IIQQQQ", data, table + 64 * index)
-        if flags & 4:
-            yield from (low & 0xFFF for (low,) in struct.iter_unpack("<H14x", data[start:][:size]))
 
 
 @pytest.mark.parametrize(
