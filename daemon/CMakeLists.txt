@@ -16,3 +16,4 @@ add_executable(gputuned main.c server/claim.c server/dispatch.c server/jobs.c se
                         server/status.c server/submit.c server/winners.c)
 target_sources(gputuned PRIVATE server/request.c server/request_book.c)
 target_link_libraries(gputuned PRIVATE gt_queue)
+target_sources(gputuned PRIVATE server/transfer.c)

@@ -7,6 +7,7 @@
 
 #include "daemon/base/json_out.h"
 #include "daemon/base/util.h"
+#include "daemon/store/imports.h"
 #include "daemon/store/trials.h"
 #include "daemon/store/winners.h"
 #include "schema/ops/shapes.h"
@@ -14,6 +15,7 @@
 enum {
     MAX_PROBES = 64, /* shapes around which neighbours and earlier trials are looked up */
     NEIGHBOURS = 8,
+    CHALLENGERS = 8, /* imports tried at one shape */
     HISTORY_TRIALS = 4096,
 };
 
@@ -77,6 +79,25 @@ static bool know_winner(gt_recorder *recorder, int shape, gt_error *error)
         gt_tuner_know_winner(recorder->tuner, shape, &winner.config,
                              winner.origin == GT_ORIGIN_PINNED);
     return true;
+}
+
+typedef struct {
+    gt_tuner *tuner;
+    int shape;
+} challenge;
+
+static bool know_challenger(void *context, const gt_stored_import *import)
+{
+    const challenge *at = context;
+    gt_tuner_know_import(at->tuner, at->shape, import->config);
+    return true;
+}
+
+static bool know_challengers(gt_recorder *recorder, int shape, gt_error *error)
+{
+    gt_store_key key = gt_recorder_key(recorder, shape);
+    return gt_store_challengers(recorder->node->store, &key, CHALLENGERS, know_challenger,
+                                &(challenge){recorder->tuner, shape}, error);
 }
 
 static bool know_neighbour(void *context, const gt_stored_winner *winner)
@@ -153,7 +174,7 @@ bool gt_recorder_open(gt_recorder *recorder, gt_error *error)
               make_tuner(recorder, &asked, error);
     cJSON_Delete(request);
     for (int i = 0; ok && i < recorder->shape_count; i++)
-        ok = know_winner(recorder, i, error);
+        ok = know_winner(recorder, i, error) && know_challengers(recorder, i, error);
     return ok && know_surroundings(recorder, error) &&
            gt_store_job_trials(store, recorder->job, know_own_trial, recorder, error) &&
            gt_store_job_results(store, recorder->job, know_result, recorder, error);

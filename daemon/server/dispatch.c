@@ -21,6 +21,7 @@ static const param_type TEXT = {cJSON_String, "a string"};
 static const param_type NUMBER = {cJSON_Number | cJSON_Raw, "a number"};
 static const param_type FLAG = {cJSON_True | cJSON_False, "true or false"};
 static const param_type VALUES = {cJSON_Array, "an array of values of the bucket axis"};
+static const param_type ROWS = {cJSON_Array, "an array of rows"};
 static const param_type SHAPE = {cJSON_Object, "an object of axis to value"};
 static const param_type SHAPES = {cJSON_Object | cJSON_Array,
                                   "an object of axis to values, or an array of such objects"};
@@ -41,6 +42,15 @@ typedef struct {
 static const method METHODS[] = {
     {"status", gt_method_status, false, {{0}}},
     {"ops", gt_method_ops, true, {{"op", &TEXT, false}}},
+    {"import",
+     gt_method_import,
+     true,
+     {{"rows", &ROWS, true},
+      {"source", &TEXT, false},
+      {"merge", &TEXT, false},
+      {"more", &FLAG, false},
+      {"upload", &TEXT, false}}},
+    {"export", gt_method_export, true, {{"op", &TEXT, false}, {"target", &TEXT, false}}},
     {"tune",
      gt_method_tune,
      false,

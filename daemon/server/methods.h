@@ -69,6 +69,8 @@ void gt_method_cancel(void *data);
 
 /* These run on the store's thread, and only fill in the result or the error. */
 void gt_method_ops(void *data);
+void gt_method_import(void *data);
+void gt_method_export(void *data);
 void gt_method_get(void *data);
 void gt_method_list(void *data);
 void gt_method_history(void *data);

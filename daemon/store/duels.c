@@ -20,10 +20,12 @@ static void set_winner(gt_store *store, int64_t shape, int64_t config, gt_origin
               "lrsn", shape, config, gt_origin_name(origin), provenance);
 }
 
+/* An import that is the incumbent is the runner's default too, and is measured from now on. */
 static bool is_winner(gt_store *store, int64_t shape, int64_t config)
 {
-    return gt_db_run(store, "SELECT 1 FROM winners WHERE shape = ? AND config = ?", "ll", shape,
-                     config);
+    return gt_db_run(store,
+                     "SELECT origin != 'imported' FROM winners WHERE shape = ? AND config = ?",
+                     "ll", shape, config);
 }
 
 static void record_duel(gt_store *store, const gt_stored_duel *duel, int64_t shape)

@@ -1,0 +1,173 @@
+#include "daemon/store/imports.h"
+
+#include "daemon/store/keys.h"
+
+#define IMPORT_COLUMNS                                                                             \
+    "f.op, f.target, s.shape, c.config, i.source, i.rank, i.partial, i.provenance"
+#define BEST_FIRST " ORDER BY i.rank DESC, i.source"
+#define BEST_SOURCE "(SELECT i.source FROM imports i WHERE i.shape = s.id" BEST_FIRST " LIMIT 1)"
+#define NOTED_TEXT(name) "iif(json_type(?1, '$." name "') = 'text', ?1 ->> '$." name "', '')"
+
+/* Where another node measured the config, so that a different kernel here withholds it. */
+static int64_t noted_environment(gt_store *store, const char *provenance)
+{
+    sqlite3_stmt *row =
+        gt_db_query(store,
+                    "SELECT " NOTED_TEXT("device") ", " NOTED_TEXT("kernel") ", " NOTED_TEXT(
+                        "toolchain") ","
+                                     " " NOTED_TEXT("regime"),
+                    "s", provenance);
+    int64_t id = 0;
+    while (gt_db_row(store, row)) {
+        gt_store_env env = gt_key_read_environment(row, 0);
+        id = *env.kernel ? gt_key_environment(store, &env) : 0;
+    }
+    return id;
+}
+
+static void serve(gt_store *store, int64_t shape, int64_t config, const char *provenance)
+{
+    gt_db_run(store,
+              "INSERT INTO winners (shape, config, origin, provenance, time_us, environment,"
+              "  checked_kernel, generation, at)"
+              " VALUES (?1, ?2, 'imported', ?3,"
+              "  iif(json_type(?3, '$.time_us') IN ('real', 'integer'), ?3 ->> '$.time_us', NULL),"
+              "  ?4, (SELECT kernel FROM environments WHERE id = ?4),"
+              "  " GT_SQL_GENERATION ", " GT_SQL_NOW ")"
+              " ON CONFLICT DO UPDATE SET config = ?2, provenance = ?3, environment = ?4,"
+              "  time_us = excluded.time_us, checked_kernel = excluded.checked_kernel, stale = 0,"
+              "  withheld = 0, revision = revision + 1, generation = excluded.generation,"
+              "  at = excluded.at WHERE config != ?2 OR provenance IS NOT ?3",
+              "llsr", shape, config, provenance, noted_environment(store, provenance));
+}
+
+static void stop_serving(gt_store *store, int64_t shape)
+{
+    gt_db_run(store, "DELETE FROM winners WHERE shape = ?", "l", shape);
+    /* The publisher notices a table through the winners that remain in it. */
+    gt_db_run(store,
+              "UPDATE winners SET generation = " GT_SQL_GENERATION " WHERE shape IN (SELECT id"
+              " FROM shapes WHERE family = (SELECT family FROM shapes WHERE id = ?))",
+              "l", shape);
+}
+
+/* Makes the winner follow the shape's imports. False if it is this node's own, and stays. */
+static bool settle(gt_store *store, int64_t shape)
+{
+    if (gt_db_run(store, "SELECT origin != 'imported' FROM winners WHERE shape = ?", "l", shape))
+        return false;
+    sqlite3_stmt *best = gt_db_query(
+        store, "SELECT config, provenance FROM imports i WHERE shape = ?" BEST_FIRST, "l", shape);
+    if (gt_db_row(store, best))
+        serve(store, shape, sqlite3_column_int64(best, 0), gt_db_text(best, 1));
+    else
+        stop_serving(store, shape);
+    sqlite3_reset(best);
+    return true;
+}
+
+bool gt_store_start_import(gt_store *store, int64_t *batch, gt_error *error)
+{
+    gt_db_next_generation(store);
+    *batch = gt_db_run(store, "SELECT " GT_SQL_GENERATION, "");
+    return gt_db_report(store, error);
+}
+
+bool gt_store_add_import(gt_store *store, int64_t batch, const gt_stored_import *import,
+                         gt_merge merge, gt_import_fate *fate, gt_error *error)
+{
+    int64_t shape = gt_key_shape(store, &import->key);
+    int64_t config = gt_key_config(store, import->config);
+    gt_db_run(store,
+              "INSERT INTO imports (shape, source, config, rank, partial, provenance, batch)"
+              " VALUES (?1, ?2, ?3, coalesce(?4, 0), ?5, ?6, ?7) ON CONFLICT DO UPDATE SET"
+              " config = ?3, rank = excluded.rank, partial = ?5, provenance = ?6, batch = ?7"
+              " WHERE ?8 OR excluded.rank > rank OR (?9 AND excluded.rank = rank AND (?10, ?6) >"
+              "  ((SELECT c.config FROM configs c WHERE c.id = imports.config), provenance))",
+              "lsldisliif", shape, import->source, config, import->rank, import->partial,
+              import->provenance, batch, merge == GT_MERGE_REPLACE, merge == GT_MERGE_GREATEST,
+              import->config);
+    if (!settle(store, shape))
+        *fate = GT_IMPORT_WAITING;
+    else if (gt_db_run(store, "SELECT config FROM winners WHERE shape = ?", "l", shape) == config)
+        *fate = GT_IMPORT_SERVED;
+    else
+        *fate = GT_IMPORT_OUTRANKED;
+    return gt_db_report(store, error);
+}
+
+bool gt_store_prune_imports(gt_store *store, int64_t batch, const char *source, gt_error *error)
+{
+    /* RETURNING deletes every row before it yields the first. */
+    sqlite3_stmt *gone = gt_db_query(
+        store,
+        "DELETE FROM imports WHERE source = ?1 AND batch != ?2 AND shape IN (SELECT id FROM shapes"
+        " WHERE family IN (SELECT s.family FROM imports i JOIN shapes s ON s.id = i.shape"
+        "  WHERE i.source = ?1 AND i.batch = ?2)) RETURNING shape",
+        "sl", source, batch);
+    while (gt_db_row(store, gone))
+        settle(store, sqlite3_column_int64(gone, 0));
+    return gt_db_report(store, error);
+}
+
+/* The rows have IMPORT_COLUMNS and then `served`. */
+static bool visit_imports(gt_store *store, sqlite3_stmt *row, gt_import_visitor *visit,
+                          void *context, gt_error *error)
+{
+    gt_shape shape;
+    gt_config config;
+    while (gt_db_row(store, row)) {
+        gt_stored_import import = {.key = {gt_db_text(row, 0), gt_db_text(row, 1), &shape},
+                                   .config = &config,
+                                   .source = (const char *)sqlite3_column_text(row, 4),
+                                   .rank = sqlite3_column_double(row, 5),
+                                   .partial = sqlite3_column_int(row, 6),
+                                   .provenance = gt_db_text(row, 7),
+                                   .served = sqlite3_column_int(row, 8)};
+        if (!gt_db_fields(store, row, 2, &shape) || !gt_db_fields(store, row, 3, &config) ||
+            !visit(context, &import))
+            break;
+    }
+    sqlite3_reset(row);
+    return gt_db_report(store, error);
+}
+
+bool gt_store_challengers(gt_store *store, const gt_store_key *key, int limit,
+                          gt_import_visitor *visit, void *context, gt_error *error)
+{
+    gt_place place;
+    gt_key_place(store, key, &place);
+    sqlite3_stmt *rows = gt_db_query(
+        store,
+        "WITH fitting (id) AS (SELECT ?1 UNION SELECT s.id FROM imports i"
+        "  CROSS JOIN shapes s ON s.id = i.shape CROSS JOIN families f ON f.id = s.family"
+        "  WHERE i.partial AND s.bucket = ?2 AND f.op = ?3 AND f.target = ?4 AND NOT EXISTS"
+        "  (SELECT 1 FROM json_each(f.axes) a WHERE a.value IS NOT ?5 ->> ('$.' || a.key)))"
+        " SELECT " IMPORT_COLUMNS ", 0 FROM fitting CROSS JOIN imports i ON i.shape = fitting.id"
+        " JOIN shapes s ON s.id = i.shape JOIN families f ON f.id = s.family"
+        " JOIN configs c ON c.id = i.config" BEST_FIRST " LIMIT ?6",
+        "llssfi", gt_key_find_shape(store, key), place.bucket, key->op, key->target, &place.axes,
+        limit);
+    return visit_imports(store, rows, visit, context, error);
+}
+
+bool gt_store_export(gt_store *store, const char *op, const char *target, gt_import_visitor *visit,
+                     void *context, gt_error *error)
+{
+    sqlite3_stmt *rows = gt_db_query(
+        store,
+        "SELECT " IMPORT_COLUMNS ", EXISTS (SELECT 1 FROM winners w WHERE w.shape = s.id"
+        "  AND w.origin = 'imported' AND NOT w.withheld AND i.source = " BEST_SOURCE "),"
+        " f.axes, s.bucket FROM imports i JOIN shapes s ON s.id = i.shape"
+        " JOIN families f ON f.id = s.family JOIN configs c ON c.id = i.config"
+        " WHERE ?1 IN ('', f.op) AND ?2 IN ('', f.target)"
+        " UNION ALL SELECT op, target, shape, config, NULL, at, 0,"
+        "  json_object('origin', origin, 'time_us', time_us, 'device', device, 'kernel', kernel,"
+        "   'toolchain', toolchain, 'regime', regime, 'stale', json(iif(stale, 'true', 'false')),"
+        "   'at', strftime('%Y-%m-%dT%H:%M:%SZ', at, 'unixepoch'), 'bytes', (SELECT"
+        "   d.detail ->> '$.bytes' FROM duels d WHERE d.shape = shape_id ORDER BY d.id DESC)),"
+        "  1, axes, bucket FROM winner_rows WHERE origin != 'imported' AND NOT withheld"
+        "  AND ?1 IN ('', op) AND ?2 IN ('', target) ORDER BY 1, 2, 10, 11, 5",
+        "ss", op, target);
+    return visit_imports(store, rows, visit, context, error);
+}
