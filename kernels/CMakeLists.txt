@@ -4,6 +4,8 @@ add_subdirectory(triton)
 
 # Without the toolkit the manifest is still there, so its winners can be looked up and moved.
 gputune_builtin_op(fused_moe)
+gputune_builtin_op(mori_dispatch)
+gputune_builtin_op(mori_combine)
 
 option(GPUTUNE_CUDA "Build the CUDA parts if the toolkit is there" ON)
 if(GPUTUNE_CUDA)

@@ -5,11 +5,18 @@ add_library(gt_tunectl STATIC
   formats/csv.c formats/shapes_csv.c formats/sheet_number.c formats/text_file.c
   view/glyphs.c view/job_report.c view/progress.c view/requests.c view/screen.c view/spread.c view/table.c
   view/units.c view/values.c)
-target_link_libraries(gt_tunectl PUBLIC gt_json)
+target_sources(gt_tunectl PRIVATE
+  formats/fleet.c formats/folder_scan.c formats/folder_write.c formats/format.c formats/json_file.c
+  formats/model.c formats/model_dtype.c formats/model_path.c formats/model_shapes.c
+  formats/moe_name.c formats/moe_plan.c formats/moe_read.c
+  formats/mori_names.c formats/mori_plan.c formats/mori_read.c)
+target_link_libraries(gt_tunectl PUBLIC m gt_json)
 
 add_executable(tunectl
   main.c
   commands/commands.c commands/help.c commands/jobs.c commands/ops.c commands/shape_request.c
   commands/status.c commands/tune.c commands/winners.c
   link/interrupt.c link/private_daemon.c link/session.c)
+target_sources(tunectl PRIVATE
+  commands/export.c commands/import.c commands/model_request.c commands/shard.c)
 target_link_libraries(tunectl PRIVATE gt_tunectl gputune_static)

@@ -13,6 +13,13 @@ typedef enum {
     GT_OPT_SHARE,
     GT_OPT_SEED,
     GT_OPT_SHAPES,
+    GT_OPT_MODEL,
+    GT_OPT_TP,
+    GT_OPT_EP,
+    GT_OPT_SHARD,
+    GT_OPT_FORMAT,
+    GT_OPT_ALLOW_PARTIAL,
+    GT_OPT_FORCE,
     GT_OPT_TARGET,
     GT_OPT_SOCKET, /* from here on they go with every command */
     GT_OPT_LOCAL,

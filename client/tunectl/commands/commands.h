@@ -23,9 +23,11 @@ extern const gt_command gt_commands[];
 const gt_command *gt_command_find(const char *name, gt_error *error);
 
 gt_exit gt_run_cancel(gt_session *session);
+gt_exit gt_run_export(gt_session *session);
 gt_exit gt_run_get(gt_session *session);
 gt_exit gt_run_help(gt_session *session);
 gt_exit gt_run_history(gt_session *session);
+gt_exit gt_run_import(gt_session *session);
 gt_exit gt_run_jobs(gt_session *session);
 gt_exit gt_run_list(gt_session *session);
 gt_exit gt_run_ops(gt_session *session);

@@ -4,6 +4,8 @@
 
 #include "client/tunectl/cli/axes.h"
 #include "client/tunectl/commands/commands.h"
+#include "client/tunectl/commands/model_request.h"
+#include "client/tunectl/formats/json_file.h"
 #include "client/tunectl/formats/shapes_csv.h"
 #include "client/tunectl/formats/text_file.h"
 #include "client/tunectl/memory.h"
@@ -61,18 +63,24 @@ gt_exit gt_shape_request_read(gt_session *session, gt_shape_request *request)
 {
     const gt_arguments *arguments = session->arguments;
     *request = (gt_shape_request){.params = gt_op_params(arguments),
-                                  .places = gt_must(cJSON_CreateArray())};
+                                  .places = gt_must(cJSON_CreateArray()),
+                                  .skipped = gt_must(cJSON_CreateArray())};
     cJSON *shapes = gt_must(cJSON_AddArrayToObject(request->params, "shapes"));
     cJSON *given =
         gt_axes_parse(arguments->words + 1, arguments->word_count - 1, true, &session->error);
     if (!given)
         return GT_EXIT_BAD_INPUT;
-    if (!gt_given(arguments, GT_OPT_SHAPES)) {
-        cJSON_AddItemToArray(shapes, given);
-        return GT_EXIT_DONE;
-    }
-    gt_exit status = read_files(session, given, request);
+    gt_exit status = GT_EXIT_DONE;
+    if (gt_given(arguments, GT_OPT_MODEL) || gt_given(arguments, GT_OPT_TP) ||
+        gt_given(arguments, GT_OPT_EP))
+        status = gt_model_request_read(session, given, request);
+    else if (gt_given(arguments, GT_OPT_SHAPES))
+        status = read_files(session, given, request);
+    else
+        cJSON_AddItemToArray(shapes, gt_json_copy(given));
     cJSON_Delete(given);
+    if (status == GT_EXIT_DONE && gt_given(arguments, GT_OPT_SHARD))
+        status = gt_shape_request_shard(session, request);
     return status;
 }
 
@@ -111,12 +119,37 @@ static void name_refused_row(gt_session *session, const gt_shape_request *reques
                      session->error.message);
 }
 
+/* Every split of the model was skipped, or there are more shards than shapes. */
+static gt_exit answer_empty(gt_session *session, const gt_shape_request *request, cJSON **result)
+{
+    if (request->empty_shard || gt_flag(request->params, "dry_run")) {
+        *result = gt_must(cJSON_CreateObject());
+        gt_json_group(*result, "shapes");
+        gt_json_group(*result, "skipped");
+        return GT_EXIT_DONE;
+    }
+    char *reasons = gt_format("%s", "");
+    for (const cJSON *entry = request->skipped->child; entry; entry = entry->next)
+        gt_extend(&reasons, "; ", "%s", gt_json_text(entry, "why", ""));
+    gt_error_set(&session->error, "every shape is skipped: %s", reasons);
+    free(reasons);
+    return GT_EXIT_BAD_INPUT;
+}
+
 gt_exit gt_shape_request_send(gt_session *session, const char *method,
                               const gt_shape_request *request, cJSON **result)
 {
-    gt_exit status = gt_call(session, method, request->params, result);
+    gt_exit status = gt_json_get(request->params, "shapes")->child
+                         ? gt_call(session, method, request->params, result)
+                         : answer_empty(session, request, result);
     if (status == GT_EXIT_BAD_INPUT)
         name_refused_row(session, request);
+    const cJSON *entry = NULL;
+    cJSON_ArrayForEach(entry, request->skipped)
+    {
+        if (status == GT_EXIT_DONE)
+            cJSON_AddItemToArray(gt_json_group(*result, "skipped"), gt_json_copy(entry));
+    }
     return status;
 }
 
@@ -124,5 +157,6 @@ void gt_shape_request_free(gt_shape_request *request)
 {
     cJSON_Delete(request->params);
     cJSON_Delete(request->places);
+    cJSON_Delete(request->skipped);
     *request = (gt_shape_request){0};
 }

@@ -4,14 +4,20 @@
 #include "client/tunectl/link/session.h"
 
 typedef struct {
-    cJSON *params; /* "op" and "shapes"; the command adds its own */
-    cJSON *places; /* "FILE:LINE" of each entry of "shapes", if they come from files */
+    cJSON *params;  /* "op" and "shapes"; the command adds its own */
+    cJSON *places;  /* "FILE:LINE" of each entry of "shapes", if they come from files */
+    cJSON *skipped; /* {"shape", "why"} for each split of a model that is left out */
+    bool empty_shard;
 } gt_shape_request;
 
 /* Free `request` even on failure. */
 gt_exit gt_shape_request_read(gt_session *session, gt_shape_request *request);
 
-/* As gt_call, but a refusal names the file and line of the shape behind it. */
+/* Keeps the shapes that --shard asks for. gt_shape_request_read calls it. */
+gt_exit gt_shape_request_shard(gt_session *session, gt_shape_request *request);
+
+/* As gt_call, but a refusal names the file and line of the shape behind it, and the result
+ * has the request's skipped shapes too. With no shapes left, it has no "job". */
 gt_exit gt_shape_request_send(gt_session *session, const char *method,
                               const gt_shape_request *request, cJSON **result);
 void gt_shape_request_free(gt_shape_request *request);

@@ -72,7 +72,8 @@ static void print_queued(gt_session *session, const cJSON *result)
 
 static gt_exit present(gt_session *session, const cJSON *result)
 {
-    bool dry_run = gt_given(session->arguments, GT_OPT_DRY_RUN);
+    /* An empty shard queues nothing either. */
+    bool dry_run = gt_given(session->arguments, GT_OPT_DRY_RUN) || !gt_json_get(result, "job");
     bool wait = session->local || gt_given(session->arguments, GT_OPT_WAIT);
     if (dry_run || !wait) {
         gt_show(session, result, dry_run ? print_dry_run : print_queued);

@@ -1,0 +1,14 @@
+/* --model with --tp or --ep, as the shapes of a request. */
+#pragma once
+
+#include "client/tunectl/commands/shape_request.h"
+#include "client/tunectl/formats/model.h"
+
+/* Adds one entry to the request's shapes for each split that works, and the others to its
+ * `skipped`. Prints what it derived on standard error. */
+gt_exit gt_model_request_read(gt_session *session, const cJSON *given, gt_shape_request *request);
+
+void gt_print_model_notes(gt_session *session, const gt_model *model);
+
+/* The names of the daemon's GPUs, as an array that the caller deletes even on failure. */
+gt_exit gt_local_gpus(gt_session *session, cJSON **names);
