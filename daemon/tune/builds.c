@@ -11,6 +11,11 @@ void gt_builds_free(gt_builds *builds)
     gt_index_free(&builds->proven);
 }
 
+int gt_builds_pending(const gt_builds *builds)
+{
+    return builds->count - builds->settled;
+}
+
 static uint64_t piece(const gt_builds *builds, int shape, const gt_point *point, int group)
 {
     const gt_ledger *ledger = builds->ledger;

@@ -31,6 +31,7 @@ typedef enum { GT_CODE_READY, GT_CODE_PENDING, GT_CODE_MISSING } gt_code_state;
 
 void gt_builds_free(gt_builds *builds);
 
+int gt_builds_pending(const gt_builds *builds);
 /* As far as the search may know. Without workers, all code is ready: the runner compiles it. */
 gt_code_state gt_builds_state(const gt_builds *builds, int shape, const gt_point *point);
 /* Asks for a build unless others cover the config's pieces. */

@@ -8,10 +8,26 @@ enum { TIMED_SAMPLES = 30, SAMPLES_PER_ROUND = 10, MAX_TIMING_ROUNDS = 12 };
 /* A leader this far behind the best rival, in log time, is not worth timing again. */
 static const double RACE_REACH = 0.04;
 
+static bool challenger_takes_over(const gt_concluding *state)
+{
+    return state->sides[GT_CHALLENGER] != GT_NONE &&
+           (state->sides[GT_INCUMBENT] == GT_NONE || gt_duel_judge(&state->duel) == GT_DUEL_WON);
+}
+
+/* Posts the verdict, unless a promotion has a probe still to pass. */
 static void finish(gt_tuner *tuner, int shape)
 {
-    gt_verdict_post(tuner, shape);
-    tuner->concluding = (gt_concluding){.cursor = tuner->concluding.cursor + 1};
+    gt_concluding *state = &tuner->concluding;
+    while (challenger_takes_over(state) && ++state->probe < GT_PROBES_END) {
+        int *challenger = &state->sides[GT_CHALLENGER];
+        int probe_shape = gt_probe_shape(tuner, shape, *challenger, state->probe);
+        if (probe_shape != GT_NONE) {
+            gt_job_errand(tuner, GT_ERRAND_CHECK, probe_shape, challenger, 1);
+            return;
+        }
+    }
+    gt_verdict_post(tuner, shape, challenger_takes_over(state));
+    *state = (gt_concluding){.cursor = state->cursor + 1};
 }
 
 /* Times the one side that there is. */
@@ -127,18 +143,42 @@ static void take_samples(gt_tuner *tuner, int shape)
     }
 }
 
+static void take_probe(gt_tuner *tuner, int shape)
+{
+    const gt_session *session = &tuner->session;
+    gt_task *task = &tuner->tasks[shape];
+    int challenger = tuner->concluding.sides[GT_CHALLENGER];
+    if (session->state == GT_ERRAND_CONFIG_FAILED) {
+        gt_ledger_bar(&tuner->ledger, shape, challenger);
+        if (task->disqualified == GT_NONE) {
+            task->disqualified = challenger;
+            task->failed_probe = session->errand.shape;
+        }
+        choose(tuner, shape);
+        return;
+    }
+    if (session->state == GT_ERRAND_SHAPE_FAILED)
+        task->skipped_probe = session->errand.shape;
+    finish(tuner, shape);
+}
+
 bool gt_conclude(gt_tuner *tuner)
 {
     gt_concluding *state = &tuner->concluding;
     if (state->cursor == tuner->batch.count)
         return true;
     int shape = tuner->batch.items[state->cursor];
-    bool begun = state->stage != GT_STAGE_CHOOSE;
-    if (begun && tuner->session.state == GT_ERRAND_SHAPE_FAILED)
-        gt_job_fail_shape(tuner, shape);
-    if (begun && tuner->session.state == GT_ERRAND_DONE)
+    gt_errand_state errand = tuner->session.state;
+    if (state->stage == GT_STAGE_CHOOSE) {
+        choose(tuner, shape);
+    } else if (state->probe && !gt_session_hopeless(&tuner->session)) {
+        take_probe(tuner, shape);
+    } else if (errand == GT_ERRAND_DONE) {
         take_samples(tuner, shape);
-    else
-        choose(tuner, shape); /* again, if a config has just dropped out */
+    } else {
+        if (errand == GT_ERRAND_SHAPE_FAILED)
+            gt_job_fail_shape(tuner, shape);
+        choose(tuner, shape); /* again, without whatever has just dropped out */
+    }
     return false;
 }

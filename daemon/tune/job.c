@@ -35,6 +35,35 @@ int gt_job_incumbent(const gt_tuner *tuner, int shape)
                                                                       : task->default_config;
 }
 
+int gt_job_untimed_incumbent(const gt_tuner *tuner, int shape)
+{
+    int incumbent = gt_job_incumbent(tuner, shape);
+    bool moot = tuner->tasks[shape].why || gt_ledger_tried(&tuner->ledger, shape, incumbent);
+    return moot ? GT_NONE : incumbent;
+}
+
+void gt_job_require(gt_tuner *tuner, int shape, int config)
+{
+    gt_task *task = &tuner->tasks[shape];
+    if (config == GT_NONE || gt_ints_has(&task->starts, config))
+        return;
+    gt_ints_add(&task->starts, config);
+    if (!gt_ledger_tried(&tuner->ledger, shape, config))
+        gt_builds_request(&tuner->builds, shape, config);
+}
+
+void gt_job_suggest(gt_tuner *tuner, int shape, int config)
+{
+    const gt_ledger *ledger = &tuner->ledger;
+    if (config == GT_NONE)
+        return;
+    /* A config that lacks a parameter cannot be judged here, so the runner has the word. */
+    bool whole = ledger->configs[config].config.count >= ledger->space.count;
+    if (!whole || !gt_constraints_broken(tuner->constraints, &ledger->shapes[shape].shape,
+                                         &ledger->configs[config].config))
+        gt_job_require(tuner, shape, config);
+}
+
 void gt_job_errand(gt_tuner *tuner, gt_errand_kind kind, int shape, const int *configs, int count)
 {
     gt_errand errand = {
@@ -62,10 +91,7 @@ void gt_job_fail_shape(gt_tuner *tuner, int shape)
 
 void gt_job_count_trial(gt_tuner *tuner, int shape, int config, gt_why why, double log_time)
 {
-    gt_result *result = gt_ledger_result(&tuner->ledger, shape, config);
-    result->tried = true;
-    result->why = why;
-    result->log_time = log_time;
+    gt_ledger_record(&tuner->ledger, shape, config, why, log_time);
     if (why == GT_WHY_INVALID) {
         tuner->tasks[shape].refusals++;
         return;

@@ -7,10 +7,10 @@
 #include "daemon/tune/duel.h"
 #include "daemon/tune/race.h"
 #include "daemon/tune/screen.h"
-#include "daemon/tune/search.h"
+#include "daemon/tune/search/search.h"
 #include "daemon/tune/session.h"
 
-enum { GT_NEIGHBOURS = 2 };
+enum { GT_NEIGHBOURS = 2, GT_MAX_BATCH = 48 };
 
 /* One of the job's shapes. Configs are GT_NONE where absent. */
 typedef struct {
@@ -26,9 +26,13 @@ typedef struct {
 
     int trials;
     int refusals;
+    double gain;    /* of the search's last offer */
     bool exhausted; /* the search has nothing more to offer */
     gt_why why;     /* set if the shape itself failed */
     char *message;
+    int disqualified;  /* the first challenger that failed a probe, */
+    int failed_probe;  /* and the shape at which it did */
+    int skipped_probe; /* a shape that the runner could not prepare */
     bool done;
 } gt_task;
 
@@ -37,17 +41,24 @@ typedef struct {
     bool asked;
 } gt_surveying;
 
+/* What the batch may spend. */
 typedef struct {
-    int trial_limit;     /* the job's count of trials at which this batch stops */
-    int first_trial;     /* and the count at which it began */
-    double time_limit_s; /* likewise, on the search's clock */
-    double start_s;
-    gt_ints novelties; /* configs */
+    int trials;
+    int first_trial; /* the job's count of trials when the batch began */
+    double seconds;
+    double start_s;    /* likewise, on the search's clock */
+    double sharing;    /* 0 for one shape, and nearly 1 for many */
+    gt_ints novelties; /* configs, once for each group that was novel */
+} gt_effort;
 
+typedef struct {
     int round;
     int cursor;
-    int visit_limit; /* the shape's count of trials at which the visit ends */
+    double bar;         /* the gain that makes a shape worth a prepare in this round */
+    double visit_limit; /* the shape's count of trials at which the visit ends */
+    int visit_builds;
     int idle_visits;
+    int quiet_since; /* the job's count of trials when a build was last ordered or settled */
 
     int trial_shape; /* GT_NONE between trials */
     gt_screen screen;
@@ -55,10 +66,13 @@ typedef struct {
 
 typedef enum { GT_STAGE_CHOOSE, GT_STAGE_RACE, GT_STAGE_DUEL, GT_STAGE_TIME } gt_stage;
 
+typedef enum { GT_PROBE_NONE, GT_PROBE_SMALLEST, GT_PROBE_ODD, GT_PROBES_END } gt_probe;
+
 typedef struct {
     int cursor;
     gt_stage stage;
-    int sides[2]; /* incumbent and challenger */
+    gt_probe probe; /* the one under way, after the stage has ended */
+    int sides[2];   /* incumbent and challenger */
     gt_race race;
     gt_duel duel;
     int rounds;
@@ -81,6 +95,7 @@ struct gt_tuner {
 
     gt_ints batch; /* shapes */
     gt_phase phase;
+    gt_effort effort;
     gt_surveying surveying;
     gt_exploring exploring;
     gt_concluding concluding;
@@ -100,18 +115,35 @@ struct gt_tuner {
 };
 
 bool gt_survey(gt_tuner *tuner);
-void gt_explore_begin(gt_tuner *tuner);
 bool gt_explore(gt_tuner *tuner);
 bool gt_conclude(gt_tuner *tuner);
 
-/* The share of the batch's search that is done. */
-double gt_explore_fraction(const gt_tuner *tuner);
+/* Sets the limits, once the batch is surveyed. */
+void gt_effort_begin(gt_tuner *tuner);
+/* The share of the trials or of the time that is spent, whichever is larger. */
+double gt_effort_fraction(const gt_tuner *tuner);
+/* Less those set aside for incumbents. */
+int gt_effort_trials_left(const gt_tuner *tuner);
+/* The batch's total, judging by the pace so far where time is the tighter limit. */
+double gt_effort_expected_trials(const gt_tuner *tuner);
+/* How many builds may be pending. More keep the workers busy, but each is chosen knowing less. */
+int gt_effort_lookahead(const gt_tuner *tuner);
+gt_means gt_effort_means(const gt_tuner *tuner);
+/* Charges for whatever is novel in a config. */
+void gt_effort_adopt(gt_tuner *tuner, int config);
+
 /* Shapes of the job that are still to be searched. */
 int gt_job_open_shapes(const gt_tuner *tuner);
 bool gt_job_searches(const gt_tuner *tuner, int shape);
 
 /* The config that a challenger must beat, or GT_NONE if neither winner nor default works. */
 int gt_job_incumbent(const gt_tuner *tuner, int shape);
+/* The incumbent if it has had no trial, else GT_NONE. It gets one whatever the limits. */
+int gt_job_untimed_incumbent(const gt_tuner *tuner, int shape);
+/* These add a config to a shape's starts and have it built. The winner and the default are
+ * required whatever the manifest says; a suggestion must meet the constraints. */
+void gt_job_require(gt_tuner *tuner, int shape, int config);
+void gt_job_suggest(gt_tuner *tuner, int shape, int config);
 void gt_job_errand(gt_tuner *tuner, gt_errand_kind kind, int shape, const int *configs, int count);
 /* Gives up on a shape for the reason that ended the last errand. */
 void gt_job_fail_shape(gt_tuner *tuner, int shape);
@@ -121,5 +153,10 @@ void gt_trial_begin(gt_tuner *tuner, int shape, int config);
 /* Takes in the last errand, and starts the next or posts the trial. */
 void gt_trial_continue(gt_tuner *tuner);
 
+void gt_grow_edges(gt_tuner *tuner, int shape);
+
+/* Where a config must yet pass check to be promoted at `shape`; GT_NONE if that probe is moot. */
+int gt_probe_shape(gt_tuner *tuner, int shape, int config, gt_probe probe);
+
 /* Posts the verdict of a shape whose concluding has come to an end. */
-void gt_verdict_post(gt_tuner *tuner, int shape);
+void gt_verdict_post(gt_tuner *tuner, int shape, bool replaced);

@@ -43,12 +43,9 @@ void gt_tuner_know_history(gt_tuner *tuner, const gt_shape *shape, const gt_conf
         ledger->shape_count - ledger->job_shape_count >= MAX_HISTORY_SHAPES)
         return;
     int shape_index = gt_ledger_shape(ledger, shape);
-    gt_result *result = gt_ledger_result(ledger, shape_index, gt_ledger_config(ledger, config));
-    if (result->tried)
-        return;
-    result->tried = true;
-    result->why = why;
-    result->log_time = why ? 0 : log(median_us);
+    int config_index = gt_ledger_config(ledger, config);
+    if (!gt_ledger_tried(ledger, shape_index, config_index))
+        gt_ledger_record(ledger, shape_index, config_index, why, why ? 0 : log(median_us));
 }
 
 void gt_tuner_know_trial(gt_tuner *tuner, int shape, const gt_config *config, gt_why why,

@@ -61,9 +61,11 @@ void gt_ledger_free(gt_ledger *ledger)
     free(ledger->shapes);
     free(ledger->configs);
     free(ledger->results);
+    gt_ints_free(&ledger->trials);
     gt_index_free(&ledger->config_index);
     gt_index_free(&ledger->result_index);
     gt_index_free(&ledger->shape_index);
+    gt_index_free(&ledger->barred);
     gt_space_free(&ledger->space);
 }
 
@@ -130,6 +132,15 @@ gt_result *gt_ledger_result(gt_ledger *ledger, int shape, int config)
     return &ledger->results[index];
 }
 
+void gt_ledger_record(gt_ledger *ledger, int shape, int config, gt_why why, double log_time)
+{
+    gt_result *result = gt_ledger_result(ledger, shape, config);
+    result->tried = true;
+    result->why = why;
+    result->log_time = log_time;
+    gt_ints_add(&ledger->trials, (int)(result - ledger->results));
+}
+
 bool gt_result_timed(const gt_result *result)
 {
     return result && result->tried && result->why == GT_WHY_NONE;
@@ -156,8 +167,20 @@ void gt_ledger_fail(gt_ledger *ledger, int shape, int config, gt_why why, const 
     result->message = copy;
 }
 
+static uint64_t family_key(const gt_ledger *ledger, int shape, int config)
+{
+    return gt_mix(ledger->shapes[shape].family, (uint64_t)config);
+}
+
+void gt_ledger_bar(gt_ledger *ledger, int shape, int config)
+{
+    gt_index_set(&ledger->barred, family_key(ledger, shape, config), 1);
+}
+
 bool gt_ledger_hopeless(const gt_ledger *ledger, int shape, int config)
 {
+    if (gt_index_get(&ledger->barred, family_key(ledger, shape, config)) != GT_NONE)
+        return true;
     const gt_ints *results = &ledger->configs[config].results;
     bool failed = false;
     bool passed = false;

@@ -40,9 +40,11 @@ typedef struct {
     int config_count;
     gt_result *results;
     int result_count;
+    gt_ints trials; /* results, in the order in which they finished */
     gt_index config_index;
     gt_index result_index;
     gt_index shape_index;
+    gt_index barred; /* pairs of family and config */
 } gt_ledger;
 
 void gt_ledger_init(gt_ledger *ledger, const gt_op *op, const gt_shape *shapes, int count);
@@ -59,10 +61,13 @@ gt_result *gt_ledger_result(gt_ledger *ledger, int shape, int config);
 int gt_ledger_find_point(const gt_ledger *ledger, const gt_point *point);
 const gt_result *gt_ledger_find(const gt_ledger *ledger, int shape, int config);
 
+void gt_ledger_record(gt_ledger *ledger, int shape, int config, gt_why why, double log_time);
 bool gt_result_timed(const gt_result *result);
 bool gt_ledger_tried(const gt_ledger *ledger, int shape, int config);
 gt_why gt_ledger_why(const gt_ledger *ledger, int shape, int config);
 void gt_ledger_fail(gt_ledger *ledger, int shape, int config, gt_why why, const char *message);
+/* Rules a config out for every bucket value of the shape. */
+void gt_ledger_bar(gt_ledger *ledger, int shape, int config);
 /* Whether what happened at other bucket values makes the config not worth a trial here. */
 bool gt_ledger_hopeless(const gt_ledger *ledger, int shape, int config);
 

@@ -6,14 +6,58 @@
 
 #include "daemon/tune/containers.h"
 
+/* A parameter grows by at most this many values each way. */
+enum { MAX_GROWTH = 256 };
+
+/* Steps keep the spacing of the listed values at that edge. False past the bounds. */
+static bool grown_value(const gt_param *param, int direction, int64_t *value)
+{
+    int edge = direction < 0 ? 0 : param->value_count - 1;
+    int64_t step = direction;
+    int64_t next;
+    if (param->grow == GT_GROW_DOUBLE) {
+        step = direction < 0 ? *value / 2 - *value : *value + !*value;
+        if (step == 0 || (step < 0) != (direction < 0))
+            return false;
+    } else if (param->grow == GT_GROW_NONE ||
+               (param->value_count > 1 &&
+                __builtin_sub_overflow(param->values[edge].number,
+                                       param->values[edge - direction].number, &step))) {
+        return false;
+    }
+    if (__builtin_add_overflow(*value, step, &next) || next < param->min || next > param->max)
+        return false;
+    *value = next;
+    return true;
+}
+
+static int list_growth(const gt_param *param, int direction, int64_t values[MAX_GROWTH])
+{
+    int64_t value = param->values[direction < 0 ? 0 : param->value_count - 1].number;
+    int count = 0;
+    while (count < MAX_GROWTH && grown_value(param, direction, &value))
+        values[count++] = value;
+    return count;
+}
+
 static void build_ladder(gt_ladder *ladder, const gt_param *param)
 {
-    ladder->count = param->value_count;
-    ladder->values = gt_allocate((size_t)ladder->count, sizeof *ladder->values);
-    memcpy(ladder->values, param->values, (size_t)param->value_count * sizeof *param->values);
-    ladder->low = ladder->first_listed = 0;
-    ladder->high = ladder->last_listed = param->value_count - 1;
+    int64_t below[MAX_GROWTH];
+    int64_t above[MAX_GROWTH];
+    int below_count = list_growth(param, -1, below);
+    int above_count = list_growth(param, 1, above);
+    ladder->count = below_count + param->value_count + above_count;
+    ladder->low = ladder->first_listed = below_count;
+    ladder->high = ladder->last_listed = below_count + param->value_count - 1;
     ladder->ordered = param->values[0].kind == GT_INT;
+
+    ladder->values = gt_allocate((size_t)ladder->count, sizeof *ladder->values);
+    memcpy(&ladder->values[ladder->first_listed], param->values,
+           (size_t)param->value_count * sizeof *param->values);
+    for (int i = 0; i < below_count; i++)
+        ladder->values[ladder->first_listed - 1 - i] = gt_value_int(below[i]);
+    for (int i = 0; i < above_count; i++)
+        ladder->values[ladder->last_listed + 1 + i] = gt_value_int(above[i]);
 }
 
 static int find_group(gt_space *space, int param)
@@ -87,12 +131,19 @@ static int width(const gt_ladder *ladder)
     return ladder->high - ladder->low + 1;
 }
 
-double gt_space_size(const gt_space *space)
+bool gt_space_widen(gt_space *space, int param, int level, int direction)
 {
-    double size = 1;
-    for (int i = 0; i < space->count; i++)
-        size *= width(&space->ladders[i]);
-    return size;
+    gt_ladder *ladder = &space->ladders[param];
+    int next = level + direction;
+    if (next < 0 || next >= ladder->count)
+        return false;
+    if (direction < 0 && next < ladder->low)
+        ladder->low = next;
+    else if (direction > 0 && next > ladder->high)
+        ladder->high = next;
+    else
+        return false;
+    return true;
 }
 
 gt_point gt_space_random(const gt_space *space, gt_random *random)

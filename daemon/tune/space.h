@@ -35,8 +35,8 @@ void gt_space_config(const gt_space *space, const gt_point *point, gt_config *co
 /* Finds the nearest point. True if that point is the config exactly. */
 bool gt_space_locate(const gt_space *space, const gt_config *config, gt_point *point);
 
-/* Points that the search may visit. */
-double gt_space_size(const gt_space *space);
+/* Opens the value next to `level`, in direction -1 or 1. False if it was open or does not exist. */
+bool gt_space_widen(gt_space *space, int param, int level, int direction);
 gt_point gt_space_random(const gt_space *space, gt_random *random);
 /* Gives one parameter another value, more often a near one than a far one. */
 void gt_space_mutate(const gt_space *space, gt_point *point, int param, gt_random *random);

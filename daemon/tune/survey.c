@@ -2,43 +2,34 @@
  * meanwhile. */
 #include "daemon/tune/job.h"
 
-static void add_start(gt_tuner *tuner, int shape, int config)
-{
-    gt_task *task = &tuner->tasks[shape];
-    if (config == GT_NONE || gt_ints_has(&task->starts, config))
-        return;
-    gt_ints_add(&task->starts, config);
-    gt_builds_request(&tuner->builds, shape, config);
-}
+#include <limits.h>
 
-/* The winner and the default run whatever the manifest says; other configs must obey it. */
-static void add_allowed_start(gt_tuner *tuner, int shape, int config)
+enum { FEW_STARTS = 5 };
+
+/* Under a cap on trials, seeds leave half of a shape's share to the search. */
+static int most_starts(const gt_tuner *tuner)
 {
-    const gt_ledger *ledger = &tuner->ledger;
-    if (config == GT_NONE)
-        return;
-    /* A config that lacks a parameter cannot be judged here, so the runner has the word. */
-    bool whole = ledger->configs[config].config.count >= ledger->space.count;
-    if (!whole || !gt_constraints_broken(tuner->constraints, &ledger->shapes[shape].shape,
-                                         &ledger->configs[config].config))
-        add_start(tuner, shape, config);
+    if (!tuner->options.trials)
+        return INT_MAX;
+    int half = tuner->options.trials / tuner->task_count / 2;
+    return half > FEW_STARTS ? half : FEW_STARTS;
 }
 
 static void list_starts(gt_tuner *tuner, int shape, const gt_ints *seeds)
 {
     const gt_task *task = &tuner->tasks[shape];
-    add_start(tuner, shape, task->winner);
+    gt_job_require(tuner, shape, task->winner);
     if (task->pinned)
         return;
-    add_start(tuner, shape, task->default_config);
+    gt_job_require(tuner, shape, task->default_config);
     for (int i = 0; i < task->imports.count; i++)
-        add_allowed_start(tuner, shape, task->imports.items[i]);
+        gt_job_suggest(tuner, shape, task->imports.items[i]);
     if (!gt_job_searches(tuner, shape))
         return;
     for (int i = 0; i < GT_NEIGHBOURS; i++)
-        add_allowed_start(tuner, shape, task->neighbours[i].index);
-    for (int i = 0; i < seeds->count; i++)
-        add_allowed_start(tuner, shape, seeds->items[i]);
+        gt_job_suggest(tuner, shape, task->neighbours[i].index);
+    for (int i = 0; i < seeds->count && task->starts.count < most_starts(tuner); i++)
+        gt_job_suggest(tuner, shape, seeds->items[i]);
 }
 
 static void take_briefing(gt_tuner *tuner, int shape)

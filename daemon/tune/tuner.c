@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* A batch takes whole tables while it has room, and is cut off at the larger figure. */
-enum { BATCH_ROOM = 16, MAX_BATCH = 48 };
+/* A batch takes another table while it has fewer shapes than this. */
+enum { BATCH_ROOM = 16 };
 
 /* The part of a batch's time that goes to searching, for the progress bar. */
 static const double SEARCH_WEIGHT = 0.8;
@@ -20,13 +20,13 @@ gt_tuner *gt_tuner_new(const gt_op *op, gt_constraints *constraints, const gt_sh
     gt_ledger_init(&tuner->ledger, op, shapes, shape_count);
     tuner->builds = (gt_builds){.ledger = &tuner->ledger, .workers = options->compile_workers};
     gt_session_init(&tuner->session, &tuner->ledger, &tuner->builds);
-    tuner->search =
-        gt_search_new(&tuner->ledger, &tuner->builds, constraints, gt_mix(options->seed, 0));
+    tuner->search = gt_search_new(&tuner->builds, constraints, gt_mix(options->seed, 0));
     tuner->tasks = gt_allocate((size_t)shape_count, sizeof *tuner->tasks);
     tuner->task_count = shape_count;
     for (int i = 0; i < shape_count; i++) {
         gt_task *task = &tuner->tasks[i];
         task->winner = task->default_config = GT_NONE;
+        task->disqualified = task->failed_probe = task->skipped_probe = GT_NONE;
         for (int j = 0; j < GT_NEIGHBOURS; j++)
             task->neighbours[j] = (gt_ranked){INFINITY, GT_NONE};
     }
@@ -46,7 +46,7 @@ void gt_tuner_free(gt_tuner *tuner)
     }
     free(tuner->tasks);
     gt_ints_free(&tuner->batch);
-    gt_ints_free(&tuner->exploring.novelties);
+    gt_ints_free(&tuner->effort.novelties);
     gt_index_free(&tuner->tried_configs);
     gt_search_free(tuner->search);
     gt_session_free(&tuner->session);
@@ -58,7 +58,7 @@ void gt_tuner_free(gt_tuner *tuner)
 static void add_family(gt_tuner *tuner, int first)
 {
     const gt_shape_record *shapes = tuner->ledger.shapes;
-    for (int i = first; i < tuner->task_count && tuner->batch.count < MAX_BATCH; i++)
+    for (int i = first; i < tuner->task_count && tuner->batch.count < GT_MAX_BATCH; i++)
         if (!tuner->tasks[i].done && shapes[i].family == shapes[first].family)
             gt_ints_add(&tuner->batch, i);
 }
@@ -71,7 +71,8 @@ static bool begin_batch(gt_tuner *tuner)
         if (!tuner->tasks[i].done && !gt_ints_has(&tuner->batch, i))
             add_family(tuner, i);
     tuner->surveying = (gt_surveying){0};
-    tuner->exploring.start_s = tuner->search_s;
+    tuner->effort.start_s = tuner->search_s;
+    tuner->exploring = (gt_exploring){.cursor = GT_NONE, .trial_shape = GT_NONE};
     tuner->concluding = (gt_concluding){0};
     return tuner->batch.count > 0;
 }
@@ -89,7 +90,7 @@ static void advance(gt_tuner *tuner)
         break;
     case GT_PHASE_SURVEY:
         if (gt_survey(tuner)) {
-            gt_explore_begin(tuner);
+            gt_effort_begin(tuner);
             tuner->phase = GT_PHASE_EXPLORE;
         }
         break;
@@ -118,7 +119,7 @@ static void update_progress(gt_tuner *tuner)
     gt_tune_progress *progress = &tuner->progress;
     double searched = 0;
     if (tuner->phase == GT_PHASE_EXPLORE)
-        searched = tuner->batch.count * gt_explore_fraction(tuner);
+        searched = tuner->batch.count * gt_effort_fraction(tuner);
     else if (tuner->phase == GT_PHASE_CONCLUDE)
         searched = tuner->batch.count - tuner->concluding.cursor;
     double weight = tuner->options.mode == GT_TUNE_SEARCH ? SEARCH_WEIGHT : 0;

@@ -1,6 +1,8 @@
 /* Puts the end of a shape into words. */
 #include "daemon/tune/job.h"
 
+#include <inttypes.h>
+
 #include "schema/text.h"
 
 static void add_note(gt_verdict *verdict, const char *remark)
@@ -30,6 +32,59 @@ static void note_failure(gt_tuner *tuner, int shape, const char *who, int config
     gt_error text;
     describe_failure(&text, who, failure);
     add_note(&tuner->verdict, text.message);
+}
+
+static const char *bucket_text(const gt_tuner *tuner, int shape, gt_error *text)
+{
+    const gt_op *op = tuner->ledger.space.op;
+    const char *name = op->axes[op->bucket_axis].name;
+    gt_error_set(text, "%s=%" PRId64, name,
+                 gt_fields_int(&tuner->ledger.shapes[shape].shape, name, 0));
+    return text->message;
+}
+
+static void note_probes(gt_tuner *tuner, int shape)
+{
+    const gt_task *task = &tuner->tasks[shape];
+    gt_error text;
+    if (task->disqualified != GT_NONE) {
+        gt_error_set(&text, "at %s a faster config", bucket_text(tuner, task->failed_probe, &text));
+        note_failure(tuner, task->failed_probe, text.message, task->disqualified);
+    }
+    if (task->skipped_probe != GT_NONE) {
+        gt_error_set(&text, "not checked at %s, which the runner cannot prepare",
+                     bucket_text(tuner, task->skipped_probe, &text));
+        add_note(&tuner->verdict, text.message);
+    }
+}
+
+/* NULL if there is nothing to say about a winner's value. */
+static const char *edge_remark(const gt_param *param, const gt_ladder *ladder, int64_t value)
+{
+    bool grown = value < ladder->values[ladder->first_listed].number ||
+                 value > ladder->values[ladder->last_listed].number;
+    if (value == ladder->values[ladder->count - 1].number || value == param->max)
+        return grown ? "grew past the listed values and rests on max" : "rests on max";
+    if (value == ladder->values[0].number || value == param->min)
+        return grown ? "grew past the listed values and rests on min" : "rests on min";
+    return grown ? "grew past the listed values" : NULL;
+}
+
+static void note_edges(gt_tuner *tuner)
+{
+    const gt_space *space = &tuner->ledger.space;
+    for (int i = 0; i < space->count; i++) {
+        const gt_param *param = &space->op->params[i];
+        const gt_value *value = gt_fields_get(&tuner->verdict.winner, param->name);
+        if (param->grow == GT_GROW_NONE || !value || value->kind != GT_INT)
+            continue;
+        const char *remark = edge_remark(param, &space->ladders[i], value->number);
+        if (remark) {
+            gt_error text;
+            gt_error_set(&text, "%s=%" PRId64 " %s", param->name, value->number, remark);
+            add_note(&tuner->verdict, text.message);
+        }
+    }
 }
 
 static void explain_failure(gt_tuner *tuner, int shape)
@@ -66,8 +121,7 @@ static bool winner_broken(const gt_tuner *tuner, int shape, bool something_ran)
     return something_ran || why == GT_WHY_WRONG || why == GT_WHY_INVALID || why == GT_WHY_COMPILE;
 }
 
-/* Fills in both sides, and says whether the challenger takes over. */
-static bool report_sides(gt_tuner *tuner)
+static void report_sides(gt_tuner *tuner)
 {
     const gt_concluding *state = &tuner->concluding;
     const gt_config_record *configs = tuner->ledger.configs;
@@ -82,21 +136,20 @@ static bool report_sides(gt_tuner *tuner)
             add_note(verdict, "too many samples were disturbed to finish the duel");
         else if (!state->timing.count)
             add_note(verdict, "every sample was disturbed");
-        return unopposed;
+        return;
     }
     verdict->challenger = configs[state->sides[GT_CHALLENGER]].config;
     verdict->incumbent_timing = state->duel.timings[GT_INCUMBENT];
     verdict->challenger_timing = state->duel.timings[GT_CHALLENGER];
     verdict->pairs = verdict->incumbent_timing.count;
     verdict->wins = state->duel.wins;
-    return gt_duel_judge(&state->duel) == GT_DUEL_WON;
 }
 
-static void report_winner(gt_tuner *tuner, int shape)
+static void report_winner(gt_tuner *tuner, int shape, bool replaced)
 {
     const gt_task *task = &tuner->tasks[shape];
     gt_verdict *verdict = &tuner->verdict;
-    bool replaced = report_sides(tuner);
+    report_sides(tuner);
     verdict->winner = replaced ? verdict->challenger : verdict->incumbent;
     verdict->winner_us =
         (replaced ? verdict->challenger_timing : verdict->incumbent_timing).median_us;
@@ -111,12 +164,15 @@ static void report_winner(gt_tuner *tuner, int shape)
 
     if (task->pinned)
         add_note(verdict, "pinned");
+    if (gt_job_searches(tuner, shape))
+        note_edges(tuner);
+    note_probes(tuner, shape);
     note_failure(tuner, shape, "the stored winner", task->winner);
     if (task->default_config != task->winner)
         note_failure(tuner, shape, "the default", task->default_config);
 }
 
-void gt_verdict_post(gt_tuner *tuner, int shape)
+void gt_verdict_post(gt_tuner *tuner, int shape, bool replaced)
 {
     gt_task *task = &tuner->tasks[shape];
     bool something_ran = tuner->concluding.stage != GT_STAGE_CHOOSE;
@@ -127,7 +183,7 @@ void gt_verdict_post(gt_tuner *tuner, int shape)
                                   .bytes = task->bytes,
                                   .floor_us = task->floor_us};
     if (something_ran)
-        report_winner(tuner, shape);
+        report_winner(tuner, shape, replaced);
     else
         explain_failure(tuner, shape);
     task->done = true;

@@ -43,7 +43,8 @@ rig *rig_new(const char *manifest, const char *shapes, const char *default_confi
     rig *r = gt_allocate(1, sizeof *r);
     gt_error error = {0};
     char *text = gt_duplicate(manifest);
-    for (char *quote = text; (quote = strchr(quote, '\''));)
+    bool plain_json = strchr(text, '"');
+    for (char *quote = text; !plain_json && (quote = strchr(quote, '\''));)
         *quote = '"';
     r->op = gt_manifest_parse(text, strlen(text), ".", &error);
     free(text);

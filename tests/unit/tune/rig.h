@@ -57,8 +57,8 @@ struct rig {
     gt_random compile_random;
 };
 
-/* `manifest` is JSON with ' for ", and `shapes` are separated by commas. Any breach of the
- * tuner's contract aborts with a message. */
+/* `manifest` is JSON, which may have ' for every ", and `shapes` are separated by commas. Any
+ * breach of the tuner's contract aborts with a message. */
 rig *rig_new(const char *manifest, const char *shapes, const char *default_config);
 void rig_free(rig *r);
 

@@ -1,0 +1,171 @@
+#include "daemon/tune/search/pool.h"
+
+#include <math.h>
+
+/* Kernels are more rugged than the model believes, and its gains far from the leaders too rosy.
+ * At full caution, each parameter that differs from the nearest leader costs this factor. */
+static const double STRAY_DISCOUNT = 0.35;
+static const double FARTHEST_STRAY = 4;
+static const double OWN_LANDMARKS = 2;
+static const double NEAR_LANDMARKS = 3;
+
+/* Powers of the chances of passing. A refusal costs no trial. */
+static const double FAILURE_FEAR = 0.8;
+static const double REFUSAL_FEAR = 0.5;
+
+static const double LUCK = 0.2;
+
+/* A candidate below this share of the best is out of the running, and its odds are not needed. */
+static const double CONTENDER = 0.1;
+
+void gt_pool_free(gt_pool *pool)
+{
+    gt_index_free(&pool->used_parts);
+    gt_index_free(&pool->considered);
+}
+
+void gt_pool_clear(gt_pool *pool)
+{
+    pool->count = 0;
+    gt_index_free(&pool->considered);
+}
+
+static uint64_t part_key(const gt_space *space, const gt_point *point, int group)
+{
+    return gt_space_part(space, point, group, space->group_count > 1);
+}
+
+static int novel_parts(const gt_pool *pool, const gt_point *point)
+{
+    const gt_space *space = &pool->model->ledger->space;
+    int count = 0;
+    for (int group = 0; group < space->group_count; group++)
+        count += gt_index_get(&pool->used_parts, part_key(space, point, group)) == GT_NONE;
+    return count;
+}
+
+int gt_pool_adopt(gt_pool *pool, const gt_point *point)
+{
+    const gt_space *space = &pool->model->ledger->space;
+    int count = novel_parts(pool, point);
+    for (int group = 0; group < space->group_count; group++)
+        gt_index_set(&pool->used_parts, part_key(space, point, group), 1);
+    return count;
+}
+
+/* What a point's gain counts for within the means; 0 if it is not available. */
+static double affordability(const gt_pool *pool, const gt_point *point)
+{
+    const gt_ledger *ledger = pool->model->ledger;
+    int shape = pool->model->shapes[0];
+    int known = gt_ledger_find_point(ledger, point);
+    if (known != GT_NONE &&
+        (gt_ledger_tried(ledger, shape, known) || gt_ledger_hopeless(ledger, shape, known)))
+        return 0;
+    gt_code_state code = gt_builds_state(pool->builds, shape, point);
+    if (code == GT_CODE_PENDING || (code == GT_CODE_MISSING && !pool->means.build))
+        return 0;
+    double factor = 1;
+    for (int parts = novel_parts(pool, point); parts > 0; parts--)
+        factor *= pool->means.novelty;
+    return factor;
+}
+
+/* Groups act independently, so each may follow its own leader, and stray at the same time. */
+static int stray(const gt_pool *pool, const gt_point *point)
+{
+    const gt_space *space = &pool->model->ledger->space;
+    int farthest = 0;
+    for (int group = 0; group < space->group_count; group++) {
+        int nearest = (int)FARTHEST_STRAY;
+        for (int i = 0; i < pool->landmark_count; i++) {
+            int changes = 0;
+            for (int param = 0; param < space->count; param++)
+                changes += point->levels[param] != pool->landmarks[i].levels[param] &&
+                           gt_space_in_group(space, param, group);
+            nearest = changes < nearest ? changes : nearest;
+        }
+        farthest = nearest > farthest ? nearest : farthest;
+    }
+    return farthest;
+}
+
+static void appraise(gt_pool *pool, gt_candidate *candidate, double factor)
+{
+    const gt_point *point = &candidate->point;
+    candidate->worth = -1;
+    if (factor == 0)
+        return;
+    double worth = factor * candidate->luck * gt_forecast_gain(pool->model, &candidate->forecast);
+    if (worth >= CONTENDER * pool->best_worth && pool->means.caution > 0)
+        worth *= pow(STRAY_DISCOUNT, pool->means.caution * stray(pool, point));
+    if (worth >= CONTENDER * pool->best_worth)
+        worth *= pow(gt_odds_of_passing(pool->failures, point), FAILURE_FEAR) *
+                 pow(gt_odds_of_passing(pool->refusals, point), REFUSAL_FEAR);
+    candidate->worth = fmax(worth, 0);
+    pool->best_worth = fmax(pool->best_worth, worth);
+}
+
+static void place_landmarks(gt_pool *pool)
+{
+    const gt_model *model = pool->model;
+    const gt_ledger *ledger = model->ledger;
+    int configs[GT_MAX_LANDMARKS];
+    int count = gt_ledger_leaders(ledger, model->shapes[0], configs, (int)OWN_LANDMARKS);
+    for (int slot = 1; slot < model->shape_count && slot <= NEAR_LANDMARKS; slot++)
+        count += gt_ledger_leaders(ledger, model->shapes[slot], &configs[count], 1);
+    for (int i = 0; i < count; i++)
+        pool->landmarks[i] = ledger->configs[configs[i]].point;
+    pool->landmark_count = count;
+}
+
+void gt_pool_appraise(gt_pool *pool, gt_means means)
+{
+    pool->means = means;
+    pool->best_worth = 0;
+    place_landmarks(pool);
+    for (int i = 0; i < pool->count; i++)
+        appraise(pool, &pool->candidates[i], affordability(pool, &pool->candidates[i].point));
+}
+
+static bool allowed(const gt_pool *pool, const gt_point *point)
+{
+    const gt_ledger *ledger = pool->model->ledger;
+    if (!ledger->space.op->constraint_count)
+        return true;
+    gt_config config;
+    gt_space_config(&ledger->space, point, &config);
+    const gt_shape *shape = &ledger->shapes[pool->model->shapes[0]].shape;
+    return !gt_constraints_broken(pool->constraints, shape, &config);
+}
+
+void gt_pool_consider(gt_pool *pool, const gt_point *point)
+{
+    uint64_t key = gt_space_hash(&pool->model->ledger->space, point);
+    if (pool->count == GT_POOL_SIZE || gt_index_get(&pool->considered, key) != GT_NONE)
+        return;
+    double factor = affordability(pool, point);
+    if (factor == 0)
+        return;
+    gt_index_set(&pool->considered, key, 1);
+    if (!allowed(pool, point))
+        return;
+    gt_candidate *candidate = &pool->candidates[pool->count++];
+    candidate->point = *point;
+    candidate->luck = exp(LUCK * (gt_random_unit(&(gt_random){pool->seed, key}) - 0.5));
+    gt_forecast_start(pool->model, point, &candidate->forecast);
+    appraise(pool, candidate, factor);
+}
+
+int gt_pool_best(const gt_pool *pool, gt_point *points, int limit)
+{
+    gt_ranked ranks[GT_POOL_SIZE];
+    int count = 0;
+    for (int i = 0; i < pool->count; i++)
+        if (pool->candidates[i].worth >= CONTENDER * pool->best_worth)
+            ranks[count++] = (gt_ranked){-pool->candidates[i].worth, i};
+    gt_rank(ranks, count);
+    for (int i = 0; i < count && i < limit; i++)
+        points[i] = pool->candidates[ranks[i].index].point;
+    return count < limit ? count : limit;
+}

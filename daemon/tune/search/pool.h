@@ -1,0 +1,45 @@
+/* The candidates for one shape, each with what trying it is worth: the gain that the model
+ * expects, discounted for the chance of failure, for novelty and for straying from the leaders. */
+#pragma once
+
+#include "daemon/tune/search/model.h"
+#include "daemon/tune/search/odds.h"
+#include "daemon/tune/search/search.h"
+
+enum { GT_POOL_SIZE = 2048, GT_MAX_LANDMARKS = 8 };
+
+typedef struct {
+    gt_point point;
+    double luck;  /* near 1; it lets the seed decide between near equals */
+    double worth; /* negative while it is not available */
+    gt_forecast forecast;
+} gt_candidate;
+
+typedef struct {
+    const gt_builds *builds;
+    gt_constraints *constraints;
+    const gt_model *model; /* its shape is the pool's */
+    const gt_odds *refusals;
+    const gt_odds *failures;
+    uint64_t seed;
+    gt_index used_parts;
+
+    gt_means means;
+    gt_point landmarks[GT_MAX_LANDMARKS]; /* the leaders here and at the nearest shapes */
+    int landmark_count;
+    gt_candidate candidates[GT_POOL_SIZE];
+    int count;
+    double best_worth;
+    gt_index considered;
+} gt_pool;
+
+void gt_pool_free(gt_pool *pool);
+/* Needed whenever the model takes a new focus. */
+void gt_pool_clear(gt_pool *pool);
+/* Values every candidate anew, after the model or the means have changed. */
+void gt_pool_appraise(gt_pool *pool, gt_means means);
+/* Adds the point if it is new, available and allowed, and there is room. */
+void gt_pool_consider(gt_pool *pool, const gt_point *point);
+/* Writes the best available candidates, best first, and returns their number. */
+int gt_pool_best(const gt_pool *pool, gt_point *points, int limit);
+int gt_pool_adopt(gt_pool *pool, const gt_point *point);

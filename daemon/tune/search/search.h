@@ -1,0 +1,29 @@
+/* Chooses what to try next at one shape, by Bayesian optimisation. It learns by reading the
+ * ledger, and knows parameters only by their values. */
+#pragma once
+
+#include "daemon/tune/builds.h"
+
+typedef struct gt_search gt_search;
+
+/* What the job can afford just now. A config is novel if the job has not used it at any shape;
+ * with several groups, if it has not used the code of one of them. */
+typedef struct {
+    bool build;     /* a config whose code is missing */
+    double novelty; /* what the gain of a novel config counts for, from 0 to 1 */
+    double caution; /* how closely to keep to the leaders, from 0 to 1 */
+} gt_means;
+
+typedef struct {
+    bool found;
+    gt_point point;
+    double gain; /* the share of the shape's time that trying it is expected to save */
+} gt_offer;
+
+gt_search *gt_search_new(const gt_builds *builds, gt_constraints *constraints, uint64_t seed);
+void gt_search_free(gt_search *search);
+
+/* Never a config that is tried at this shape, breaks a constraint, or waits for a build. */
+gt_offer gt_search_offer(gt_search *search, int shape, gt_means means);
+/* Counts a config as used, and returns how many of its groups were novel. */
+int gt_search_adopt(gt_search *search, int config);
