@@ -31,7 +31,7 @@ def test_it_goes_ahead_of_sweeps_at_the_next_shape(daemon, toy):
 
     visits = [entry["at"]["tokens"] for entry in toy.requests("prepare")]
     assert visits[visited] == 64
-    assert visits[-1] == 5
+    assert not {2, 64} & set(visits[visits.index(5) :])
     assert len(daemon.stored_trials()) == len(set(daemon.stored_trials()))
 
 
