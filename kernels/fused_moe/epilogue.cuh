@@ -38,10 +38,73 @@ template <int LAYERS> struct Sums {
     }
 };
 
+// The destination of results that stay in sorted order.
+struct SortedRows {
+    const moe_product &product;
+    const Tile &tile;
+
+    DEVICE float weight(int, int) const
+    {
+        return 1;
+    }
+
+    DEVICE element *address(int first_row, int row) const
+    {
+        return static_cast<element *>(product.output) +
+               u64(tile.first_row + row) * product.features + u64(first_row) * product.features;
+    }
+
+    DEVICE void write(element *target, uint4 piece) const
+    {
+        *reinterpret_cast<uint4 *>(target) = piece;
+    }
+};
+
+// The destination of weighted results that go straight into the layer's output. Make it before
+// multiplying, which hides its loads. Lane l holds rows l, l + 32, ...
+class Totals
+{
+    const moe_routing &routing;
+    moe_source held[ceil_div(BLOCK_M, 32)] = {};
+
+  public:
+    DEVICE Totals(const moe_routing &routing, const Tables &tables, const Tile &tile)
+        : routing(routing)
+    {
+#pragma unroll
+        for (int first = 0; first < BLOCK_M; first += 32)
+            if (int row = first + lane_index(); !GATED && routing.totals && row < tile.rows)
+                held[first / 32] = load_source(tables.sources(routing) + tile.first_row + row);
+    }
+
+    DEVICE float weight(int octet, int token) const
+    {
+        int lane = octet % 4 * 8 + lane_index() % 4 * 2 + token;
+        return __shfl_sync(ALL_LANES, held[octet / 4].weight, lane);
+    }
+
+    DEVICE element *address(int first_row, int row) const
+    {
+        int token = __shfl_sync(ALL_LANES, held[first_row / 32].token, first_row % 32 + row);
+        return static_cast<element *>(routing.totals) + u64(token) * routing.hidden;
+    }
+
+    DEVICE void write(element *target, uint4 piece) const
+    {
+        if (routing.topk == 1)
+            *reinterpret_cast<uint4 *>(target) = piece;
+        else
+            asm volatile("red.global.add.noftz.v4." DTYPE_PTX "x2 [%0], {%1, %2, %3, %4};"
+                         :
+                         : "l"(target), "r"(piece.x), "r"(piece.y), "r"(piece.z), "r"(piece.w)
+                         : "memory");
+    }
+};
+
 // `place` is the warp's position in the tile; `turntable` is 512 bytes of its own.
-template <int LAYERS>
+template <int LAYERS, typename Destination>
 DEVICE void store_tile(const moe_product &product, const Tile &tile, const Sums<LAYERS> &sums,
-                       int place, u32 turntable)
+                       const Destination &destination, int place, u32 turntable)
 {
     // A piece is eight features of one row. A round moves 32 pieces, one for each lane.
     constexpr int PIECES = GATED ? LAYERS : 2 * LAYERS;
@@ -54,9 +117,7 @@ DEVICE void store_tile(const moe_product &product, const Tile &tile, const Sums<
     int piece = lane_index() % PIECES;
     int row = lane_index() / PIECES;
     int rows_left = piece * 8 < features_left ? tile.rows - row : 0;
-    element *target = static_cast<element *>(product.output) +
-                      u64(tile.first_row + row) * product.features + tile.first_feature +
-                      warp_feature + piece * 8;
+    int feature = tile.first_feature + warp_feature + piece * 8;
     // The rotation keeps both the store and the load free of bank conflicts.
     auto slot = [=](int matrix, int line) {
         return turntable + matrix * 128 + (line + matrix % PIECES * (8 / PIECES)) % 8 * 16;
@@ -68,16 +129,20 @@ DEVICE void store_tile(const moe_product &product, const Tile &tile, const Sums<
             break;
         u32 matrices[4] = {};
 #pragma unroll
-        for (int i = 0; i < 4; i++)
-            if (int octet = first + i / PIECES; octet < BLOCK_M / 8)
-                matrices[i] =
-                    pack(sums.result(i % PIECES, octet, 0), sums.result(i % PIECES, octet, 1));
+        for (int octet = first; octet < min(first + ROUND_OCTETS, BLOCK_M / 8); octet++) {
+            float weights[] = {destination.weight(octet, 0), destination.weight(octet, 1)};
+#pragma unroll
+            for (int i = 0; i < PIECES; i++)
+                matrices[(octet - first) * PIECES + i] = pack(
+                    weights[0] * sums.result(i, octet, 0), weights[1] * sums.result(i, octet, 1));
+        }
+        element *target = destination.address(first * 8, row) + feature;
         store_transposed(matrices, slot);
         __syncwarp();
         uint4 turned = load_shared(slot(row / 8 * PIECES + piece, row % 8));
         __syncwarp();
         if (first * 8 < rows_left)
-            *reinterpret_cast<uint4 *>(target + u64(first * 8) * product.features) = turned;
+            destination.write(target, turned);
     }
     if (GATED && product.overlap)
         warp_signal(product.routing.pieces_done + tile.expert,

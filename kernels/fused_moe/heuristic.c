@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "kernels/fused_moe/arguments.h"
 #include "kernels/fused_moe/settings.h"
 #include "schema/text.h"
 
@@ -113,7 +114,9 @@ gt_why gt_moe_suggest(const gt_gpu *gpu, const gt_shape *fields, gt_config *conf
     int capacity = *count;
     *count = 0;
     for (int style = 0; style < STYLES && *count < capacity; style++) {
-        gt_moe_config config = {choose(gpu, &up, style), choose(gpu, &down, style), true};
+        gt_moe_config config = {choose(gpu, &up, style), choose(gpu, &down, style), .overlap = true,
+                                .down_adds =
+                                    gpu->capability == 90 && shape.topk <= MOE_MAX_ADDED_TOPK};
         gt_moe_footprint footprint;
         if (gt_moe_fit(gpu, shape.experts, &config.up, &footprint, error) &&
             gt_moe_fit(gpu, shape.experts, &config.down, &footprint, error))

@@ -13,7 +13,12 @@
 #define FOLDER "kernels/fused_moe/"
 
 enum { ROUTE, SPREAD, UP, DOWN, COMBINE, KERNEL_COUNT };
-enum { MAX_ROUTE_BLOCKS = 32, COMBINE_BLOCKS_PER_SM = 8, SM_RESERVED_SHARED = 1024 };
+enum {
+    MAX_ROUTE_BLOCKS = 32,
+    TOKENS_PER_CLEARER = 8,
+    COMBINE_BLOCKS_PER_SM = 8,
+    SM_RESERVED_SHARED = 1024
+};
 
 typedef struct {
     gt_moe_tiles tiles;
@@ -26,6 +31,7 @@ typedef struct {
     product_setup up;
     product_setup down;
     bool overlap;
+    bool down_adds;
     bool chained;
     int sm_count;
 } setup;
@@ -34,7 +40,7 @@ static_assert(sizeof(setup) <= GT_PLAN_SETTINGS_BYTES, "a plan holds the setup")
 
 /* Offsets into the workspace. */
 typedef struct {
-    size_t pieces_done, expert_rows, row_tokens, slot_rows, activations, results, end;
+    size_t pieces_done, expert_rows, sources, slot_rows, activations, results, end;
 } layout;
 
 static size_t claim(size_t *end, size_t bytes)
@@ -50,7 +56,7 @@ static layout lay_out(const gt_moe_shape *shape)
     layout at = {0};
     at.pieces_done = claim(&at.end, shape->experts * sizeof(uint64_t));
     at.expert_rows = claim(&at.end, shape->experts * sizeof(int));
-    at.row_tokens = claim(&at.end, slots * sizeof(int));
+    at.sources = claim(&at.end, slots * sizeof(moe_source));
     at.slot_rows = claim(&at.end, slots * sizeof(int));
     at.activations = claim(&at.end, slots * shape->intermediate * 2);
     at.results = claim(&at.end, slots * shape->hidden * 2);
@@ -93,6 +99,8 @@ static gt_why design(const gt_gpu *gpu, const gt_shape *shape, const gt_config *
         !design_product(gpu, &s.shape, &config.down, false, &s.down, &plan->kernels[DOWN], error))
         return GT_WHY_INVALID;
     s.overlap = config.overlap && s.chained;
+    s.down_adds = config.down_adds && s.shape.topk <= MOE_MAX_ADDED_TOPK &&
+                  config.up.kernel != GT_MOE_MMA && config.down.kernel != GT_MOE_MMA;
 
     gt_program ends = {.file = FOLDER "route_combine.cu"};
     snprintf(ends.macros, sizeof ends.macros, "DTYPE_BF16=%d TOPK_BATCH=%d", s.shape.bf16,
@@ -175,6 +183,60 @@ static gt_why check_arguments(const setup *s, const gputune_fused_moe_args *args
     return gt_check_operands(buffers, args->tokens ? sizeof buffers / sizeof *buffers : 0, error);
 }
 
+static bool in_place(const gputune_fused_moe_args *args, int hidden)
+{
+    uintptr_t input = (uintptr_t)args->input;
+    uintptr_t output = (uintptr_t)args->output;
+    return (input > output ? input - output : output - input) < 2 * (size_t)args->tokens * hidden;
+}
+
+static moe_routing describe_routing(const setup *s, const gputune_fused_moe_args *args,
+                                    char *workspace)
+{
+    layout at = lay_out(&s->shape);
+    int slots = s->shape.tokens * s->shape.topk;
+    return (moe_routing){
+        .expert_ids = args->expert_ids,
+        .expert_weights = args->expert_weights,
+        .expert_rows = (int *)(workspace + at.expert_rows),
+        .sources = (moe_source *)(workspace + at.sources),
+        .slot_rows = (int *)(workspace + at.slot_rows),
+        .pieces_done = (unsigned long long *)(workspace + at.pieces_done),
+        /* Totals are cleared before the input has been read. */
+        .totals = s->down_adds && !in_place(args, s->shape.hidden) ? args->output : NULL,
+        .tokens = s->shape.tokens,
+        .slots = slots,
+        .topk = s->shape.topk,
+        .experts = s->shape.experts,
+        .hidden = s->shape.hidden,
+        .sorts_inline = slots <= MOE_INLINE_SLOTS && !s->up.tiles.tma_tokens,
+    };
+}
+
+static gt_why launch_route(CUfunction function, const setup *s, moe_routing routing,
+                           CUstream stream, gt_error *error)
+{
+    unsigned sorters = blocks_for(routing.slots, MOE_ROUTE_THREADS, MAX_ROUTE_BLOCKS);
+    int spare_sms = s->sm_count > (int)sorters ? s->sm_count - (int)sorters : 1;
+    unsigned clearers =
+        routing.totals ? blocks_for(routing.tokens, TOKENS_PER_CLEARER, spare_sms) : 0;
+    gt_grid grid = {.blocks = {sorters + clearers},
+                    .threads = MOE_ROUTE_THREADS,
+                    .shared_bytes = (3 * routing.experts + 1) * sizeof(int)};
+    return gt_launch(function, grid, (void *[]){&routing, &sorters}, stream, error);
+}
+
+/* The spread and combine kernels, which both copy `source` to `target` by the routing. */
+static gt_why launch_mover(CUfunction function, const setup *s, int64_t warps, moe_routing routing,
+                           const void *source, void *target, CUstream stream, gt_error *error)
+{
+    gt_grid grid = {.blocks = {blocks_for(warps, MOE_COMBINE_THREADS / 32,
+                                          s->sm_count * COMBINE_BLOCKS_PER_SM)},
+                    .threads = MOE_COMBINE_THREADS,
+                    .chained = s->chained};
+    return gt_launch(function, grid, (void *[]){&routing, &source, &target}, stream, error);
+}
+
 gt_why gt_moe_launch(const gt_plan *plan, const gputune_fused_moe_args *args, void *workspace,
                      CUstream stream, gt_error *error)
 {
@@ -183,68 +245,42 @@ gt_why gt_moe_launch(const gt_plan *plan, const gputune_fused_moe_args *args, vo
     GT_TRY(check_arguments(&s, args, workspace, error));
     if (args->tokens == 0)
         return GT_WHY_NONE;
-    gt_moe_shape shape = s.shape;
-    shape.tokens = (int)args->tokens;
-    layout at = lay_out(&shape);
-    char *base = workspace;
-    moe_routing routing = {
-        .expert_ids = args->expert_ids,
-        .expert_rows = (int *)(base + at.expert_rows),
-        .row_tokens = (int *)(base + at.row_tokens),
-        .slot_rows = (int *)(base + at.slot_rows),
-        .pieces_done = (unsigned long long *)(base + at.pieces_done),
-        .slots = shape.tokens * shape.topk,
-        .topk = shape.topk,
-        .experts = shape.experts,
-        .sorts_inline = shape.tokens * shape.topk <= MOE_INLINE_SLOTS && !s.up.tiles.tma_tokens,
-    };
+    s.shape.tokens = (int)args->tokens;
+    moe_routing routing = describe_routing(&s, args, workspace);
+    bool routed = !routing.sorts_inline;
+    layout at = lay_out(&s.shape);
+    moe_product up = {.routing = routing,
+                      .input = args->input,
+                      .weights = args->gate_up,
+                      .output = (char *)workspace + at.activations,
+                      .depth = s.shape.hidden,
+                      .features = s.shape.intermediate,
+                      /* Only the route kernel clears the counters that overlapping needs. */
+                      .overlap = s.overlap && routed};
+    moe_product down = {.routing = routing,
+                        .input = up.output,
+                        .weights = args->down,
+                        .output = (char *)workspace + at.results,
+                        .depth = s.shape.intermediate,
+                        .features = s.shape.hidden,
+                        .overlap = up.overlap};
 
     /* The first kernel is never chained: the caller's earlier work may have made the inputs. */
-    bool routed = !routing.sorts_inline;
-    if (routed) {
-        gt_grid grid = {.blocks = {blocks_for(routing.slots, MOE_ROUTE_THREADS, MAX_ROUTE_BLOCKS)},
-                        .threads = MOE_ROUTE_THREADS,
-                        .shared_bytes = (3 * shape.experts + 1) * sizeof(int)};
-        GT_TRY(gt_launch(plan->kernels[ROUTE].function, grid, (void *[]){&routing}, stream, error));
-    }
-    /* Only the route kernel clears the counters that overlapping needs. */
-    moe_product up = {routing,
-                      args->input,
-                      args->gate_up,
-                      base + at.activations,
-                      shape.hidden,
-                      shape.intermediate,
-                      .overlap = s.overlap && routed};
-    moe_product down = {routing,
-                        up.output,
-                        args->down,
-                        base + at.results,
-                        shape.intermediate,
-                        shape.hidden,
-                        .overlap = up.overlap};
+    const gt_kernel *kernels = plan->kernels;
+    if (routed)
+        GT_TRY(launch_route(kernels[ROUTE].function, &s, routing, stream, error));
     if (s.up.tiles.tma_tokens) {
-        /* The down product overwrites an expert's rows only when the up product is done with them.
-         */
+        /* The down product overwrites an expert's rows only after the up product's last read. */
         up.input = down.output;
-        int pieces = shape.hidden / 8;
-        gt_grid grid = {.blocks = {blocks_for(shape.tokens, 1, s.sm_count * COMBINE_BLOCKS_PER_SM)},
-                        .threads = MOE_COMBINE_THREADS,
-                        .chained = true};
-        void *arguments[] = {&routing, (void *)&args->input, &down.output, &shape.tokens, &pieces};
-        GT_TRY(gt_launch(plan->kernels[SPREAD].function, grid, arguments, stream, error));
+        GT_TRY(launch_mover(kernels[SPREAD].function, &s, args->tokens * MOE_COMBINE_THREADS / 32,
+                            routing, args->input, down.output, stream, error));
     }
-    GT_TRY(launch_product(plan->kernels[UP].function, &s.up, up, true, s.chained && routed, stream,
-                          error));
-    GT_TRY(launch_product(plan->kernels[DOWN].function, &s.down, down, false, s.chained, stream,
-                          error));
-
-    int64_t chunks = (shape.hidden + MOE_COMBINE_FEATURES - 1) / MOE_COMBINE_FEATURES;
-    gt_grid grid = {.blocks = {blocks_for(shape.tokens * chunks, MOE_COMBINE_THREADS / 32,
-                                          s.sm_count * COMBINE_BLOCKS_PER_SM)},
-                    .threads = MOE_COMBINE_THREADS,
-                    .chained = s.chained};
-    void *arguments[] = {&routing,      (void *)&args->expert_weights,
-                         &down.output,  (void *)&args->output,
-                         &shape.tokens, &shape.hidden};
-    return gt_launch(plan->kernels[COMBINE].function, grid, arguments, stream, error);
+    GT_TRY(
+        launch_product(kernels[UP].function, &s.up, up, true, s.chained && routed, stream, error));
+    GT_TRY(launch_product(kernels[DOWN].function, &s.down, down, false, s.chained, stream, error));
+    if (routing.totals)
+        return GT_WHY_NONE;
+    int64_t chunks = (s.shape.hidden + MOE_COMBINE_FEATURES - 1) / MOE_COMBINE_FEATURES;
+    return launch_mover(kernels[COMBINE].function, &s, args->tokens * chunks, routing, down.output,
+                        args->output, stream, error);
 }

@@ -97,7 +97,8 @@ DEVICE void compute_tile(const moe_product &product, const Tables &tables, const
                           address(step) + WEIGHT_BYTES + slab * TOKEN_SLAB_BYTES, tile.rows);
     }
     int warp = warp_index();
-    store_tile(product, tile, sums, warp, shared_address(tables.scratch->turntable[warp]));
+    store_tile(product, tile, sums, SortedRows{product, tile}, warp,
+               shared_address(tables.scratch->turntable[warp]));
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)

@@ -7,6 +7,7 @@
 #include "kernels/device/wgmma.cuh"
 #include "kernels/fused_moe/epilogue.cuh"
 #include "kernels/fused_moe/producer.cuh"
+#include "kernels/fused_moe/totals.cuh"
 
 constexpr int TEAM = PINGPONG ? 1 : CONSUMERS; // warpgroups on one tile
 // With 32 weight rows, half of the instruction runs on whatever follows them and is dropped.
@@ -99,10 +100,14 @@ DEVICE void consume(const moe_product &product, const Tables &tables, Ring ring,
     }
     await_up_product(product);
 
+    if (GATED && product.routing.totals && product.routing.sorts_inline)
+        clear_totals(product.routing, warp * gridDim.x + blockIdx.x, 4 * CONSUMERS * gridDim.x);
+
     Sums<LAYERS> sums;
     for (bool has_turn = consumer == 0; !schedule.done(); has_turn = false) {
         Tile tile = schedule.tile();
         schedule.advance();
+        Totals totals(product.routing, tables, tile);
         if (PINGPONG && !has_turn)
             named_barrier_sync(TURN_BARRIER + consumer, 256);
         multiply<BLOCK_M>(sums, ring, tile.rows, steps, consumer % TEAM, [&] {
@@ -112,8 +117,12 @@ DEVICE void consume(const moe_product &product, const Tables &tables, Ring ring,
 #pragma unroll
         for (int layer = 0; layer < LAYERS; layer++)
             wgmma_pin(sums.layer[layer]);
-        store_tile(product, tile, sums, warp % (4 * TEAM),
-                   shared_address(tables.scratch->turntable[warp]));
+        int place = warp % (4 * TEAM);
+        u32 turntable = shared_address(tables.scratch->turntable[warp]);
+        if (!GATED && product.routing.totals)
+            store_tile(product, tile, sums, totals, place, turntable);
+        else
+            store_tile(product, tile, sums, SortedRows{product, tile}, place, turntable);
         if (PINGPONG) {
             schedule.advance();
             ring.skip(steps);

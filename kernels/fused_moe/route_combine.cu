@@ -1,11 +1,13 @@
 // The steps around the products: sorting slots by expert, and the weighted sum.
 #include "kernels/device/chain.cuh"
 #include "kernels/device/numeric.cuh"
-#include "kernels/fused_moe/arguments.h"
+#include "kernels/fused_moe/totals.cuh"
 
 // Each block counts all slots and places its own share, so that blocks never wait for each other.
-// The order within an expert varies from run to run; no result depends on it.
-extern "C" __global__ void __launch_bounds__(MOE_ROUTE_THREADS) moe_route(moe_routing routing)
+// The order within an expert varies from run to run; no result depends on it. Blocks past
+// the first `sorters` clear the totals meanwhile.
+extern "C" __global__ void __launch_bounds__(MOE_ROUTE_THREADS)
+    moe_route(moe_routing routing, int sorters)
 {
     constexpr int BATCH = 8;
     extern __shared__ int tables[];
@@ -14,7 +16,12 @@ extern "C" __global__ void __launch_bounds__(MOE_ROUTE_THREADS) moe_route(moe_ro
     int *starts = later + routing.experts;
 
     admit_next_kernel();
-    int share = ceil_div(routing.slots, gridDim.x);
+    if (blockIdx.x >= sorters) {
+        int clearers = gridDim.x - sorters;
+        return clear_totals(routing, warp_index() * clearers + blockIdx.x - sorters,
+                            MOE_ROUTE_THREADS / 32 * clearers);
+    }
+    int share = ceil_div(routing.slots, sorters);
     int begin = blockIdx.x * share;
     for (int i = threadIdx.x; i < 2 * routing.experts; i += MOE_ROUTE_THREADS)
         tables[i] = 0;
@@ -43,7 +50,7 @@ extern "C" __global__ void __launch_bounds__(MOE_ROUTE_THREADS) moe_route(moe_ro
         int row = -1;
         if (u32(id) < u32(routing.experts)) {
             row = starts[id] + atomicAdd(earlier + id, 1);
-            routing.row_tokens[row] = slot / routing.topk;
+            routing.sources[row] = {slot / routing.topk, routing.expert_weights[slot]};
         }
         routing.slot_rows[slot] = row;
     }
@@ -56,12 +63,13 @@ extern "C" __global__ void __launch_bounds__(MOE_ROUTE_THREADS) moe_route(moe_ro
 
 // Copies each token to its rows, for an up product that does not gather. A block takes a token.
 extern "C" __global__ void __launch_bounds__(MOE_COMBINE_THREADS)
-    moe_spread(moe_routing routing, const uint4 *input, uint4 *rows, int tokens, int pieces)
+    moe_spread(moe_routing routing, const uint4 *input, uint4 *rows)
 {
     constexpr int BATCH = 4;
+    int pieces = routing.hidden / 8;
     await_previous_kernel();
     admit_next_kernel();
-    for (int token = blockIdx.x; token < tokens; token += gridDim.x) {
+    for (int token = blockIdx.x; token < routing.tokens; token += gridDim.x) {
         for (int first = threadIdx.x; first < pieces; first += BATCH * MOE_COMBINE_THREADS) {
             uint4 values[BATCH];
 #pragma unroll
@@ -116,17 +124,17 @@ DEVICE uint4 weighted_sum(const element *column, int hidden, Choice choice, int 
 
 // Sums in the order of the token's choices, so the result is the same in every run.
 extern "C" __global__ void __launch_bounds__(MOE_COMBINE_THREADS)
-    moe_combine(moe_routing routing, const float *weights, const element *rows, element *output,
-                int tokens, int hidden)
+    moe_combine(moe_routing routing, const element *rows, element *output)
 {
+    int hidden = routing.hidden;
     constexpr int WARPS = MOE_COMBINE_THREADS / 32;
     u32 chunks = ceil_div(hidden, MOE_COMBINE_FEATURES);
-    u32 items = tokens * chunks;
+    u32 items = routing.tokens * chunks;
     auto fetch = [&](u32 item) {
         Choice choice;
         if (item < items && lane_index() < routing.topk) {
             int slot = item / chunks * routing.topk + lane_index();
-            choice = {__ldcg(routing.slot_rows + slot), weights[slot]};
+            choice = {__ldcg(routing.slot_rows + slot), routing.expert_weights[slot]};
         }
         return choice;
     };

@@ -66,7 +66,8 @@ bool gt_moe_read_config(const gt_config *fields, gt_moe_config *config, gt_error
     *config = (gt_moe_config){0};
     return read_tiles(fields, "up_", &config->up, error) &&
            read_tiles(fields, "down_", &config->down, error) &&
-           gt_read_flag(fields, "overlap", &config->overlap, error);
+           gt_read_flag(fields, "overlap", &config->overlap, error) &&
+           gt_read_flag(fields, "down_adds", &config->down_adds, error);
 }
 
 static void write_tiles(const gt_moe_tiles *tiles, const char *prefix, gt_config *fields)
@@ -84,6 +85,7 @@ void gt_moe_write_config(const gt_moe_config *config, gt_config *fields)
     write_tiles(&config->up, "up_", fields);
     write_tiles(&config->down, "down_", fields);
     gt_fields_set(fields, "overlap", gt_value_bool(config->overlap), NULL);
+    gt_fields_set(fields, "down_adds", gt_value_bool(config->down_adds), NULL);
 }
 
 static bool fit_registers(const gt_moe_tiles *tiles, gt_error *error)

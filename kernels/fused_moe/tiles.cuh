@@ -42,6 +42,17 @@ struct Tables {
         row_starts = expert_rows + product.routing.experts;
         span_starts = row_starts + product.routing.experts + 1;
     }
+
+    // Needed only while sorting, when the turntable is free.
+    DEVICE float *slot_weights() const
+    {
+        return reinterpret_cast<float *>(scratch->turntable);
+    }
+
+    DEVICE const moe_source *sources(const moe_routing &routing) const
+    {
+        return routing.sorts_inline ? scratch->sources : routing.sources;
+    }
 };
 
 constexpr int SKIPPED_KEY = 0x7fffffff;
@@ -51,10 +62,12 @@ DEVICE void count_inline(const moe_routing &routing, const Tables &tables)
     constexpr int ROUNDS = MOE_INLINE_SLOTS / 128; // enough for the smallest block
     // The loads are under way while the counts are cleared.
     int ids[ROUNDS];
+    float weights[ROUNDS];
 #pragma unroll
     for (int round = 0; round < ROUNDS; round++) {
         int slot = round * blockDim.x + threadIdx.x;
         ids[round] = slot < routing.slots ? routing.expert_ids[slot] : -1;
+        weights[round] = !GATED && slot < routing.slots ? routing.expert_weights[slot] : 0;
     }
 #pragma unroll 1
     for (int expert = threadIdx.x; expert < routing.experts; expert += blockDim.x)
@@ -67,6 +80,8 @@ DEVICE void count_inline(const moe_routing &routing, const Tables &tables)
         bool routed = u32(id) < u32(routing.experts);
         if (slot < MOE_INLINE_SLOTS)
             tables.scratch->sort_keys[slot] = routed ? id * MOE_INLINE_SLOTS + slot : SKIPPED_KEY;
+        if (!GATED && slot < MOE_INLINE_SLOTS)
+            tables.slot_weights()[slot] = weights[round];
         if (routed)
             atomicAdd(&tables.expert_rows[id], 1);
     }
@@ -87,8 +102,9 @@ DEVICE void rank_inline(const moe_routing &routing, const Tables &tables)
             row += (four.x < key) + (four.y < key) + (four.z < key) + (four.w < key);
         }
         if (key != SKIPPED_KEY)
-            tables.scratch->row_tokens[row] = slot / routing.topk;
-        if (blockIdx.x == 0)
+            tables.scratch->sources[row] = {slot / routing.topk,
+                                            GATED ? 0 : tables.slot_weights()[slot]};
+        if (GATED && blockIdx.x == 0)
             routing.slot_rows[slot] = key != SKIPPED_KEY ? row : -1;
     }
 }
@@ -116,8 +132,19 @@ DEVICE void fill_tables(const moe_routing &routing, const Tables &tables)
                              int rows = tables.expert_rows[expert];
                              return warp ? ceil_div(rows, BLOCK_M * CLUSTER) : rows;
                          });
-    if (GATED && routing.sorts_inline)
+    if (routing.sorts_inline && (GATED || routing.totals))
         rank_inline(routing, tables);
+}
+
+// The tables of the route kernel may be read only after a wait, so the load must stay in place.
+DEVICE moe_source load_source(const moe_source *source)
+{
+    moe_source loaded;
+    asm volatile("ld.v2.b32 {%0, %1}, [%2];"
+                 : "=r"(loaded.token), "=f"(loaded.weight)
+                 : "l"(source)
+                 : "memory");
+    return loaded;
 }
 
 struct Tile {

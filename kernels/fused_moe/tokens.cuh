@@ -37,14 +37,14 @@ template <int THREADS> class TokenLoader
     DEVICE TokenLoader(const moe_product &product, const Tables &tables, const Tile &tile)
         : product(product)
     {
-        const moe_routing &routing = product.routing;
-        const volatile int *row_tokens =
-            routing.sorts_inline ? tables.scratch->row_tokens : routing.row_tokens;
+        const moe_source *sorted_sources = tables.sources(product.routing);
 #pragma unroll
         for (int pass = 0; pass < PASSES; pass++) {
             int own = pass * PASS_ROWS + row;
             int sorted = tile.first_row + own;
-            sources[pass] = own >= tile.rows ? -1 : GATED ? row_tokens[sorted] : sorted;
+            sources[pass] = own >= tile.rows ? -1
+                            : GATED          ? load_source(sorted_sources + sorted).token
+                                             : sorted;
         }
         if (!GATED && product.overlap)
             await_expert(product, tables, tile.expert);

@@ -12,6 +12,8 @@ SMALL_SHAPES = [
     moe_shape(37, 5, 3, 200, 72),
     moe_shape(128, 8, 2, 328, 136),  # the most slots that are sorted inline
     moe_shape(257, 3, 1, 328, 136),  # one more
+    moe_shape(100, 4, 1, 72, 64),
+    moe_shape(300, 6, 2, 264, 64, "fp16"),
     moe_shape(700, 70, 9, 256, 192, "fp16"),
 ]
 LARGE_SHAPES = [

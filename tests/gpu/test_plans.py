@@ -22,8 +22,9 @@ def test_one_plan_serves_every_smaller_token_count(cache, config, dtype):
 
 
 @pytest.mark.parametrize("tokens", [5, 3000])
-def test_results_repeat_bit_for_bit(cache, tokens):
-    shape = moe_shape(tokens, 32, 6, 1024, 512)
+@pytest.mark.parametrize("topk", [2, 6])
+def test_results_repeat_bit_for_bit(cache, tokens, topk):
+    shape = moe_shape(tokens, 32, topk, 1024, 512)
     plan, layer = Plan(shape, None, cache), random_layer(shape, skew=1)
     outputs = [plan(layer, poisoned(layer)) for _ in range(100)]
     assert is_close(outputs[0], reference(layer))

@@ -98,10 +98,10 @@ def tiles(kernel, block_m, block_n, block_k, cluster=1, smem_kb=227, balance=Fal
     )
 
 
-def moe_config(up, down=None, overlap=True):
+def moe_config(up, down=None, overlap=True, adds=True):
     config = {f"up_{name}": value for name, value in up.items()}
     config |= {f"down_{name}": value for name, value in (down or up).items()}
-    return config | {"overlap": overlap}
+    return config | {"overlap": overlap, "down_adds": adds}
 
 
 def as_text(fields):
@@ -111,7 +111,7 @@ def as_text(fields):
 # Between them, these take every compile-time branch of both kernels.
 HOPPER_CONFIGS = {
     "solo_half_tile": moe_config(tiles("solo", 16, 32, 256, balance=True)),
-    "solo": moe_config(tiles("solo", 48, 64, 128, smem_kb=112), overlap=False),
+    "solo": moe_config(tiles("solo", 48, 64, 128, smem_kb=112), overlap=False, adds=False),
     "solo_cluster": moe_config(tiles("solo", 96, 128, 64, cluster=2, balance=True)),
     "team": moe_config(tiles("team", 256, 128, 64)),
     "team_cluster": moe_config(tiles("team", 176, 256, 64, cluster=2), overlap=False),
@@ -119,7 +119,7 @@ HOPPER_CONFIGS = {
     "pingpong_cluster": moe_config(tiles("pingpong", 192, 128, 64, cluster=2)),
     "solo_tma": moe_config(tiles("solo", 16, 32, 512, tma=True), overlap=False),
     "team_tma": moe_config(tiles("team", 144, 256, 64, cluster=2, tma=True)),
-    "pingpong_tma": moe_config(tiles("pingpong", 96, 128, 128, tma=True)),
+    "pingpong_tma": moe_config(tiles("pingpong", 96, 128, 128, tma=True), adds=False),
     "mixed": moe_config(tiles("mma", 32, 128, 64), tiles("solo", 16, 32, 64, cluster=2)),
 }
 PORTABLE_CONFIGS = {
