@@ -1,8 +1,10 @@
 # shellcheck shell=bash
 
 # Configures and builds the folder $1. The other arguments go to CMake.
+# $BUILD_TARGET, if set, is the only target to build.
 build_in() {
-    local folder=$1 options=("${@:2}")
+    local folder=$1 options=("${@:2}") build=(--parallel "$(nproc)")
+    [[ -z ${BUILD_TARGET:-} ]] || build+=(--target "$BUILD_TARGET")
     heading "Building in $folder/"
     if [[ ! -f $folder/CMakeCache.txt ]] && has_program ninja; then
         options+=(-G Ninja)
@@ -10,9 +12,9 @@ build_in() {
     cmake -S . -B "$folder" --log-level=NOTICE "${options[@]}" >/dev/null
     # Progress lines would fill a log; a terminal overwrites them.
     if [[ -t 1 ]]; then
-        cmake --build "$folder" --parallel "$(nproc)"
+        cmake --build "$folder" "${build[@]}"
     else
-        cmake --build "$folder" --parallel "$(nproc)" | sed '/^\[[ 0-9/%]*\] /d'
+        cmake --build "$folder" "${build[@]}" | sed '/^\[[ 0-9/%]*\] /d'
     fi
 }
 

@@ -34,6 +34,17 @@ test_sanitized_build() {
     return $status
 }
 
+# Readers race a publisher. TSan cannot cope with every kernel's address randomisation.
+test_races() {
+    local folder=build-tsan plain=()
+    BUILD_TARGET=test_client_safety build_in $folder -DGPUTUNE_SANITIZE=thread
+    heading "libgputune under ThreadSanitizer"
+    if setarch -R true 2>/dev/null; then
+        plain=(setarch -R)
+    fi
+    TSAN_OPTIONS=halt_on_error=1 "${plain[@]}" $folder/tests/bin/test_client_safety
+}
+
 run_test() {
     need_toolchain library:check:check
     need_python pytest jsonschema
@@ -42,6 +53,7 @@ run_test() {
     test_build build || failed+=(build/)
     build_in build-asan -DGPUTUNE_SANITIZE=address,undefined
     test_sanitized_build build-asan || failed+=(build-asan/)
+    test_races || failed+=(build-tsan/)
     heading "GPU tests: skipped here; ./dev gpu-test runs them on a machine with a GPU"
     ((${#failed[@]} == 0)) || fail "tests failed in: ${failed[*]}"
 }

@@ -16,6 +16,7 @@ LOOKUPS = {
     "threaded_hit_ns": "hit, slowest of 4 threads",
     "bucket_miss_ns": "miss above the largest bucket",
     "table_miss_ns": "miss of an untuned shape",
+    "asked_miss_ns": "miss with GPUTUNE_TUNE_MISSES",
 }
 
 

@@ -136,11 +136,16 @@ int main(int argc, char **argv)
              gputune_bind(gt, BENCH_OP, "hidden=4096", BENCH_TARGET, &tuned) == GPUTUNE_OK &&
              gputune_bind(gt, BENCH_OP, "hidden=999999", BENCH_TARGET, &untuned) == GPUTUNE_OK,
          "cannot bind");
+    gputune *asking;
+    gputune_table *asked;
+    must(gputune_open(argv[1], GPUTUNE_TUNE_MISSES, &asking) == GPUTUNE_OK &&
+             gputune_bind(asking, BENCH_OP, "hidden=999999", BENCH_TARGET, &asked) == GPUTUNE_OK,
+         "cannot bind");
     FILE *daemon = connect_to(argv[1]);
 
-    enum { SEARCH, HIT, THREADED_HIT, BUCKET_MISS, TABLE_MISS, ROUND_TRIP, FIGURES };
-    const char *names[FIGURES] = {"search",      "hit",        "threaded_hit",
-                                  "bucket_miss", "table_miss", "round_trip"};
+    enum { SEARCH, HIT, THREADED_HIT, BUCKET_MISS, TABLE_MISS, ASKED_MISS, ROUND_TRIP, FIGURES };
+    const char *names[FIGURES] = {"search",     "hit",        "threaded_hit", "bucket_miss",
+                                  "table_miss", "asked_miss", "round_trip"};
     double ns[FIGURES][ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
         ns[SEARCH][round] = time_search();
@@ -148,11 +153,13 @@ int main(int argc, char **argv)
         ns[THREADED_HIT][round] = time_lookups((lookups){.table = tuned}, THREADS);
         ns[BUCKET_MISS][round] = time_lookups((lookups){tuned, 4096, GPUTUNE_MISS, 0}, 1);
         ns[TABLE_MISS][round] = time_lookups((lookups){untuned, 0, GPUTUNE_MISS, 0}, 1);
+        ns[ASKED_MISS][round] = time_lookups((lookups){asked, 0, GPUTUNE_MISS, 0}, 1);
         ns[ROUND_TRIP][round] = time_round_trip(daemon);
     }
     for (int i = 0; i < FIGURES; i++)
         printf("%s_ns %.1f\n", names[i], median(ns[i], ROUNDS));
     fclose(daemon);
+    gputune_close(asking);
     gputune_close(gt);
     return EXIT_SUCCESS;
 }
