@@ -17,6 +17,8 @@
 #define GT_DEFAULT_SOCKET "/run/gputune/socket"
 #define GT_SNAPSHOT_SUFFIX ".snapshot.v1" /* follows the socket's path */
 #define GT_CACHE_SUFFIX ".cache"          /* likewise: a link to the daemon's compiled kernels */
+/* Cannot be created, so an application that starts first puts no folder in the link's place. */
+#define GT_CACHE_THROUGH_LINK GT_CACHE_SUFFIX "/."
 
 /* Values of `state`, which is also the file's magic number. They differ in one byte. */
 #define GT_SNAPSHOT_LIVE UINT64_C(0x4c3170616e735447)       /* "GTsnap1L" */

@@ -1,2 +1,10 @@
 add_executable(gputune-lookup-example lookup.c)
 target_link_libraries(gputune-lookup-example PRIVATE gputune)
+
+if(TARGET gputune-kernels)
+  find_package(CUDAToolkit 12.0 QUIET)
+endif()
+if(TARGET CUDA::cudart)
+  add_executable(gputune-mini-server mini_server.c mini_model.c)
+  target_link_libraries(gputune-mini-server PRIVATE gputune gputune-kernels CUDA::cudart m)
+endif()

@@ -14,8 +14,8 @@ static bool set_paths(gputune *gt, const char *socket)
     const char *cache = secure_getenv("GPUTUNE_CACHE_DIR");
     return gt_append(gt->socket, sizeof gt->socket, "%s", socket) &&
            (cache && *cache ? gt_copy(gt->cache_dir, sizeof gt->cache_dir, cache)
-                            : gt_append(gt->cache_dir, sizeof gt->cache_dir, "%s" GT_CACHE_SUFFIX,
-                                        gt->socket)) &&
+                            : gt_append(gt->cache_dir, sizeof gt->cache_dir,
+                                        "%s" GT_CACHE_THROUGH_LINK, gt->socket)) &&
            gt_append(gt->mapping.path, sizeof gt->mapping.path, "%s" GT_SNAPSHOT_SUFFIX,
                      gt->socket);
 }

@@ -32,9 +32,12 @@ GPUTUNE_KERNELS_API int gputune_kernels_hash(const char *op, char *hash, size_t 
 
 /* Makes a plan in the calling thread's current CUDA context.
  *   shape      "tokens=4096 experts=8 ...". The bucket axis is the most that a launch may use.
+ *              With "kernel=HASH" among the axes, any other kernel is refused.
  *   config     "name=value ...", or NULL or "" for the op's default.
  *   cache_dir  where compiled kernels are looked for and, if it is writable, kept. NULL means
- *              $GPUTUNE_CACHE_DIR, or else the system daemon's cache. */
+ *              $GPUTUNE_CACHE_DIR, or else the cache of the daemon at $GPUTUNE_SOCKET or the
+ *              default socket.
+ * gputune_plan_tuned (gputune_tuned.h) does this for the result of a lookup. */
 GPUTUNE_KERNELS_API int gputune_plan_create(const char *op, const char *shape, const char *config,
                                             const char *cache_dir, gputune_plan **plan);
 

@@ -1,11 +1,13 @@
 #include "kernels/launch/gputune_kernels.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernels/fused_moe/launch.h"
+#include "schema/snapshot.h"
 #include "schema/text.h"
-
-#define SYSTEM_CACHE_DIR "/var/lib/gputune/cache"
 
 struct gputune_plan {
     const gt_cuda_op *op;
@@ -55,15 +57,33 @@ int gputune_kernels_hash(const char *name, char *hash, size_t size)
     return GPUTUNE_KERNELS_OK;
 }
 
+/* Blanks out a word "kernel=HASH" if the hash is the op's, so that a bound shape can be reused. */
+static bool take_kernel(const gt_cuda_op *op, char *text, gt_error *error)
+{
+    static const char name[] = "kernel=", spaces[] = " \t\r\n";
+    char *word = strstr(text, name);
+    if (!word || (word > text && !strchr(spaces, word[-1])))
+        return true;
+    char hash[GT_KERNEL_HASH_SIZE];
+    gt_cuda_op_hash(op, hash);
+    size_t length = strcspn(word, spaces);
+    if (length != strlen(name) + strlen(hash) ||
+        strncmp(word + strlen(name), hash, strlen(hash)) != 0)
+        return gt_fail(error, "%.*s is not this library's %s, which is kernel=%s", (int)length,
+                       word, op->name, hash);
+    memset(word, ' ', length);
+    return true;
+}
+
 /* Axis names may come in any case. */
-static bool read_shape(const char *text, gt_shape *shape, gt_error *error)
+static bool read_shape(const gt_cuda_op *op, const char *text, gt_shape *shape, gt_error *error)
 {
     char lower[GT_FIELDS_TEXT_SIZE];
     if (!gt_copy(lower, sizeof lower, text))
         return gt_fail(error, "the shape is longer than %zu bytes", sizeof lower - 1);
     for (char *c = lower; *c; c++)
         *c = gt_lower(*c);
-    return gt_fields_parse(lower, shape, error);
+    return take_kernel(op, lower, error) && gt_fields_parse(lower, shape, error);
 }
 
 static gt_why find_gpu(gputune_plan *plan, gt_error *error)
@@ -84,7 +104,7 @@ static gt_why build(gputune_plan *plan, const char *op, const char *shape_text,
     gt_shape shape;
     gt_config config;
     plan->op = gt_cuda_op_find(op, error);
-    if (!plan->op || !read_shape(shape_text, &shape, error) ||
+    if (!plan->op || !read_shape(plan->op, shape_text, &shape, error) ||
         !gt_fields_parse(config_text, &config, error))
         return GT_WHY_INVALID;
     GT_TRY(find_gpu(plan, error));
@@ -97,6 +117,12 @@ static gt_why build(gputune_plan *plan, const char *op, const char *shape_text,
     return gt_plan_load(&plan->plan, &plan->modules, error);
 }
 
+static const char *setting(const char *name, const char *fallback)
+{
+    const char *value = secure_getenv(name);
+    return value && *value ? value : fallback;
+}
+
 int gputune_plan_create(const char *op, const char *shape, const char *config,
                         const char *cache_dir, gputune_plan **result)
 {
@@ -106,10 +132,12 @@ int gputune_plan_create(const char *op, const char *shape, const char *config,
     gputune_plan *plan = calloc(1, sizeof *plan);
     if (!plan)
         return status(gt_refuse(GT_WHY_MEMORY, &last_error, "out of host memory"));
-    if (!cache_dir)
-        cache_dir = secure_getenv("GPUTUNE_CACHE_DIR");
-    gt_why why = build(plan, op, shape, config ? config : "",
-                       cache_dir && *cache_dir ? cache_dir : SYSTEM_CACHE_DIR, &last_error);
+    char beside_socket[PATH_MAX];
+    snprintf(beside_socket, sizeof beside_socket, "%s" GT_CACHE_THROUGH_LINK,
+             setting("GPUTUNE_SOCKET", GT_DEFAULT_SOCKET));
+    if (!cache_dir || !*cache_dir)
+        cache_dir = setting("GPUTUNE_CACHE_DIR", beside_socket);
+    gt_why why = build(plan, op, shape, config ? config : "", cache_dir, &last_error);
     if (why)
         gputune_plan_destroy(plan);
     else

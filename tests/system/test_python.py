@@ -66,6 +66,17 @@ def test_a_table_outlives_its_closed_client(daemon):
         assert str(daemon.socket) not in maps.read()
 
 
+def test_the_cache_is_the_daemons_and_cannot_be_made_before_it(node, monkeypatch):
+    monkeypatch.delenv("GPUTUNE_CACHE_DIR", raising=False)
+    node.socket.parent.mkdir()
+    cache = gputune.Client(node.socket).cache_dir
+    with pytest.raises(FileNotFoundError):
+        os.mkdir(cache)
+    assert os.path.samefile(cache, node.start().state / "cache")
+    monkeypatch.setenv("GPUTUNE_CACHE_DIR", "/chosen")
+    assert gputune.Client(node.socket).cache_dir == "/chosen"
+
+
 def test_failures_are_exceptions_that_name_the_cause(node, toy):
     client = gputune.Client(node.socket)
     with pytest.raises(gputune.NoDaemonError):
