@@ -10,10 +10,13 @@ add_library(gt_queue STATIC
   queue/errands.c queue/job.c queue/node.c queue/nvml.c queue/protocol.c queue/queue.c
   queue/reaper.c queue/recorder_open.c queue/recorder_write.c queue/run.c queue/runner.c
   queue/schedule.c queue/spawn.c queue/turn.c)
+target_sources(gt_queue PRIVATE queue/assign.c queue/intake.c queue/part.c queue/recheck.c
+                                queue/lifecycle.c queue/recorder_bench.c queue/series.c)
 target_link_libraries(gt_queue PUBLIC gt_base gt_ops gt_store gt_tune ${CMAKE_DL_LIBS})
 
 add_executable(gputuned main.c server/claim.c server/dispatch.c server/jobs.c server/rpc.c
                         server/status.c server/submit.c server/winners.c)
 target_sources(gputuned PRIVATE server/request.c server/request_book.c)
+target_sources(gputuned PRIVATE server/bench.c server/pins.c server/recheck.c server/subject.c)
 target_link_libraries(gputuned PRIVATE gt_queue)
 target_sources(gputuned PRIVATE server/transfer.c)

@@ -73,13 +73,18 @@ static bool watch_for_stop(program *self, gt_error *error)
     return true;
 }
 
-static bool serve(program *self, gt_error *error)
+/* Before the slow parts of starting: clients that come early wait until the loop runs. */
+static bool listen_early(program *self, gt_error *error)
 {
     gt_node *node = &self->node;
     self->server = (gt_server){.node = node, .queue = &self->queue, .started_at = gt_now()};
     self->rpc = gt_rpc_new(&node->loop, gt_server_dispatch, &self->server);
-    if (!gt_rpc_listen(self->rpc, node->settings.socket, error))
-        return false;
+    return gt_rpc_listen(self->rpc, node->settings.socket, error);
+}
+
+static bool serve(program *self, gt_error *error)
+{
+    gt_node *node = &self->node;
     self->queue =
         (gt_queue){.node = node, .on_change = gt_server_job_changed, .observer = &self->server};
     if (!gt_queue_open(&self->queue, error))
@@ -97,12 +102,15 @@ static bool serve(program *self, gt_error *error)
 static int start(program *self, gt_error *error)
 {
     gt_node *node = &self->node;
-    if (!watch_for_stop(self, error) || !gt_catalog_load(&node->catalog, &node->settings, error) ||
-        !gt_devices_open(&node->devices, &node->loop, node->settings.gpus, error))
+    if (!watch_for_stop(self, error) || !gt_catalog_load(&node->catalog, &node->settings, error))
         return EXIT_BAD_INPUT;
     bool bad_input;
     if (!gt_claim_take(&self->claim, &node->settings, &bad_input, error))
         return bad_input ? EXIT_BAD_INPUT : EXIT_FAILURE;
+    if (!listen_early(self, error))
+        return EXIT_FAILURE;
+    if (!gt_devices_open(&node->devices, &node->loop, node->settings.gpus, error))
+        return EXIT_BAD_INPUT;
     return gt_node_open_store(node, error) && serve(self, error) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

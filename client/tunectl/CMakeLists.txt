@@ -10,6 +10,7 @@ target_sources(gt_tunectl PRIVATE
   formats/model.c formats/model_dtype.c formats/model_path.c formats/model_shapes.c
   formats/moe_name.c formats/moe_plan.c formats/moe_read.c
   formats/mori_names.c formats/mori_plan.c formats/mori_read.c)
+target_sources(gt_tunectl PRIVATE formats/bench_csv.c view/bench_report.c)
 target_link_libraries(gt_tunectl PUBLIC m gt_json)
 
 add_executable(tunectl
@@ -19,4 +20,5 @@ add_executable(tunectl
   link/interrupt.c link/private_daemon.c link/session.c)
 target_sources(tunectl PRIVATE
   commands/export.c commands/import.c commands/model_request.c commands/shard.c)
+target_sources(tunectl PRIVATE commands/bench.c commands/recheck.c)
 target_link_libraries(tunectl PRIVATE gt_tunectl gputune_static)

@@ -7,4 +7,5 @@ typedef enum {
     GT_EXIT_BAD_INPUT = 2,
     GT_EXIT_NO_WINNER = 3,
     GT_EXIT_NO_DAEMON = 4,
+    GT_EXIT_REGRESSION = 5,
 } gt_exit;

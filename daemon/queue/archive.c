@@ -1,8 +1,10 @@
 #include "daemon/queue/archive.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/base/json_out.h"
+#include "daemon/queue/series.h"
 
 /* A job's summary is stored as one more result, ahead of its shapes'. */
 enum { SUMMARY_INDEX = -1 };
@@ -48,9 +50,12 @@ static gt_job_state complete_summary(cJSON *summary, gt_job_state state, const c
     return state;
 }
 
-static bool write_end(gt_store *store, int64_t id, gt_job_state state, const cJSON *summary,
+static bool write_end(gt_store *store, int64_t id, gt_job_state state, cJSON *summary,
                       gt_error *error)
 {
+    if (strcmp(gt_json_text(summary, "mode", ""), "bench") == 0 &&
+        !gt_series_compare(store, id, summary, error))
+        return false;
     char *text = gt_print_json(cJSON_Duplicate(summary, true));
     bool ok = gt_store_set_job_result(store, id, SUMMARY_INDEX, text, error) &&
               gt_store_set_job_state(store, id, gt_job_state_name(state),

@@ -1,73 +1,96 @@
 #include "daemon/queue/company.h"
 
+#include <math.h>
 #include <unistd.h>
 
 /* One reading alone may show a runner of ours that has only just been replaced. */
 enum { STRIKES = 2 };
 
-static int count_recognised(const gt_gpu_state *state, pid_t runner)
+typedef struct {
+    int processes;
+    double bytes;
+} share;
+
+static share recognise(const gt_gpu_state *state, pid_t runner)
 {
-    int count = 0;
-    for (int i = 0; i < state->process_count; i++)
-        count += state->processes[i] > 0 && getsid(state->processes[i]) == runner;
-    return count;
+    share ours = {0};
+    for (int i = 0; i < state->process_count; i++) {
+        if (state->processes[i] > 0 && getsid(state->processes[i]) == runner) {
+            ours.processes++;
+            ours.bytes += state->process_bytes[i];
+        }
+    }
+    return ours;
 }
 
-void gt_company_start(gt_job *job, const gt_devices *devices)
+void gt_company_start(gt_part *part, const gt_devices *devices)
 {
-    job->company.unknown_askers = 0;
+    const gt_job *job = part->job;
     for (int i = 0; i < devices->gpu_count; i++) {
         const gt_gpu_state *gpu = &devices->items[i].state;
         int unknown = gpu->process_count - gt_askers_on(&job->askers, gpu);
-        if (gt_device_in(job->devices & job->need.invited, i) &&
-            unknown > job->company.unknown_askers)
-            job->company.unknown_askers = unknown;
+        if (gt_device_in(part->devices & job->need.invited, i) && unknown > part->unknown_askers)
+            part->unknown_askers = unknown;
     }
 }
 
-static int count_askers(const gt_job *job, const gt_gpu_state *gpu)
+static int count_askers(const gt_part *part, const gt_gpu_state *gpu)
 {
-    return job->company.invited ? gt_askers_on(&job->askers, gpu) + job->company.unknown_askers : 0;
+    const gt_job *job = part->job;
+    return job->company.invited ? gt_askers_on(&job->askers, gpu) + part->unknown_askers : 0;
 }
 
-bool gt_company_check(gt_job *job, pid_t runner, gt_devices *devices)
+bool gt_company_check(gt_part *part, pid_t runner, gt_devices *devices)
 {
-    gt_job_company *company = &job->company;
+    gt_job_company *company = &part->job->company;
+    const gt_need *need = &part->job->need;
     if (!runner)
         return false;
-    bool found = false;
-    company->listed = 0;
+    int listed = 0;
+    double free_bytes = -1;
     for (int i = 0; i < devices->gpu_count; i++) {
         gt_device *device = &devices->items[i];
-        if (!gt_device_in(job->devices, i))
+        const gt_gpu_state *state = &device->state;
+        if (!gt_device_in(part->devices, i))
             continue;
-        int listed = device->state.process_count;
-        int recognised = count_recognised(&device->state, runner);
-        int others = gt_foreign_processes(listed, recognised, company->hidden);
+        share ours = recognise(state, runner);
+        int others = gt_foreign_processes(state->process_count, ours.processes, company->hidden);
         device->busy = others > 0;
-        found |= others > count_askers(job, &device->state);
-        if (device->busy && listed > company->listed)
-            company->listed = listed;
+        if (others > count_askers(part, state) && !need->share && state->process_count > listed)
+            listed = state->process_count;
+        if (state->free_bytes >= 0 &&
+            state->free_bytes + fmax(ours.bytes, company->own_bytes) < need->memory_bytes)
+            free_bytes = state->free_bytes;
     }
-    company->strikes = found && !job->need.share ? company->strikes + 1 : 0;
-    if (company->strikes < STRIKES)
-        company->listed = 0;
-    return company->strikes >= STRIKES;
+    part->strikes = listed > 0 || free_bytes >= 0 ? part->strikes + 1 : 0;
+    if (part->strikes < STRIKES)
+        return false;
+    company->left = part->devices;
+    company->listed = listed;
+    company->free_bytes = free_bytes;
+    return true;
 }
 
 void gt_company_learn(gt_job *job, const gt_devices *devices)
 {
+    gt_job_company *company = &job->company;
+    if (!company->left)
+        return;
     bool alone = true;
+    double free_bytes = INFINITY;
     for (int i = 0; i < devices->gpu_count; i++) {
         const gt_device *device = &devices->items[i];
-        if (!gt_device_in(job->devices, i))
+        if (!gt_device_in(company->left, i))
             continue;
-        if (device->read_at < device->released_at)
+        if (device->job || device->read_at < device->released_at)
             return;
         alone &= device->state.process_count == 0;
+        free_bytes = fmin(free_bytes, device->state.free_bytes);
     }
-    if (alone && job->company.listed > job->company.hidden)
-        job->company.hidden = job->company.listed;
-    job->company.listed = 0;
-    job->company.strikes = 0;
+    if (alone && company->listed > company->hidden)
+        company->hidden = company->listed;
+    /* Doubling bounds the restarts of a runner whose use grows from shape to shape. */
+    if (company->free_bytes >= 0 && free_bytes >= job->need.memory_bytes)
+        company->own_bytes = fmax(free_bytes - company->free_bytes, 2 * company->own_bytes);
+    company->left = 0;
 }

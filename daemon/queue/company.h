@@ -1,16 +1,16 @@
-/* Watches a running job's GPUs for other processes. */
+/* Watches a running job's GPUs for other processes, and for memory that they take. */
 #pragma once
 
 #include "daemon/queue/devices.h"
-#include "daemon/queue/job.h"
+#include "daemon/queue/part.h"
 
-/* Call when the job has got its devices. */
-void gt_company_start(gt_job *job, const gt_devices *devices);
+/* Call when the part has got its devices. */
+void gt_company_start(gt_part *part, const gt_devices *devices);
 
-/* Call after each reading of the devices. `runner` is 0 while the job has none. Sets `busy` on
- * the job's GPUs, and returns true if the job must step aside. */
-bool gt_company_check(gt_job *job, pid_t runner, gt_devices *devices);
+/* Call after each reading of the devices. `runner` is 0 while the part has none. Sets `busy` on
+ * the part's GPUs, and returns true if it must step aside. */
+bool gt_company_check(gt_part *part, pid_t runner, gt_devices *devices);
 
-/* Call after each reading for a queued job. If the company that it stepped aside for left with
- * its runner, those processes were the runner's own, and are not mistaken again. */
+/* Call after each reading. If what the job stepped aside for left with its runner, those
+ * processes or that memory were the runner's own, and are not mistaken again. */
 void gt_company_learn(gt_job *job, const gt_devices *devices);

@@ -36,7 +36,6 @@ static void post(gt_errands *errands, gt_task_fn *work, errand *task)
 static void conclude(errand *task, bool ok)
 {
     task->outcome.failure = ok ? NULL : task->error.message;
-    task->outcome.shapes_failed = task->errands->recorder.shapes_failed;
 }
 
 static void open_recorder(void *data)

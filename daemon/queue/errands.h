@@ -6,7 +6,6 @@
 typedef struct {
     const char *failure; /* NULL if all went well */
     bool opened;         /* the recorder has its tuner now */
-    int shapes_failed;   /* so far; 0 if this errand did not look */
 } gt_errand_outcome;
 
 typedef struct {

@@ -6,8 +6,10 @@
 
 #include "daemon/queue/askers.h"
 #include "daemon/queue/catalog.h"
+#include "daemon/queue/nvml.h"
 #include "daemon/queue/schedule.h"
 #include "daemon/store/jobs.h"
+#include "daemon/tune/tuner.h"
 
 typedef enum {
     GT_JOB_QUEUED,
@@ -25,15 +27,34 @@ typedef struct {
     double left_s; /* negative if unknown */
 } gt_job_progress;
 
-/* What the queue has seen on the GPUs of a running job. */
+/* What a job has learnt about its runners from the driver's reports. */
 typedef struct {
-    int hidden;         /* how many listed processes are our runner's, if PIDs do not tell */
-    int strikes;        /* readings in a row that showed another process */
-    int listed;         /* the process count that it stepped aside for, until the next reading */
-    bool invited;       /* its askers are no company */
-    int unknown_askers; /* listed processes that were taken to be askers, though PIDs did not tell
-                         */
+    bool invited;     /* its askers are no company */
+    int hidden;       /* how many listed processes are our runner's, if PIDs do not tell */
+    double own_bytes; /* how much memory is our runner's, likewise */
+    /* What it has just stepped aside for, until the next reading of those devices. */
+    gt_device_set left;
+    int listed;
+    double free_bytes; /* negative unless it was for memory */
 } gt_job_company;
+
+typedef enum { GT_SHAPE_OPEN, GT_SHAPE_TAKEN, GT_SHAPE_DONE } gt_shape_state;
+
+enum { GT_TAG_SIZE = 201 };
+
+typedef struct {
+    double budget_s; /* 0 if none, as is `trials` */
+    int64_t trials;
+    int64_t seed; /* negative if none */
+    bool share;
+    int gpus;
+    double memory_bytes;
+    gt_tune_mode mode;
+    const gt_askers *askers;     /* NULL for an operator's job. gt_job_options_of skips it */
+    char kind[GT_GPU_TEXT_SIZE]; /* the driver's name for the devices to run on; "" for any */
+    char tag[GT_TAG_SIZE];       /* these two are for a bench */
+    char baseline[GT_TAG_SIZE];
+} gt_job_options;
 
 typedef struct gt_job {
     TAILQ_ENTRY(gt_job) link;
@@ -43,16 +64,14 @@ typedef struct gt_job {
     char *request;   /* as stored; see gt_job_request */
     int shape_count;
     gt_need need;
-    char kind[GT_GPU_TEXT_SIZE]; /* of device, if its request names one */
-    gt_askers askers;            /* none for an operator's job */
+    gt_askers askers; /* none for an operator's job */
     double created_at;
     char *log_path;
 
     gt_job_state state;
     bool dormant;    /* a private daemon found it, and nobody has asked for it */
-    bool cancelling; /* its run is stopping */
+    bool cancelling; /* its parts are stopping, as they are once it has an `error` */
     bool finishing;  /* its end is being stored */
-    bool giving_way; /* to an application's job, at its next shape */
     char waiting_for[160];
     gt_error error;
     char target[GT_LABEL_SIZE];
@@ -61,23 +80,14 @@ typedef struct gt_job {
     bool progressed; /* since the last revision */
     int64_t revision;
 
-    struct gt_run *run;
-    gt_device_set devices; /* of its run, or of its last one */
+    gt_job_options options;
+    gt_shape_state *shape_states;
+    LIST_HEAD(, gt_part) parts; /* empty unless it is running */
     gt_job_company company;
-    double run_started_at;
+    double running_since;
     double earlier_runs_s;
+    double noted_at; /* when the store was last told how long it has run */
 } gt_job;
-
-typedef struct {
-    double budget_s; /* 0 if none, as is `trials` */
-    int64_t trials;
-    int64_t seed; /* negative if none */
-    bool share;
-    int gpus;
-    double memory_bytes;
-    const gt_askers *askers;     /* NULL for an operator's job. gt_job_options_of skips these two */
-    char kind[GT_GPU_TEXT_SIZE]; /* with askers: the name of the devices that it must run on */
-} gt_job_options;
 
 /* The text that is stored for a job, equal for identical requests. The caller frees it. */
 char *gt_job_request(const cJSON *shapes, const gt_job_options *options);
@@ -85,7 +95,13 @@ gt_job_options gt_job_options_of(const cJSON *request);
 
 /* Starts as queued, whatever was stored. */
 gt_job *gt_job_new(const gt_stored_job *stored, const gt_catalog *catalog, const char *log_dir);
+/* Takes in what an earlier daemon did of it. Before the loop runs. */
+bool gt_job_recall(gt_job *job, gt_store *store, gt_error *error);
 void gt_job_free(gt_job *job);
+
+/* How long it has held devices, in all. */
+double gt_job_elapsed_s(const gt_job *job);
+int gt_job_count_shapes(const gt_job *job, gt_shape_state state);
 
 const char *gt_job_state_name(gt_job_state state);
 bool gt_job_state_final(gt_job_state state);

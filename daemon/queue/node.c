@@ -7,14 +7,16 @@
 #include <unistd.h>
 
 #include "daemon/base/util.h"
+#include "daemon/store/identities.h"
 #include "daemon/store/winners.h"
 #include "schema/snapshot.h"
 
 static bool describe_node(gt_node *node, gt_error *error)
 {
     for (int i = 0; i < node->catalog.count; i++) {
-        const gt_op *op = node->catalog.entries[i]->op;
-        if (op && !gt_store_define_op(node->store, op, error))
+        gt_op *op = node->catalog.entries[i]->op;
+        if (op && !(gt_store_chosen_regime(node->store, op->name, &op->regime, error) &&
+                    gt_store_define_op(node->store, op, error)))
             return false;
     }
     gt_store_device devices[GT_MAX_DEVICES];

@@ -1,6 +1,7 @@
 #include "daemon/queue/nvml.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -144,8 +145,11 @@ static void sample_processes(const gt_nvml *nvml, void *device, gt_gpu_state *st
     if (code != NVML_SUCCESS && code != NVML_ERROR_INSUFFICIENT_SIZE)
         return;
     state->process_count = count < GT_MAX_GPU_PROCESSES ? (int)count : GT_MAX_GPU_PROCESSES;
-    for (int i = 0; i < state->process_count; i++)
+    for (int i = 0; i < state->process_count; i++) {
+        unsigned long long used = processes[i].used_memory;
         state->processes[i] = (pid_t)processes[i].pid;
+        state->process_bytes[i] = used == ULLONG_MAX ? 0 : (double)used;
+    }
 }
 
 void gt_nvml_sample(const gt_nvml *nvml, const gt_gpu *gpu, gt_gpu_state *state)

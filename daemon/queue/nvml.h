@@ -22,6 +22,7 @@ typedef struct {
     double temperature_c; /* 0 if unknown */
     int process_count;    /* 0 if unknown */
     pid_t processes[GT_MAX_GPU_PROCESSES];
+    double process_bytes[GT_MAX_GPU_PROCESSES]; /* 0 if unknown */
 } gt_gpu_state;
 
 gt_nvml *gt_nvml_open(gt_error *error);

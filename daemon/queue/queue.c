@@ -1,104 +1,53 @@
 #include "daemon/queue/queue.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
-#include "daemon/base/json_out.h"
 #include "daemon/base/util.h"
-#include "daemon/queue/archive.h"
+#include "daemon/queue/assign.h"
 #include "daemon/queue/company.h"
+#include "daemon/queue/lifecycle.h"
 #include "schema/text.h"
 
 enum { TICK_MS = 100 };
 static const double READ_EVERY_S = 0.45;
-
-typedef struct {
-    gt_queue *queue;
-    gt_job *job;
-    int64_t id;
-    gt_job_state state;
-    cJSON *summary; /* only for an end */
-    bool stored;
-    gt_error error;
-} state_write;
+static const double NOTE_EVERY_S = 0.25;
 
 static void schedule(gt_queue *queue);
 
-static void changed(gt_queue *queue, gt_job *job)
+static void interrupt(gt_job *job)
 {
-    job->revision++;
-    job->progressed = false;
-    queue->on_change(queue->observer, job->id);
+    for (gt_part *part = LIST_FIRST(&job->parts); part; part = LIST_NEXT(part, link))
+        gt_run_interrupt(part->run);
 }
 
-static void remove_job(gt_queue *queue, gt_job *job)
+static void on_last_part_end(gt_queue *queue, gt_job *job)
 {
-    TAILQ_REMOVE(&queue->jobs, job, link);
-    gt_job_free(job);
-}
-
-static void write_state(void *data)
-{
-    state_write *task = data;
-    gt_store *store = task->queue->node->store;
-    task->stored = task->summary
-                       ? gt_archive_add(store, task->id, task->state, task->summary, &task->error)
-                       : gt_store_set_job_state(store, task->id, gt_job_state_name(task->state), "",
-                                                &task->error);
-}
-
-/* A job is announced as finished only now, so that whoever hears of it finds its results. */
-static void on_end_written(void *data)
-{
-    state_write *task = data;
-    gt_queue *queue = task->queue;
-    gt_job *job = task->job;
-    gt_job_move(job, task->stored ? task->state : GT_JOB_FAILED);
-    if (task->stored) {
-        remove_job(queue, job);
+    bool failed = job->error.message[0] != '\0';
+    if (!failed && job->progress.shapes_done == job->shape_count) {
+        gt_queue_finish(queue, job, GT_JOB_DONE, "");
+    } else if (job->cancelling) {
+        gt_queue_finish(queue, job, GT_JOB_CANCELLED, "");
+    } else if (failed) {
+        gt_queue_finish(queue, job, GT_JOB_FAILED, job->error.message);
     } else {
-        gt_error_set(&job->error, "the job's end could not be stored: %s", task->error.message);
-        gt_warn("job %" PRId64 ": %s", job->id, job->error.message);
+        gt_queue_note_run(queue, job);
+        gt_queue_move(queue, job, GT_JOB_QUEUED);
     }
-    queue->on_change(queue->observer, task->id);
-    cJSON_Delete(task->summary);
-    free(task);
 }
 
-static void finish(gt_queue *queue, gt_job *job, gt_job_state state, const char *message)
-{
-    job->finishing = true;
-    job->revision++;
-    state_write *task = gt_alloc(sizeof *task);
-    *task = (state_write){.queue = queue, .job = job, .id = job->id, .state = state};
-    task->summary = gt_job_to_json(job);
-    gt_put_text(task->summary, "error", message);
-    gt_worker_post(queue->node->store_thread, write_state, on_end_written, task);
-}
-
-/* Between queued and running. A restart treats both alike, so a failed write loses nothing. */
-static void move(gt_queue *queue, gt_job *job, gt_job_state state)
-{
-    gt_job_move(job, state);
-    state_write *task = gt_alloc(sizeof *task);
-    *task = (state_write){.queue = queue, .id = job->id, .state = state};
-    gt_worker_post(queue->node->store_thread, write_state, free, task);
-}
-
-static void on_run_end(void *context, gt_job *job, gt_run_end end, const char *message)
+static void on_run_end(void *context, gt_part *part, gt_run_end end, const char *message)
 {
     gt_queue *queue = context;
-    job->earlier_runs_s += gt_now() - job->run_started_at;
-    gt_devices_assign(&queue->node->devices, job->devices, 0);
-    if (end == GT_RUN_COMPLETE)
-        finish(queue, job, GT_JOB_DONE, "");
-    else if (job->cancelling)
-        finish(queue, job, GT_JOB_CANCELLED, "");
-    else if (end == GT_RUN_FAILED)
-        finish(queue, job, GT_JOB_FAILED, message);
-    else
-        move(queue, job, GT_JOB_QUEUED);
+    gt_job *job = part->job;
+    gt_devices_assign(&queue->node->devices, part->devices, 0);
+    gt_part_free(part, end == GT_RUN_COMPLETE);
+    if (end == GT_RUN_FAILED && !job->error.message[0]) {
+        gt_error_set(&job->error, "%s", message);
+        interrupt(job);
+    }
+    if (LIST_EMPTY(&job->parts))
+        on_last_part_end(queue, job);
     schedule(queue);
 }
 
@@ -107,7 +56,8 @@ static int compile_share(void *context)
     const gt_queue *queue = context;
     int running = 0;
     for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link))
-        running += job->run != NULL;
+        for (gt_part *part = LIST_FIRST(&job->parts); part; part = LIST_NEXT(part, link))
+            running++;
     return gt_compile_share(queue->node->settings.compile_workers, running);
 }
 
@@ -117,29 +67,41 @@ static void on_cpu_timing(void *context, bool timing)
     gt_queue *queue = context;
     queue->timing_cpu = timing;
     for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link))
-        if (job->run)
-            gt_run_freeze_compilers(job->run, timing);
+        for (gt_part *part = LIST_FIRST(&job->parts); part; part = LIST_NEXT(part, link))
+            gt_run_freeze_compilers(part->run, timing);
 }
 
-static void start(gt_queue *queue, gt_job *job, gt_device_set devices)
+static void on_rechecks(void *context, gt_rechecks *made)
 {
-    gt_devices_assign(&queue->node->devices, devices, job->id);
-    job->devices = devices;
-    job->need.name = queue->node->devices.items[__builtin_ctzll(devices)].info.name;
-    gt_company_start(job, &queue->node->devices);
-    job->run_started_at = gt_now();
-    job->run = gt_run_start(queue->node, job, &queue->hooks);
-    gt_run_freeze_compilers(job->run, queue->timing_cpu);
-    move(queue, job, GT_JOB_RUNNING);
-    changed(queue, job);
+    gt_queue_adopt(context, made);
+}
+
+static void start(gt_queue *queue, gt_job *job, const gt_assignment *assignment)
+{
+    gt_devices *devices = &queue->node->devices;
+    gt_copy(job->options.kind, sizeof job->options.kind,
+            devices->items[__builtin_ctzll(assignment->parts[0])].info.name);
+    job->need.name = job->options.kind;
+    for (int i = 0; i < assignment->count; i++) {
+        gt_devices_assign(devices, assignment->parts[i], job->id);
+        gt_company_start(gt_part_new(job, assignment->parts[i], assignment->count - i), devices);
+    }
+    for (gt_part *part = LIST_FIRST(&job->parts); part; part = LIST_NEXT(part, link)) {
+        if (!part->run)
+            part->run = gt_run_start(queue->node, part, &queue->hooks);
+        gt_run_freeze_compilers(part->run, queue->timing_cpu);
+    }
+    if (job->state == GT_JOB_QUEUED)
+        gt_queue_move(queue, job, GT_JOB_RUNNING);
+    gt_queue_changed(queue, job);
 }
 
 static void wait_for(gt_queue *queue, gt_job *job, const char *what)
 {
-    if (strcmp(job->waiting_for, what) == 0)
+    if (job->state != GT_JOB_QUEUED || strcmp(job->waiting_for, what) == 0)
         return;
     gt_copy(job->waiting_for, sizeof job->waiting_for, what);
-    changed(queue, job);
+    gt_queue_changed(queue, job);
 }
 
 static void on_devices_read(void *data)
@@ -148,10 +110,10 @@ static void on_devices_read(void *data)
     gt_devices *devices = &queue->node->devices;
     queue->reading = false;
     for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link)) {
-        if (!job->run)
-            gt_company_learn(job, devices);
-        else if (gt_company_check(job, gt_run_pid(job->run), devices))
-            gt_run_interrupt(job->run);
+        gt_company_learn(job, devices);
+        for (gt_part *part = LIST_FIRST(&job->parts); part; part = LIST_NEXT(part, link))
+            if (gt_company_check(part, gt_run_pid(part->run), devices))
+                gt_run_interrupt(part->run);
     }
     schedule(queue);
 }
@@ -168,7 +130,8 @@ static void read_devices(gt_queue *queue)
 static void ask_for_way(gt_queue *queue, gt_device_set devices)
 {
     for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link))
-        job->giving_way |= job->run && job->askers.count == 0 && (job->devices & devices) != 0;
+        for (gt_part *part = LIST_FIRST(&job->parts); part; part = LIST_NEXT(part, link))
+            part->giving_way |= job->askers.count == 0 && (part->devices & devices) != 0;
 }
 
 /* Those that an application's job would get if operators' jobs left. */
@@ -190,26 +153,34 @@ static gt_device_set devices_to_take(const gt_queue *queue, const gt_job *job, c
     return gt_place(vacated, count, reserved, &job->need).devices;
 }
 
+/* Cards of one kind differ a little, so a bench stays on one. */
+static bool spreads(const gt_job *job)
+{
+    return job->options.mode != GT_TUNE_BENCH;
+}
+
 /* Returns the devices that later jobs may not have. */
 static gt_device_set place(gt_queue *queue, gt_job *job, const gt_slot *slots,
                            gt_device_set reserved)
 {
     if (job->company.invited)
         job->need.invited = gt_askers_gpus(&job->askers, &queue->node->devices);
-    gt_placement placement = gt_place(slots, queue->node->devices.count, reserved, &job->need);
+    int open = gt_job_count_shapes(job, GT_SHAPE_OPEN);
+    gt_assignment placement = gt_assign(slots, queue->node->devices.count, reserved, &job->need,
+                                        spreads(job) && open > 0 ? open : 1);
     char memory[sizeof job->waiting_for] = "";
     switch (placement.wait) {
     case GT_WAIT_NONE:
-        start(queue, job, placement.devices);
+        start(queue, job, &placement);
         break;
     case GT_WAIT_READING:
         read_devices(queue);
         wait_for(queue, job, "the driver's report on the GPU");
         break;
     case GT_WAIT_TURN:
-        if (job->askers.count > 0) {
-            placement.devices = devices_to_take(queue, job, slots, reserved);
-            ask_for_way(queue, placement.devices);
+        if (job->askers.count > 0 && job->state == GT_JOB_QUEUED) {
+            placement.withheld = devices_to_take(queue, job, slots, reserved);
+            ask_for_way(queue, placement.withheld);
         }
         wait_for(queue, job, "earlier jobs to finish");
         break;
@@ -225,10 +196,36 @@ static gt_device_set place(gt_queue *queue, gt_job *job, const gt_slot *slots,
         wait_for(queue, job, memory);
         break;
     case GT_WAIT_IMPOSSIBLE:
-        finish(queue, job, GT_JOB_FAILED, "the daemon no longer has the devices that it needs");
+        gt_queue_finish(queue, job, GT_JOB_FAILED,
+                        "the daemon no longer has the devices that it needs");
         break;
     }
-    return placement.devices;
+    return placement.withheld;
+}
+
+/* Whether a running job may have further parts. */
+static bool may_grow(const gt_queue *queue, const gt_job *job)
+{
+    return !LIST_EMPTY(&job->parts) && !queue->paused && !job->cancelling && !job->error.message[0];
+}
+
+/* Offers devices that no job waits for to those that run. A stopped part's shapes are open again,
+ * and are then divided between its devices and the idle ones. */
+static void offer_idle(gt_queue *queue, const gt_slot *slots, gt_device_set reserved)
+{
+    for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link)) {
+        gt_part *part = may_grow(queue, job) && spreads(job) ? gt_part_to_split(job) : NULL;
+        if (!part)
+            continue;
+        gt_need need = job->need;
+        need.share = false;
+        need.invited = 0;
+        gt_placement idle = gt_place(slots, queue->node->devices.count, reserved, &need);
+        if (idle.wait == GT_WAIT_NONE) {
+            reserved |= idle.devices;
+            gt_run_interrupt(part->run);
+        }
+    }
 }
 
 static bool active(const gt_job *job)
@@ -242,12 +239,14 @@ static void on_tick(uv_timer_t *timer)
     bool any = false;
     bool on_gpu = false;
     for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link)) {
-        if (!active(job) || (queue->paused && !job->run))
+        if (!active(job) || (queue->paused && LIST_EMPTY(&job->parts)))
             continue;
         any = true;
         on_gpu |= job->need.kind == GT_DEVICE_GPU;
+        if (!LIST_EMPTY(&job->parts) && gt_now() - job->noted_at >= NOTE_EVERY_S)
+            gt_queue_note_run(queue, job);
         if (job->progressed)
-            changed(queue, job);
+            gt_queue_changed(queue, job);
     }
     if (on_gpu && gt_now() - queue->read_at >= READ_EVERY_S)
         read_devices(queue);
@@ -260,12 +259,16 @@ static gt_device_set place_all(gt_queue *queue, bool asked, const gt_slot *slots
                                gt_device_set reserved)
 {
     for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link)) {
-        if (job->state != GT_JOB_QUEUED || job->finishing || (job->askers.count > 0) != asked)
+        if ((job->askers.count > 0) != asked)
+            continue;
+        if (may_grow(queue, job) && gt_job_count_shapes(job, GT_SHAPE_OPEN) > 0)
+            reserved |= place(queue, job, slots, reserved);
+        if (job->state != GT_JOB_QUEUED || job->finishing)
             continue;
         if (job->dormant)
             wait_for(queue, job, "the same tune request, a watch, or a daemon that is not private");
         else if (!job->entry)
-            finish(queue, job, GT_JOB_FAILED, "its op is no longer loaded, or is broken");
+            gt_queue_finish(queue, job, GT_JOB_FAILED, "its op is no longer loaded, or is broken");
         else if (queue->paused)
             wait_for(queue, job, "tunectl resume, as the daemon is paused");
         else
@@ -281,8 +284,10 @@ static void schedule(gt_queue *queue)
     gt_slot slots[GT_MAX_DEVICES];
     gt_devices_slots(&queue->node->devices, slots);
     for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link))
-        job->giving_way = false;
-    place_all(queue, false, slots, place_all(queue, true, slots, 0));
+        for (gt_part *part = LIST_FIRST(&job->parts); part; part = LIST_NEXT(part, link))
+            part->giving_way = false;
+    gt_device_set reserved = place_all(queue, true, slots, 0);
+    offer_idle(queue, slots, place_all(queue, false, slots, reserved));
     if (!uv_is_active((uv_handle_t *)&queue->ticker))
         uv_timer_start(&queue->ticker, on_tick, TICK_MS, TICK_MS);
 }
@@ -305,11 +310,17 @@ static bool take_up(void *context, const gt_stored_job *stored)
 bool gt_queue_open(gt_queue *queue, gt_error *error)
 {
     TAILQ_INIT(&queue->jobs);
-    queue->hooks = (gt_run_hooks){queue, compile_share, on_cpu_timing, on_run_end};
+    queue->hooks = (gt_run_hooks){queue, compile_share, on_cpu_timing, on_rechecks, on_run_end};
     uv_timer_init(&queue->node->loop, &queue->ticker);
     queue->ticker.data = queue;
+    gt_rechecks made = {0};
+    gt_recheck_at_start(queue->node, &made);
+    gt_rechecks_free(&made); /* they are among the pending jobs now */
     if (!gt_store_jobs(queue->node->store, 0, take_up, queue, error))
         return false;
+    for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link))
+        if (!gt_job_recall(job, queue->node->store, error))
+            return false;
     schedule(queue);
     return true;
 }
@@ -317,8 +328,7 @@ bool gt_queue_open(gt_queue *queue, gt_error *error)
 static void interrupt_all(gt_queue *queue)
 {
     for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link))
-        if (job->run)
-            gt_run_interrupt(job->run);
+        interrupt(job);
 }
 
 void gt_queue_stop(gt_queue *queue)
@@ -348,11 +358,21 @@ void gt_queue_add(gt_queue *queue, const gt_stored_job *stored)
 {
     gt_job *job = gt_queue_find(queue, stored->id);
     if (job && gt_job_state_final(job->state)) {
-        remove_job(queue, job);
+        gt_queue_remove(queue, job);
         job = NULL;
     }
     (job ? job : append(queue, stored))->dormant = false;
     schedule(queue);
+}
+
+void gt_queue_adopt(gt_queue *queue, gt_rechecks *made)
+{
+    for (const gt_recheck *job = made->items; job && job < made->items + made->count; job++)
+        gt_queue_add(queue, &(gt_stored_job){.id = job->intake.id,
+                                             .op = job->entry->name,
+                                             .request = job->intake.request,
+                                             .created_at = (double)time(NULL)});
+    gt_rechecks_free(made);
 }
 
 void gt_queue_wake(gt_queue *queue, gt_job *job)
@@ -368,10 +388,9 @@ void gt_queue_cancel(gt_queue *queue, gt_job *job)
     if (job->finishing)
         return;
     job->cancelling = true;
-    if (job->run)
-        gt_run_interrupt(job->run);
-    else
-        finish(queue, job, GT_JOB_CANCELLED, "");
+    interrupt(job);
+    if (LIST_EMPTY(&job->parts))
+        gt_queue_finish(queue, job, GT_JOB_CANCELLED, "");
     schedule(queue);
 }
 

@@ -28,6 +28,8 @@ void gt_queue_free(gt_queue *queue);
 
 /* For a job that is pending in the store, whether or not the queue has it already. */
 void gt_queue_add(gt_queue *queue, const gt_stored_job *stored);
+/* Adds the jobs, and leaves `made` empty. */
+void gt_queue_adopt(gt_queue *queue, gt_rechecks *made);
 /* A finished job is found only if its end could not be stored. */
 gt_job *gt_queue_find(const gt_queue *queue, int64_t id);
 /* Lets a dormant job run. */

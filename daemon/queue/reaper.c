@@ -1,5 +1,6 @@
 #include "daemon/queue/reaper.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -9,8 +10,22 @@
 #include <unistd.h>
 
 #include "daemon/base/util.h"
+#include "schema/text.h"
 
 enum { MAX_GROUPS = 4096 };
+
+void gt_kill_session(pid_t leader)
+{
+    kill(-leader, SIGKILL);
+    DIR *processes = opendir("/proc");
+    if (!processes)
+        return;
+    int64_t pid;
+    for (const struct dirent *entry; (entry = readdir(processes));)
+        if (gt_parse_int(entry->d_name, &pid) && getsid((pid_t)pid) == leader)
+            kill((pid_t)pid, SIGKILL);
+    closedir(processes);
+}
 
 /* A message is a process group to watch, or its negative to forget it. */
 static void reap(int input)
@@ -26,7 +41,7 @@ static void reap(int input)
                 groups[i] = groups[--count];
     }
     for (int i = 0; i < count; i++)
-        kill(-groups[i], SIGKILL);
+        gt_kill_session(groups[i]);
 }
 
 /* Signals meant for the daemon, by group or by name, must not end the reaper first. */

@@ -13,6 +13,9 @@ typedef struct {
     int pipe;
 } gt_reaper;
 
+/* Kills a runner and all in its session: a launcher gives each rank a process group of its own. */
+void gt_kill_session(pid_t leader);
+
 /* Forks, so call it before starting threads or opening anything. */
 bool gt_reaper_start(gt_reaper *reaper, gt_error *error);
 void gt_reaper_watch(const gt_reaper *reaper, pid_t group);

@@ -35,25 +35,51 @@ gt_store_env gt_recorder_env(const gt_recorder *recorder)
 
 static bool read_shapes(gt_recorder *recorder, const cJSON *shapes, gt_error *error)
 {
-    int count = cJSON_GetArraySize(shapes);
+    int count = recorder->shape_count;
     if (count == 0)
         return gt_fail(error, "the stored request has no shapes");
     recorder->shapes = gt_alloc((size_t)count * sizeof(gt_shape));
     recorder->per_shape = gt_alloc((size_t)count * sizeof(gt_recorder_shape));
-    for (const cJSON *shape = shapes->child; shape; shape = shape->next)
-        if (!gt_shape_read(recorder->entry->op, shape, true,
-                           &recorder->shapes[recorder->shape_count++], error))
+    const cJSON *shape = shapes->child;
+    for (int index = 0, taken = 0; taken < count; index++, shape = shape->next)
+        if (index == recorder->indices[taken] &&
+            !gt_shape_read(recorder->entry->op, shape, true, &recorder->shapes[taken++], error))
             return gt_fail(error, "the manifest has changed since the job was queued: %s",
                            error->message);
     return true;
 }
 
-static bool make_tuner(gt_recorder *recorder, const gt_job_options *asked, gt_error *error)
+/* Which of the run's shapes a trial of this job was for; -1 if none, or under another kernel. */
+static int shape_of(const gt_recorder *recorder, const gt_stored_trial *trial)
+{
+    if (strcmp(trial->key.target, recorder->hello.target) != 0 ||
+        strcmp(trial->env.kernel, recorder->hello.kernel) != 0)
+        return -1;
+    for (int i = 0; i < recorder->shape_count; i++)
+        if (gt_fields_equal(&recorder->shapes[i], trial->key.shape))
+            return i;
+    return -1;
+}
+
+/* The tuner counts resumed trials against its cap. */
+static bool allow_for_own_trial(void *context, const gt_stored_trial *trial)
+{
+    gt_recorder *recorder = context;
+    recorder->allowance += trial->why != GT_WHY_INVALID && shape_of(recorder, trial) >= 0;
+    return true;
+}
+
+static bool make_tuner(gt_recorder *recorder, gt_error *error)
 {
     const gt_op *op = recorder->entry->op;
+    const gt_job_options *asked = &recorder->options;
+    if (asked->trials > 0 && !gt_store_job_trials(recorder->node->store, recorder->job,
+                                                  allow_for_own_trial, recorder, error))
+        return false;
     gt_tune_options options = {
+        .mode = asked->mode,
         .seed = (uint64_t)(asked->seed >= 0 ? asked->seed : recorder->job),
-        .trials = (int)asked->trials,
+        .trials = asked->trials > 0 ? (int)fmax((double)recorder->allowance, 1) : 0,
         .compile_workers = recorder->compile_workers,
     };
     if (asked->budget_s > 0)
@@ -73,6 +99,11 @@ static bool know_winner(gt_recorder *recorder, int shape, gt_error *error)
     if (!gt_store_winner(recorder->node->store, &key, &winner, error))
         return false;
     recorder->per_shape[shape].revision = winner.revision;
+    recorder->per_shape[shape].withheld = winner.withheld;
+    if (!winner.revision && recorder->options.mode == GT_TUNE_BENCH &&
+        !gt_store_get(recorder->node->store, &key, &winner, error))
+        return false;
+    recorder->per_shape[shape].origin = winner.revision ? gt_origin_name(winner.origin) : NULL;
     if (winner.revision && winner.origin == GT_ORIGIN_IMPORTED)
         gt_tuner_know_import(recorder->tuner, shape, &winner.config);
     else if (winner.revision)
@@ -135,28 +166,24 @@ static bool know_surroundings(gt_recorder *recorder, gt_error *error)
 static bool know_own_trial(void *context, const gt_stored_trial *trial)
 {
     gt_recorder *recorder = context;
-    if (strcmp(trial->key.target, recorder->hello.target) != 0 ||
-        strcmp(trial->env.kernel, recorder->hello.kernel) != 0)
-        return true;
-    for (int i = 0; i < recorder->shape_count; i++) {
-        if (gt_fields_equal(&recorder->shapes[i], trial->key.shape)) {
-            gt_tuner_know_trial(recorder->tuner, i, trial->config, trial->why, trial->median_us);
-            recorder->per_shape[i].failures[trial->why]++;
-            break;
-        }
+    int shape = shape_of(recorder, trial);
+    if (shape >= 0) {
+        gt_tuner_know_trial(recorder->tuner, shape, trial->config, trial->why, trial->median_us);
+        recorder->per_shape[shape].failures[trial->why]++;
+    } else if (strcmp(trial->env.kernel, recorder->hello.kernel) == 0) {
+        gt_tuner_know_history(recorder->tuner, trial->key.shape, trial->config, trial->why,
+                              trial->median_us);
     }
     return true;
 }
 
-static bool know_result(void *context, int shape, const char *text)
+static bool know_result(void *context, int index, const char *text)
 {
+    (void)text;
     gt_recorder *recorder = context;
-    if (shape < 0 || shape >= recorder->shape_count)
-        return true;
-    gt_tuner_know_done(recorder->tuner, shape);
-    cJSON *result = gt_parse_stored(text);
-    recorder->shapes_failed += gt_json_text(result, "error", NULL) != NULL;
-    cJSON_Delete(result);
+    for (int i = 0; i < recorder->shape_count; i++)
+        if (recorder->indices[i] == index)
+            gt_tuner_know_done(recorder->tuner, i);
     return true;
 }
 
@@ -166,22 +193,27 @@ bool gt_recorder_open(gt_recorder *recorder, gt_error *error)
     gt_store_env env = gt_recorder_env(recorder);
     recorder->entry->hello_failure.message[0] = '\0';
     cJSON *request = gt_parse_stored(recorder->request);
-    gt_job_options asked = gt_job_options_of(request);
     bool ok = gt_store_hello(store, recorder->entry->op->name, recorder->hello.target, &env,
                              &recorder->flagged, error) &&
               gt_node_publish(recorder->node, error) &&
               read_shapes(recorder, gt_json_get(request, "shapes"), error) &&
-              make_tuner(recorder, &asked, error);
+              make_tuner(recorder, error);
     cJSON_Delete(request);
     for (int i = 0; ok && i < recorder->shape_count; i++)
         ok = know_winner(recorder, i, error) && know_challengers(recorder, i, error);
-    return ok && know_surroundings(recorder, error) &&
-           gt_store_job_trials(store, recorder->job, know_own_trial, recorder, error) &&
-           gt_store_job_results(store, recorder->job, know_result, recorder, error);
+    ok = ok && know_surroundings(recorder, error) &&
+         gt_store_job_trials(store, recorder->job, know_own_trial, recorder, error) &&
+         gt_store_job_results(store, recorder->job, know_result, recorder, error);
+    /* A recheck that queued another could go on for ever, over a shape that keeps failing. */
+    if (ok && recorder->flagged > 0 && recorder->options.mode != GT_TUNE_RECHECK)
+        gt_recheck_flagged(recorder->node, recorder->entry, recorder->options.share,
+                           &recorder->rechecks);
+    return ok;
 }
 
 void gt_recorder_close(gt_recorder *recorder)
 {
+    gt_rechecks_free(&recorder->rechecks);
     if (recorder->tuner)
         gt_tuner_free(recorder->tuner);
     if (recorder->constraints)

@@ -71,6 +71,11 @@ static void put_samples(cJSON *detail, const char *name, const gt_timing *timing
     cJSON_AddItemToObject(detail, name, cJSON_CreateDoubleArray(timing->samples_us, timing->count));
 }
 
+static void put_spread(cJSON *detail, const char *name, double spread)
+{
+    gt_put_figure(detail, name, spread, spread >= 0);
+}
+
 static char *duel_detail(const gt_verdict *verdict)
 {
     cJSON *detail = cJSON_CreateObject();
@@ -80,6 +85,11 @@ static char *duel_detail(const gt_verdict *verdict)
     if (verdict->pairs > 0)
         put_samples(detail, "challenger_samples_us", &verdict->challenger_timing);
     gt_put_positive(detail, "clock_mhz", verdict->incumbent_timing.clock_mhz);
+    gt_put_positive(detail, "temperature_c", verdict->incumbent_timing.temperature_c);
+    gt_put_int(detail, "samples", verdict->incumbent_timing.count);
+    put_spread(detail, "incumbent_spread", verdict->incumbent_timing.spread);
+    put_spread(detail, "challenger_spread",
+               verdict->pairs > 0 ? verdict->challenger_timing.spread : -1);
     gt_put_positive(detail, "flops", verdict->flops);
     gt_put_positive(detail, "bytes", verdict->bytes);
     gt_put_positive(detail, "floor_us", verdict->floor_us);
@@ -122,8 +132,8 @@ static void put_figures(cJSON *result, const gt_verdict *verdict, bool replaced,
 }
 
 /* `winner` is what the store now holds, or NULL if the shape failed. */
-static char *shape_result(const gt_recorder *recorder, const gt_verdict *verdict,
-                          const gt_stored_winner *winner, bool applied)
+static cJSON *shape_result(const gt_recorder *recorder, const gt_verdict *verdict,
+                           const gt_stored_winner *winner, bool applied)
 {
     bool replaced = applied && (verdict->outcome == GT_OUTCOME_REPLACED || verdict->winner_broken);
     cJSON *result = cJSON_CreateObject();
@@ -146,26 +156,66 @@ static char *shape_result(const gt_recorder *recorder, const gt_verdict *verdict
     if (winner && !applied)
         cJSON_AddItemToArray(notes, cJSON_CreateString("the winner changed while this job ran, "
                                                        "so its duel was discarded"));
-    return gt_print_json(result);
+    return result;
+}
+
+/* A withheld winner is served again as soon as it has passed check, well before its duel. */
+static bool release(gt_recorder *recorder, int shape, const gt_config *passed, gt_error *error)
+{
+    gt_recorder_shape *state = &recorder->per_shape[shape];
+    gt_store_key key = gt_recorder_key(recorder, shape);
+    gt_store *store = recorder->node->store;
+    gt_stored_winner winner;
+    if (!state->withheld)
+        return true;
+    if (!gt_store_winner(store, &key, &winner, error))
+        return false;
+    if (!gt_fields_equal(&winner.config, passed) || winner.broken)
+        return true;
+    state->withheld = false;
+    return gt_store_release(store, &key, winner.revision, recorder->hello.kernel, error);
+}
+
+static bool write_outcome(gt_recorder *recorder, const gt_verdict *verdict, cJSON **result,
+                          gt_error *error)
+{
+    gt_store *store = recorder->node->store;
+    gt_store_key key = gt_recorder_key(recorder, verdict->shape);
+    /* Also where it is replaced, so that no rollback returns to it. */
+    if (verdict->winner_broken &&
+        !gt_store_withhold(store, &key, recorder->per_shape[verdict->shape].revision, error))
+        return false;
+    if (verdict->outcome == GT_OUTCOME_FAILED) {
+        *result = shape_result(recorder, verdict, NULL, false);
+        return true;
+    }
+    if (verdict->outcome == GT_OUTCOME_TIMED) {
+        *result = shape_result(
+            recorder, verdict,
+            &(gt_stored_winner){.config = verdict->incumbent, .time_us = verdict->winner_us}, true);
+        return gt_recorder_add_timing(recorder, verdict, *result, error) &&
+               release(recorder, verdict->shape, &verdict->incumbent, error);
+    }
+    bool applied;
+    gt_stored_winner winner;
+    if (!add_duel(recorder, verdict, &applied, error) ||
+        !gt_store_winner(store, &key, &winner, error))
+        return false;
+    *result = shape_result(recorder, verdict, &winner, applied);
+    return true;
 }
 
 static bool write_verdict(gt_recorder *recorder, const gt_verdict *verdict, gt_error *error)
 {
-    gt_store *store = recorder->node->store;
-    gt_store_key key = gt_recorder_key(recorder, verdict->shape);
-    bool failed = verdict->outcome == GT_OUTCOME_FAILED;
-    bool applied = false;
-    gt_stored_winner winner;
-    if (!failed && !(add_duel(recorder, verdict, &applied, error) &&
-                     gt_store_winner(store, &key, &winner, error)))
+    cJSON *result = NULL;
+    if (!write_outcome(recorder, verdict, &result, error)) {
+        cJSON_Delete(result);
         return false;
-    if (failed && verdict->winner_broken &&
-        !gt_store_withhold(store, &key, recorder->per_shape[verdict->shape].revision, error))
-        return false;
-    recorder->shapes_failed += failed;
-    char *result = shape_result(recorder, verdict, failed ? NULL : &winner, applied);
-    bool ok = gt_store_set_job_result(store, recorder->job, verdict->shape, result, error);
-    free(result);
+    }
+    char *text = gt_print_json(result);
+    bool ok = gt_store_set_job_result(recorder->node->store, recorder->job,
+                                      recorder->indices[verdict->shape], text, error);
+    free(text);
     return ok;
 }
 
@@ -175,9 +225,17 @@ bool gt_recorder_write(gt_recorder *recorder, const gt_findings *findings, gt_er
     if (findings->trial_count > 0 &&
         !record_trials(recorder, findings->trials, findings->trial_count, error))
         return false;
+    bool changed = findings->verdict_count > 0;
+    for (int i = 0; i < findings->trial_count; i++) {
+        const gt_trial *trial = &findings->trials[i];
+        bool was_withheld = recorder->per_shape[trial->shape].withheld;
+        if (trial->why == GT_WHY_NONE && !release(recorder, trial->shape, &trial->config, error))
+            return false;
+        changed |= was_withheld != recorder->per_shape[trial->shape].withheld;
+    }
     for (int i = 0; i < findings->verdict_count; i++)
         if (!gt_store_begin(store, error) ||
             !gt_store_end(store, write_verdict(recorder, &findings->verdicts[i], error), error))
             return false;
-    return findings->verdict_count == 0 || gt_node_publish(recorder->node, error);
+    return !changed || gt_node_publish(recorder->node, error);
 }

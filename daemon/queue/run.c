@@ -17,8 +17,9 @@ enum {
 struct gt_run {
     gt_node *node;
     gt_job *job;
+    gt_part *part;
     const gt_run_hooks *hooks;
-    const gt_device *device; /* the first of the job's */
+    const gt_device *device; /* the first of the part's */
     gt_errands errands;
     gt_recorder *recorder; /* the one in `errands` */
     gt_runner_setup setup;
@@ -64,8 +65,7 @@ static void release(void *context)
     gt_recorder_close(run->recorder);
     gt_turn_free(run->inbox);
     cJSON_Delete(run->unsent);
-    run->job->run = NULL;
-    run->hooks->on_end(run->hooks->context, run->job, run->end, run->message.message);
+    run->hooks->on_end(run->hooks->context, run->part, run->end, run->message.message);
     free(run);
 }
 
@@ -83,7 +83,7 @@ static void end(gt_run *run, gt_run_end outcome, const char *message)
         run->end = outcome;
         gt_error_set(&run->message, "%s", message);
     }
-    run->ending = true;
+    run->ending = run->part->stopping = true;
     set_cpu_timing(run, false);
     if (run->runner)
         gt_runner_close(run->runner);
@@ -173,16 +173,6 @@ static void take_turn(void *data)
                  run->recorder->hello.arch);
 }
 
-static void show_progress(gt_job *job, const gt_tune_progress *progress)
-{
-    job->progress.shapes_done = progress->shapes_done;
-    job->progress.trials = progress->trials;
-    job->progress.left_s = progress->left_s;
-    if (progress->fraction > job->progress.fraction)
-        job->progress.fraction = progress->fraction;
-    job->progressed = true;
-}
-
 /* No duel is half done there, so stopping wastes nothing. */
 static bool between_shapes(const gt_turn *turn)
 {
@@ -194,7 +184,7 @@ static void follow_turn(void *data)
 {
     gt_run *run = data;
     gt_turn *turn = run->turn;
-    if (run->job->giving_way && between_shapes(turn))
+    if (run->part->giving_way && between_shapes(turn))
         gt_run_interrupt(run);
     if (turn->request) {
         run->step = turn->step;
@@ -205,8 +195,8 @@ static void follow_turn(void *data)
     }
     if (got_through(&turn->findings))
         run->losses = 0;
+    gt_part_advance(run->part, &turn->findings, &turn->progress);
     gt_errands_write(&run->errands, &turn->findings); /* the runner does not wait for this */
-    show_progress(run->job, &turn->progress);
     if (turn->step == GT_STEP_DONE)
         end(run, GT_RUN_COMPLETE, "");
     for (int i = 0; i < turn->order_count && !run->ending; i++)
@@ -232,13 +222,15 @@ static void pump(gt_run *run)
     gt_worker_post(run->tuner_thread, take_turn, follow_turn, run);
 }
 
-static void note_flagged(gt_job *job, int flagged)
+static void note_flagged(gt_run *run)
 {
-    if (flagged > 0)
+    gt_job *job = run->job;
+    if (run->recorder->flagged > 0 && job->options.mode != GT_TUNE_RECHECK && !job->note[0])
         snprintf(job->note, sizeof job->note,
-                 "winners of this op that were stale or withheld when the job began: %d; tuning a "
-                 "shape renews its winner",
-                 flagged);
+                 "winners of this op that were stale or withheld when the job began: %d; %s",
+                 run->recorder->flagged,
+                 run->node->settings.private ? "tunectl recheck renews them"
+                                             : "the daemon re-checks them");
 }
 
 static void on_errand_done(void *owner, const gt_errand_outcome *outcome)
@@ -246,10 +238,9 @@ static void on_errand_done(void *owner, const gt_errand_outcome *outcome)
     gt_run *run = owner;
     if (outcome->failure)
         end(run, GT_RUN_FAILED, outcome->failure);
-    if (outcome->shapes_failed > 0)
-        run->job->progress.shapes_failed = outcome->shapes_failed;
     if (outcome->opened) {
-        note_flagged(run->job, run->recorder->flagged);
+        note_flagged(run);
+        run->hooks->on_rechecks(run->hooks->context, &run->recorder->rechecks);
         run->tuner_ready = true;
         pump(run);
     }
@@ -287,6 +278,7 @@ static void on_hello(void *owner, const gt_answer *answer)
     run->hello_failures = 0;
     if (!run->introduced) {
         run->introduced = true;
+        run->part->startup_s = gt_now() - run->part->started_at;
         run->recorder->hello = hello;
         gt_copy(run->job->target, sizeof run->job->target, hello.target);
         gt_errands_open(&run->errands);
@@ -300,7 +292,7 @@ static void on_hello(void *owner, const gt_answer *answer)
 
 static void start_runner(gt_run *run)
 {
-    char *uuids = gt_devices_uuids(&run->node->devices, run->job->devices);
+    char *uuids = gt_devices_uuids(&run->node->devices, run->part->devices);
     run->runner = gt_runner_start(&run->setup, uuids);
     free(uuids);
     run->greeted = false;
@@ -313,14 +305,16 @@ static bool compiles_ahead(const gt_op *op)
     return !op->builtin_runner || strcmp(op->builtin_runner, "cpu") != 0;
 }
 
-gt_run *gt_run_start(gt_node *node, gt_job *job, const gt_run_hooks *hooks)
+gt_run *gt_run_start(gt_node *node, gt_part *part, const gt_run_hooks *hooks)
 {
+    gt_job *job = part->job;
     gt_entry *entry = job->entry;
     gt_run *run = gt_alloc(sizeof *run);
     run->node = node;
     run->job = job;
+    run->part = part;
     run->hooks = hooks;
-    run->device = &node->devices.items[__builtin_ctzll(job->devices)];
+    run->device = &node->devices.items[__builtin_ctzll(part->devices)];
     run->errands = (gt_errands){.owner = run, .on_posted = hold, .on_done = on_errand_done};
     run->recorder = &run->errands.recorder;
     *run->recorder = (gt_recorder){
@@ -330,7 +324,11 @@ gt_run *gt_run_start(gt_node *node, gt_job *job, const gt_run_hooks *hooks)
         .request = job->request,
         .log_path = job->log_path,
         .device = run->device->info.uuid,
-        .spent_s = job->earlier_runs_s,
+        .indices = part->shapes,
+        .shape_count = part->shape_count,
+        .options = job->options,
+        .allowance = part->allowance,
+        .spent_s = gt_job_elapsed_s(job),
         .compile_workers = compiles_ahead(entry->op) ? hooks->compile_share(hooks->context) : 0,
     };
     run->setup = (gt_runner_setup){

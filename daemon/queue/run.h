@@ -1,9 +1,9 @@
-/* A job while it holds its devices: carries messages between its tuner, its runner, its compile
- * workers and the store. An interrupted job gets a new run, which resumes from the store. */
+/* A part of a job at work: carries messages between its tuner, its runner, its compile
+ * workers and the store. After an interruption a new run resumes from the store. */
 #pragma once
 
-#include "daemon/queue/job.h"
-#include "daemon/queue/node.h"
+#include "daemon/queue/part.h"
+#include "daemon/queue/recheck.h"
 
 typedef struct gt_run gt_run;
 
@@ -13,12 +13,13 @@ typedef struct {
     void *context;
     int (*compile_share)(void *context);
     void (*on_cpu_timing)(void *context, bool timing);
+    void (*on_rechecks)(void *context, gt_rechecks *made);
     /* Its processes have ended, its findings are stored, and the run is freed. */
-    void (*on_end)(void *context, gt_job *job, gt_run_end end, const char *message);
+    void (*on_end)(void *context, gt_part *part, gt_run_end end, const char *message);
 } gt_run_hooks;
 
-/* Runs on `job->devices`, and keeps the job's progress up to date. `hooks` must outlive it. */
-gt_run *gt_run_start(gt_node *node, gt_job *job, const gt_run_hooks *hooks);
+/* Runs on the part's devices, and keeps its progress up to date. `hooks` must outlive it. */
+gt_run *gt_run_start(gt_node *node, gt_part *part, const gt_run_hooks *hooks);
 /* `on_end` follows later, from the loop. */
 void gt_run_interrupt(gt_run *run);
 void gt_run_freeze_compilers(gt_run *run, bool frozen);

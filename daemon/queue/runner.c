@@ -95,8 +95,8 @@ static void on_ended(uv_timer_t *timer)
 
 static void kill_group(gt_runner *runner)
 {
-    if (runner->pid)
-        kill(-runner->pid, SIGKILL);
+    if (runner->pid && !runner->killed)
+        gt_kill_session(runner->pid);
     runner->killed = true;
     uv_timer_start(&runner->timer, on_ended, runner->awaited > 0 ? KILL_WAIT_MS : 0, 0);
 }

@@ -34,7 +34,8 @@ static bool usable_folder(const char *path, const char *flag, char *absolute, gt
 static bool prepare_state_dir(gt_settings *settings, gt_error *error)
 {
     char absolute[PATH_MAX];
-    return usable_folder(settings->state_dir, "--state-dir", absolute, error) &&
+    const char *flag = settings->private ? "--local" : "--state-dir";
+    return usable_folder(settings->state_dir, flag, absolute, error) &&
            gt_copy(settings->state_dir, PATH_MAX, absolute);
 }
 

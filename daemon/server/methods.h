@@ -38,6 +38,8 @@ void gt_server_stop(gt_server *server);
 void gt_request_finish(void *data);
 /* Runs `work` on the store's thread, then `done` on the loop. */
 void gt_request_offload(gt_request *request, gt_task_fn *work, gt_task_fn *done);
+/* The same for work that may make recheck jobs, in the gt_rechecks at `extra`. It is finished. */
+void gt_request_offload_with_rechecks(gt_request *request, gt_task_fn *work);
 /* Sets the code to match, for `return gt_request_bad(request, ...)`. */
 #define gt_request_bad(request, ...)                                                               \
     ((request)->code = GT_RPC_BAD_INPUT, gt_fail(&(request)->error, __VA_ARGS__))
@@ -66,6 +68,12 @@ void gt_method_request(void *data);
 void gt_method_jobs(void *data);
 void gt_method_watch(void *data);
 void gt_method_cancel(void *data);
+void gt_method_bench(void *data);
+void gt_method_recheck(void *data);
+void gt_method_regime(void *data);
+void gt_method_pin(void *data);
+void gt_method_unpin(void *data);
+void gt_method_rollback(void *data);
 
 /* These run on the store's thread, and only fill in the result or the error. */
 void gt_method_ops(void *data);

@@ -3,6 +3,7 @@ add_library(gt_store STATIC
   snapshot_records.c trials.c winners.c)
 target_sources(gt_store PRIVATE imports.c uploads.c)
 target_link_libraries(gt_store PUBLIC gt_json PRIVATE PkgConfig::sqlite)
+target_sources(gt_store PRIVATE identities.c pins.c timings.c)
 
 set(folder ${PROJECT_SOURCE_DIR}/schema/migrations)
 file(GLOB migrations CONFIGURE_DEPENDS ${folder}/*.sql)

@@ -61,6 +61,10 @@ bool gt_store_define_op(gt_store *store, const gt_op *op, gt_error *error)
         gt_key_regroup(store, op->name);
     if (changed)
         catalog_changed(store);
+    if (gt_db_run(store,
+                  "UPDATE identities SET regime = ?2 WHERE op = ?1 AND regime != ?2 RETURNING 1",
+                  "ss", op->name, gt_key_regime_name(op->regime)))
+        gt_key_mark_winners(store, op->name);
     return gt_db_commit(store, error);
 }
 
@@ -163,29 +167,16 @@ static void remember_target(gt_store *store, const char *op, const char *device,
     catalog_changed(store);
 }
 
-static void mark_winners(gt_store *store, const char *op, const char *target,
-                         const gt_store_env *env)
-{
-    bool changed = gt_db_run(
-        store,
-        "UPDATE winners SET stale = now.stale, withheld = now.withheld,"
-        " generation = " GT_SQL_GENERATION " + 1 FROM ("
-        "  SELECT shape_id, coalesce((kernel, toolchain, regime) != (?3, ?4, ?5), 0) AS stale,"
-        "   coalesce(checked_kernel != ?3, 0) AS withheld"
-        "  FROM winner_rows WHERE op = ?1 AND target = ?2) AS now"
-        " WHERE shape = now.shape_id"
-        " AND (winners.stale, winners.withheld) != (now.stale, now.withheld) RETURNING 1",
-        "sssss", op, target, env->kernel, env->toolchain, gt_key_regime_name(env->regime));
-    if (changed)
-        gt_db_next_generation(store);
-}
-
 bool gt_store_hello(gt_store *store, const char *op, const char *target, const gt_store_env *env,
                     int *flagged, gt_error *error)
 {
     gt_db_begin(store);
     remember_target(store, op, env->device, target);
-    mark_winners(store, op, target, env);
+    gt_db_run(
+        store,
+        "REPLACE INTO identities (op, target, kernel, toolchain, regime) VALUES (?, ?, ?, ?, ?)",
+        "sssss", op, target, env->kernel, env->toolchain, gt_key_regime_name(env->regime));
+    gt_key_mark_winners(store, op);
     if (flagged)
         *flagged = (int)gt_db_run(store,
                                   "SELECT count(*) FROM winner_rows"

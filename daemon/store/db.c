@@ -172,6 +172,21 @@ bool gt_db_commit(gt_store *store, gt_error *error)
     return gt_db_report(store, error);
 }
 
+void gt_db_begin_unsynced(gt_store *store)
+{
+    if (store->depth == 0)
+        gt_db_script(store, "PRAGMA synchronous = NORMAL");
+    gt_db_begin(store);
+}
+
+bool gt_db_commit_unsynced(gt_store *store, gt_error *error)
+{
+    bool ok = gt_db_commit(store, error);
+    if (store->depth == 0)
+        gt_db_script(store, "PRAGMA synchronous = FULL");
+    return gt_db_report(store, error) && ok;
+}
+
 void gt_db_next_generation(gt_store *store)
 {
     gt_db_run(store, "UPDATE counters SET generation = generation + 1", "");

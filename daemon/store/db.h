@@ -10,6 +10,9 @@
 
 #define GT_SQL_NOW "round((julianday('now') - 2440587.5) * 86400, 3)"
 #define GT_SQL_GENERATION "(SELECT generation FROM counters)"
+/* A winner's `checked_kernel` after a failed check: this, then the hash. No runner has such a
+ * hash, so no later hello lifts the mark. */
+#define GT_SQL_FAILED_CHECK "'(failed check)'"
 
 typedef struct {
     const char *sql;
@@ -52,6 +55,11 @@ bool gt_db_report(gt_store *store, gt_error *error);
 /* A transaction, or a savepoint inside one. gt_db_commit undoes it after a failure, and reports. */
 void gt_db_begin(gt_store *store);
 bool gt_db_commit(gt_store *store, gt_error *error);
+
+/* The same pair for writes that are not worth a sync each. They survive kill -9 at once, and a
+ * power cut after the next full commit. */
+void gt_db_begin_unsynced(gt_store *store);
+bool gt_db_commit_unsynced(gt_store *store, gt_error *error);
 
 /* Starts a generation, in a transaction that changes what lookups see. */
 void gt_db_next_generation(gt_store *store);

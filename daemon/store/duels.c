@@ -87,11 +87,11 @@ bool gt_store_withhold(gt_store *store, const gt_store_key *key, int64_t revisio
 {
     gt_db_begin(store);
     gt_db_next_generation(store);
-    /* No runner has this hash, so no later hello lifts the mark. */
     gt_db_run(store,
-              "UPDATE winners SET withheld = 1, checked_kernel = '(failed check)',"
+              "UPDATE winners SET withheld = 1, checked_kernel = " GT_SQL_FAILED_CHECK " ||"
+              " coalesce((SELECT kernel FROM identities WHERE op = ? AND target = ?), ''),"
               " generation = " GT_SQL_GENERATION " WHERE shape = ? AND revision = ?",
-              "ll", gt_key_find_shape(store, key), revision);
+              "ssll", key->op, key->target, gt_key_find_shape(store, key), revision);
     return gt_db_commit(store, error);
 }
 

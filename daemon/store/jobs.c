@@ -3,7 +3,8 @@
 #include "daemon/store/db.h"
 
 #define SELECT_JOBS                                                                                \
-    "SELECT id, op, request, state, message, created_at, started_at, finished_at FROM jobs"
+    "SELECT id, op, request, state, message, created_at, started_at, finished_at,"                 \
+    " spent_s, device_name FROM jobs"
 
 bool gt_store_add_job(gt_store *store, const char *op, const char *request, int64_t *id,
                       gt_error *error)
@@ -39,6 +40,22 @@ bool gt_store_set_job_state(gt_store *store, int64_t id, const char *state, cons
     return gt_db_commit(store, error);
 }
 
+bool gt_store_note_job_run(gt_store *store, int64_t id, double spent_s, const char *device_name,
+                           gt_error *error)
+{
+    gt_db_begin_unsynced(store);
+    gt_db_run(store, "UPDATE jobs SET spent_s = coalesce(?, 0), device_name = ? WHERE id = ?",
+              "dsl", spent_s, device_name, id);
+    return gt_db_commit_unsynced(store, error);
+}
+
+bool gt_store_count_job_trials(gt_store *store, int64_t id, int *count, gt_error *error)
+{
+    *count = (int)gt_db_run(
+        store, "SELECT count(*) FROM trials WHERE job = ? AND failure IS NOT 'invalid'", "l", id);
+    return gt_db_report(store, error);
+}
+
 bool gt_store_set_job_result(gt_store *store, int64_t id, int shape_index, const char *result,
                              gt_error *error)
 {
@@ -59,7 +76,9 @@ static bool visit_jobs(gt_store *store, sqlite3_stmt *row, gt_job_visitor *visit
                              .message = gt_db_text(row, 4),
                              .created_at = sqlite3_column_double(row, 5),
                              .started_at = sqlite3_column_double(row, 6),
-                             .finished_at = sqlite3_column_double(row, 7)};
+                             .finished_at = sqlite3_column_double(row, 7),
+                             .spent_s = sqlite3_column_double(row, 8),
+                             .device_name = gt_db_text(row, 9)};
         if (!visit(context, &job))
             break;
     }

@@ -12,6 +12,8 @@ typedef struct {
     double created_at;
     double started_at; /* 0 until it first runs */
     double finished_at;
+    double spent_s;          /* these two as gt_store_note_job_run left them */
+    const char *device_name; /* may be NULL for "" */
 } gt_stored_job;
 
 typedef bool gt_job_visitor(void *context, const gt_stored_job *job);
@@ -24,6 +26,12 @@ bool gt_store_add_job(gt_store *store, const char *op, const char *request, int6
 bool gt_store_last_job_id(gt_store *store, int64_t *id, gt_error *error);
 bool gt_store_set_job_state(gt_store *store, int64_t id, const char *state, const char *message,
                             gt_error *error);
+
+/* How long the job has run, and on what kind of device. As cheap and as lasting as a trial. */
+bool gt_store_note_job_run(gt_store *store, int64_t id, double spent_s, const char *device_name,
+                           gt_error *error);
+/* Without `invalid` refusals. */
+bool gt_store_count_job_trials(gt_store *store, int64_t id, int *count, gt_error *error);
 
 /* Adds or replaces the result of one of the job's shapes. To make it atomic with the duel, put
  * both between gt_store_begin and gt_store_end. */

@@ -25,6 +25,9 @@ int64_t gt_key_environment(gt_store *store, const gt_store_env *env);
 /* Sorts the op's shapes into new families, after its bucket axis changed. */
 void gt_key_regroup(gt_store *store, const char *op);
 
+/* Sets `stale` and `withheld` on the op's winners, from what its runners last said. */
+void gt_key_mark_winners(gt_store *store, const char *op);
+
 /* From the columns `rule` and `clamp` of ops. */
 gt_bucket_rule gt_key_read_rule(sqlite3_stmt *row, int column);
 /* From the columns `device`, `kernel`, `toolchain` and `regime`. */

@@ -35,16 +35,10 @@ static void add_trial(gt_store *store, const gt_stored_trial *trial)
 bool gt_store_add_trials(gt_store *store, const gt_stored_trial *trials, int count, gt_error *error)
 {
     /* A trial lost to a power cut is only run again, which is not worth a sync for each. */
-    bool alone = store->depth == 0;
-    if (alone)
-        gt_db_script(store, "PRAGMA synchronous = NORMAL");
-    gt_db_begin(store);
+    gt_db_begin_unsynced(store);
     for (int i = 0; i < count; i++)
         add_trial(store, &trials[i]);
-    bool ok = gt_db_commit(store, error);
-    if (alone)
-        gt_db_script(store, "PRAGMA synchronous = FULL");
-    return gt_db_report(store, error) && ok;
+    return gt_db_commit_unsynced(store, error);
 }
 
 static double *read_samples(const char *text, int *count)

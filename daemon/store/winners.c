@@ -8,7 +8,9 @@
 
 #define SELECT_WINNERS                                                                             \
     "SELECT revision, op, target, shape, config, origin, time_us, stale, withheld, device,"        \
-    " kernel, toolchain, regime, at FROM winner_rows"
+    " kernel, toolchain, regime, at, withheld AND checked_kernel = " GT_SQL_FAILED_CHECK " ||"     \
+    " (SELECT i.kernel FROM identities i WHERE (i.op, i.target) = (w.op, w.target))"               \
+    " FROM winner_rows w"
 
 /* How far a family's axes are from those in ?3: the sum of the sizes' ratios, with a fixed
  * penalty for each other difference. */
@@ -41,6 +43,7 @@ static bool read_winner(gt_store *store, sqlite3_stmt *row, gt_stored_winner *wi
                                  .time_us = sqlite3_column_double(row, 6),
                                  .stale = sqlite3_column_int(row, 7),
                                  .withheld = sqlite3_column_int(row, 8),
+                                 .broken = sqlite3_column_int(row, 14),
                                  .regime = env.regime,
                                  .at = sqlite3_column_double(row, 13)};
     for (size_t i = 0; i < GT_COUNT(origin_names); i++)

@@ -21,6 +21,7 @@ typedef struct {
     double time_us; /* from its last duel; 0 if it has had none */
     bool stale;
     bool withheld;
+    bool broken;                /* withheld for failing `check` under the present kernel */
     char device[GT_LABEL_SIZE]; /* these four: of its last duel; "" if it has had none */
     char kernel[GT_LABEL_SIZE];
     char toolchain[GT_LABEL_SIZE];
@@ -87,6 +88,15 @@ bool gt_store_release(gt_store *store, const gt_store_key *key, int64_t revision
 
 /* The winner with `revision` failed `check`: serve it no more until its next duel or release. */
 bool gt_store_withhold(gt_store *store, const gt_store_key *key, int64_t revision, gt_error *error);
+
+/* These three do nothing where there is no winner. */
+bool gt_store_pin(gt_store *store, const gt_store_key *key, gt_error *error);
+/* The config stays, with the origin that it had before it was pinned. */
+bool gt_store_unpin(gt_store *store, const gt_store_key *key, gt_error *error);
+/* Pins the config that was served before the winner, or at last the default that the first one
+ * beat. Passes over those that failed `check` or were rolled back; if that leaves none, `*found` is
+ * false. The config is stale or withheld if things have changed since its time. */
+bool gt_store_rollback(gt_store *store, const gt_store_key *key, bool *found, gt_error *error);
 
 /* Makes `config` the winner without a duel, whatever was there: the step under pinning and
  * importing, whose rules are the caller's. If the config is the winner's already, only the origin

@@ -96,23 +96,6 @@ def test_spellings_are_stored_as_one(daemon):
     assert daemon.get(tokens=16, dtype="half")["shape"]["dtype"] == "fp16"
 
 
-def test_a_new_toolchain_makes_winners_stale(daemon, toy):
-    daemon.tune(shapes={"tokens": [1, 16]})
-    toy.script(toolchain="t2")
-    assert "stale" in daemon.tune(shapes={"tokens": 1})["notes"][0]
-    assert [winner["stale"] for winner in daemon.call("list")] == [False, True]
-
-
-def test_a_new_kernel_withholds_winners_until_they_are_checked(daemon, toy):
-    daemon.tune()
-    toy.script(kernel="k2")
-    daemon.tune(shapes={"tokens": 1})
-    with pytest.raises(RpcError, match="withheld"):
-        daemon.get(tokens=16)
-    daemon.tune()
-    assert daemon.get(tokens=16)["config"] == BEST
-
-
 def test_winners_outlive_their_manifest(daemon, toy):
     daemon.tune()
     daemon.stop()

@@ -23,6 +23,19 @@ const gt_option gt_options[GT_OPTION_COUNT] = {
                       GT_TAKES_NOTHING, 0, 0},
     [GT_OPT_SEED] = {"seed", "N", "make the search's random choices repeatable", GT_TAKES_INTEGER,
                      0, INT64_MAX},
+    [GT_OPT_TAG] = {"tag", "TEXT", "a label for this run, such as a date or a commit",
+                    GT_TAKES_TEXT, 0, 0},
+    [GT_OPT_BASELINE] = {"baseline", "TAG", "compare with the run that has this tag", GT_TAKES_TEXT,
+                         0, 0},
+    [GT_OPT_FAIL_OVER] =
+        {"fail-over", "PERCENT",
+         "exit with 5 if a time rose by more than this, such as 3%, and by more than the noise",
+         GT_TAKES_PERCENT, 0, 0},
+    [GT_OPT_CSV] = {"csv", "[FILE]",
+                    "write one row for each figure, to FILE or else to standard output",
+                    GT_TAKES_OUTPUT, 0, 0},
+    [GT_OPT_REGIME] = {"regime", "NAME", "rested or sustained, if not the op's present one",
+                       GT_TAKES_TEXT, 0, 0},
     [GT_OPT_SHAPES] = {"shapes", "FILE.csv",
                        "read shapes from a file with one column per axis ('-' is standard input)",
                        GT_TAKES_TEXTS, 0, 0},
@@ -92,6 +105,17 @@ bool gt_parse_duration(const char *text, double *seconds)
     return total > 0 && total <= MAX_DURATION_S;
 }
 
+/* Without its sign, 0.03 could be meant either way, so only whole percents may do without. */
+static bool parse_percent(const char *text, double *fraction)
+{
+    char *end = NULL;
+    double percent = strtod(text, &end);
+    *fraction = percent / 100;
+    if (end == text || end != text + strspn(text, "0123456789."))
+        return false;
+    return *end ? strcmp(end + strspn(end, " "), "%") == 0 : percent == 0 || percent >= 1;
+}
+
 static bool find_option(const char *word, gt_option_id *found, gt_error *error)
 {
     char name[64];
@@ -127,6 +151,9 @@ static bool read_value(const gt_option *option, const char *text, gt_option_valu
         return gt_fail(error,
                        "--%s takes a whole number from %" PRId64 " to %" PRId64 ", not '%.80s'",
                        option->name, option->min, option->max, text);
+    if (option->kind == GT_TAKES_PERCENT && !parse_percent(text, &value->fraction))
+        return gt_fail(error, "--%s takes a percentage, such as 3%% or 0.5%%, not '%.80s'",
+                       option->name, text);
     if (value->count > 0 && option->kind != GT_TAKES_TEXTS && strcmp(text, value->text) != 0)
         return gt_fail(error, "--%s is given twice, as '%.200s' and '%.200s'; keep one",
                        option->name, value->text, text);
@@ -134,6 +161,15 @@ static bool read_value(const gt_option *option, const char *text, gt_option_valu
     value->texts[value->count++] = text;
     value->text = text;
     return true;
+}
+
+/* Whether the word after an option that can do without a file names one, not the op or an axis. */
+static bool names_output(const char *word, const gt_arguments *arguments)
+{
+    if (strncmp(word, "--", 2) == 0)
+        return false;
+    return strpbrk(word, "/.") || strcmp(word, "-") == 0 ||
+           (arguments->word_count > 0 && !strchr(word, '='));
 }
 
 /* Reads the option at argv[*at], and moves `at` on if the next word is its value. */
@@ -150,7 +186,9 @@ static bool read_option(int argc, const char *const *argv, int *at, gt_arguments
         return !equals || gt_fail(error, "--%s takes no value", option->name);
     }
     const char *text = equals ? equals + 1 : "";
-    if (!equals && *at + 1 < argc && strncmp(argv[*at + 1], "--", 2) != 0)
+    if (!equals && option->kind == GT_TAKES_OUTPUT)
+        text = *at + 1 < argc && names_output(argv[*at + 1], arguments) ? argv[++*at] : "-";
+    else if (!equals && *at + 1 < argc && strncmp(argv[*at + 1], "--", 2) != 0)
         text = argv[++*at];
     if (!*text)
         return gt_fail(error, "--%s needs a value: --%s %s", option->name, option->name,

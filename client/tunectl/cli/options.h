@@ -12,6 +12,11 @@ typedef enum {
     GT_OPT_TRIALS,
     GT_OPT_SHARE,
     GT_OPT_SEED,
+    GT_OPT_TAG,
+    GT_OPT_BASELINE,
+    GT_OPT_FAIL_OVER,
+    GT_OPT_CSV,
+    GT_OPT_REGIME,
     GT_OPT_SHAPES,
     GT_OPT_MODEL,
     GT_OPT_TP,
@@ -39,6 +44,8 @@ typedef enum {
     GT_TAKES_TEXTS, /* may be repeated */
     GT_TAKES_DURATION,
     GT_TAKES_INTEGER,
+    GT_TAKES_PERCENT,
+    GT_TAKES_OUTPUT, /* a file, or "-" for standard output, which is also what none means */
 } gt_option_kind;
 
 typedef struct {
@@ -57,6 +64,7 @@ typedef struct {
     const char *text; /* the last of `texts`, or NULL */
     int64_t integer;
     double seconds;
+    double fraction; /* of a percentage */
 } gt_option_value;
 
 typedef struct {

@@ -22,6 +22,7 @@ extern const gt_command gt_commands[];
 /* NULL, with a suggestion in `error`, if there is none. */
 const gt_command *gt_command_find(const char *name, gt_error *error);
 
+gt_exit gt_run_bench(gt_session *session);
 gt_exit gt_run_cancel(gt_session *session);
 gt_exit gt_run_export(gt_session *session);
 gt_exit gt_run_get(gt_session *session);
@@ -32,9 +33,14 @@ gt_exit gt_run_jobs(gt_session *session);
 gt_exit gt_run_list(gt_session *session);
 gt_exit gt_run_ops(gt_session *session);
 gt_exit gt_run_pause(gt_session *session);
+gt_exit gt_run_pin(gt_session *session);
+gt_exit gt_run_recheck(gt_session *session);
+gt_exit gt_run_regime(gt_session *session);
 gt_exit gt_run_resume(gt_session *session);
+gt_exit gt_run_rollback(gt_session *session);
 gt_exit gt_run_status(gt_session *session);
 gt_exit gt_run_tune(gt_session *session);
+gt_exit gt_run_unpin(gt_session *session);
 gt_exit gt_run_watch(gt_session *session);
 
 void gt_print_overview(const gt_screen *screen);
@@ -42,6 +48,12 @@ void gt_print_command_help(const gt_screen *screen, const gt_command *command);
 
 /* Waits for the job, with a progress bar on a terminal, and shows its results. */
 gt_exit gt_follow_job(gt_session *session, int64_t id);
+
+/* The steps of gt_follow_job. The caller deletes `*job`, which is NULL on failure. */
+gt_exit gt_wait_for_job(gt_session *session, int64_t id, cJSON **job);
+void gt_print_job(gt_session *session, const cJSON *job);
+/* Sets the session's error unless the job is done. */
+gt_exit gt_job_status(gt_session *session, const cJSON *job);
 
 /* {"op": the first word, "target": --target}, each only if it is given. */
 cJSON *gt_op_params(const gt_arguments *arguments);

@@ -7,6 +7,7 @@
 #include "client/tunectl/commands/commands.h"
 #include "client/tunectl/link/interrupt.h"
 #include "client/tunectl/memory.h"
+#include "client/tunectl/view/bench_report.h"
 #include "client/tunectl/view/job_report.h"
 #include "client/tunectl/view/progress.h"
 #include "client/tunectl/view/table.h"
@@ -39,6 +40,7 @@ static void print_jobs(gt_session *session, const cJSON *jobs)
     gt_table table = {.key_columns = 1};
     gt_table_column(&table, "job", GT_RIGHT);
     gt_table_column(&table, "op", GT_LEFT);
+    gt_table_column(&table, "mode", GT_LEFT);
     gt_table_column(&table, "state", GT_LEFT);
     gt_table_column(&table, "shapes", GT_RIGHT);
     gt_table_column(&table, "trials", GT_RIGHT);
@@ -49,7 +51,9 @@ static void print_jobs(gt_session *session, const cJSON *jobs)
     cJSON_ArrayForEach(job, jobs)
     {
         gt_table_cell(&table, GT_PLAIN, "%.0f", gt_figure(job, "id"));
+        const char *mode = gt_json_text(job, "mode", "tune");
         gt_table_cell(&table, GT_PLAIN, "%s", gt_json_text(job, "op", ""));
+        gt_table_cell(&table, GT_PLAIN, "%s", strcmp(mode, "tune") == 0 ? "" : mode);
         gt_table_cell(&table, gt_job_style(job), "%s", gt_json_text(job, "state", ""));
         gt_table_cell(&table, GT_PLAIN, "%.0f/%.0f", gt_figure(job, "shapes_done"),
                       gt_figure(job, "shapes_total"));
@@ -136,28 +140,45 @@ static void set_farewell(const gt_session *session, int64_t id)
     free(text);
 }
 
-static void print_report(gt_session *session, const cJSON *job)
+void gt_print_job(gt_session *session, const cJSON *job)
 {
     cJSON *op = gt_peek_op(session, gt_json_text(job, "op", ""));
-    gt_print_job_report(&session->out, job, op);
+    if (gt_text_is(job, "mode", "bench"))
+        gt_print_bench_report(&session->out, job, op);
+    else
+        gt_print_job_report(&session->out, job, op);
     cJSON_Delete(op);
+}
+
+gt_exit gt_wait_for_job(gt_session *session, int64_t id, cJSON **job)
+{
+    *job = NULL;
+    set_farewell(session, id);
+    gt_exit status = await_job(session, id, job);
+    gt_interrupt_farewell(&session->err, NULL);
+    return status;
+}
+
+gt_exit gt_job_status(gt_session *session, const cJSON *job)
+{
+    if (gt_text_is(job, "state", "done"))
+        return GT_EXIT_DONE;
+    if (gt_text_is(job, "state", "cancelled"))
+        gt_error_set(&session->error, "job %.0f was cancelled", gt_figure(job, "id"));
+    else
+        gt_error_set(&session->error, "job %.0f failed: %s", gt_figure(job, "id"),
+                     gt_json_text(job, "error", "see its results"));
+    return GT_EXIT_FAILED;
 }
 
 gt_exit gt_follow_job(gt_session *session, int64_t id)
 {
     cJSON *job = NULL;
-    set_farewell(session, id);
-    gt_exit status = await_job(session, id, &job);
-    gt_interrupt_farewell(&session->err, NULL);
+    gt_exit status = gt_wait_for_job(session, id, &job);
     if (status != GT_EXIT_DONE)
         return status;
-    gt_show(session, job, print_report);
-    if (gt_text_is(job, "state", "cancelled"))
-        gt_error_set(&session->error, "job %" PRId64 " was cancelled", id);
-    else
-        gt_error_set(&session->error, "job %" PRId64 " failed: %s", id,
-                     gt_json_text(job, "error", "see its results"));
-    status = gt_text_is(job, "state", "done") ? GT_EXIT_DONE : GT_EXIT_FAILED;
+    gt_show(session, job, gt_print_job);
+    status = gt_job_status(session, job);
     cJSON_Delete(job);
     return status;
 }

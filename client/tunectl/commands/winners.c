@@ -1,4 +1,4 @@
-/* get, list and history. */
+/* get, list, history, pin, unpin and rollback. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +20,8 @@ static gt_exit ask_about_shape(gt_session *session, const char *method, gt_print
         return GT_EXIT_BAD_INPUT;
     cJSON *params = gt_op_params(arguments);
     cJSON_AddItemToObject(params, "shape", shape);
+    if (gt_given(arguments, GT_OPT_REGIME))
+        cJSON_AddStringToObject(params, "regime", arguments->options[GT_OPT_REGIME].text);
     return gt_call_and_show(session, method, params, print);
 }
 
@@ -47,6 +49,33 @@ static void print_winner(gt_session *session, const cJSON *winner)
 gt_exit gt_run_get(gt_session *session)
 {
     return ask_about_shape(session, "get", print_winner);
+}
+
+static void print_changed_winner(gt_session *session, const cJSON *winner)
+{
+    print_winner(session, winner);
+    if (!gt_flag(winner, "changed"))
+        gt_write_entry(&session->out, INDENT, "Note", "nothing changed: it was %s",
+                       gt_text_is(winner, "origin", "pinned") ? "pinned already" : "not pinned");
+    if (gt_flag(winner, "withheld"))
+        gt_write_entry(
+            &session->out, INDENT, "Note",
+            "withheld until it passes check under the present kernel; see 'tunectl recheck'");
+}
+
+gt_exit gt_run_pin(gt_session *session)
+{
+    return ask_about_shape(session, "pin", print_changed_winner);
+}
+
+gt_exit gt_run_unpin(gt_session *session)
+{
+    return ask_about_shape(session, "unpin", print_changed_winner);
+}
+
+gt_exit gt_run_rollback(gt_session *session)
+{
+    return ask_about_shape(session, "rollback", print_changed_winner);
 }
 
 static void print_winner_table(const gt_screen *screen, const cJSON *winners, const cJSON *op)
@@ -190,8 +219,9 @@ static void print_history(gt_session *session, const cJSON *duels)
     }
     gt_table_finish(&table, screen);
     if (!last) {
-        gt_write_wrapped(screen, GT_PLAIN, 0,
-                         "No duels for exactly this shape; 'tunectl list' shows the tuned ones.");
+        gt_write_wrapped(
+            screen, GT_PLAIN, 0,
+            "No duels for exactly this shape and regime; 'tunectl list' shows the tuned ones.");
         return;
     }
     const cJSON *victor = gt_json_get(last, gt_flag(last, "replaced") ? "challenger" : "incumbent");

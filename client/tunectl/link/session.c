@@ -1,14 +1,19 @@
 #include "client/tunectl/link/session.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 #include "client/tunectl/link/interrupt.h"
 #include "client/tunectl/memory.h"
 #include "schema/text.h"
 
 enum { CALL_LIMIT_S = 30, RPC_NO_WINNER = 3, RPC_INTERNAL_ERROR = -32603 };
+enum { START_GRACE_MS = 1000, START_POLL_MS = 10 };
 
 void gt_session_begin(gt_session *session, const gt_arguments *arguments)
 {
@@ -36,6 +41,26 @@ gt_exit gt_session_end(gt_session *session, gt_exit status)
     return status;
 }
 
+static bool nobody_listens(const char *path)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (probe < 0)
+        return false;
+    bool absent = gt_copy(address.sun_path, sizeof address.sun_path, path) &&
+                  connect(probe, (struct sockaddr *)&address, sizeof address) != 0 &&
+                  (errno == ENOENT || errno == ECONNREFUSED);
+    close(probe);
+    return absent;
+}
+
+/* For `gputuned & tunectl ...`. Only connecting is retried, so no request is ever sent twice. */
+static void await_listener(const char *path)
+{
+    for (int waited = 0; waited < START_GRACE_MS && nobody_listens(path); waited += START_POLL_MS)
+        poll(NULL, 0, START_POLL_MS);
+}
+
 static gt_exit open_handle(gt_session *session)
 {
     const char *socket = session->arguments->options[GT_OPT_SOCKET].text;
@@ -49,8 +74,10 @@ static gt_exit open_handle(gt_session *session)
         socket = session->daemon.socket;
     }
     int code = gputune_open(socket, 0, &session->handle);
-    if (code == GPUTUNE_OK)
+    if (code == GPUTUNE_OK) {
+        await_listener(gputune_socket(session->handle));
         return GT_EXIT_DONE;
+    }
     gt_error_set(&session->error, "cannot use the socket %s: %s",
                  socket ? socket : "in GPUTUNE_SOCKET", gputune_strerror(code));
     return code == GPUTUNE_INVALID ? GT_EXIT_BAD_INPUT : GT_EXIT_FAILED;

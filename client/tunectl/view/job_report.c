@@ -180,8 +180,7 @@ static bool note_failures(cJSON *notes, const cJSON *results)
     return faulty;
 }
 
-static void print_failures_and_notes(const gt_screen *screen, const cJSON *job,
-                                     const gt_spread *shapes)
+void gt_print_job_remarks(const gt_screen *screen, const cJSON *job, const gt_spread *shapes)
 {
     const cJSON *results = gt_json_get(job, "results");
     cJSON *errors = gt_must(cJSON_CreateObject());
@@ -270,7 +269,7 @@ void gt_print_job_report(const gt_screen *screen, const cJSON *job, const cJSON 
         gt_newline(screen);
     print_timings(screen, results, &shapes);
     print_configs(screen, results, &shapes, &configs);
-    print_failures_and_notes(screen, job, &shapes);
+    gt_print_job_remarks(screen, job, &shapes);
     gt_newline(screen);
     print_summary(screen, job);
     gt_spread_free(&shapes);

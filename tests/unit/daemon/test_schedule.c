@@ -82,16 +82,18 @@ START_TEST(company_that_leaves_with_the_runner_is_not_mistaken_again)
     bool leaves = _i == 1;
     gt_devices devices = {.count = 1, .gpu_count = 1};
     gt_gpu_state *state = &devices.items[0].state;
-    gt_job job = {.devices = 1, .company.hidden = 1};
+    gt_job job = {.company.hidden = 1};
+    gt_part part = {.job = &job, .devices = 1};
     *state = (gt_gpu_state){.process_count = 2, .processes = {HOST_PID, HOST_PID + 1}};
-    ck_assert(!gt_company_check(&job, RUNNER, &devices));
-    ck_assert(gt_company_check(&job, RUNNER, &devices));
+    ck_assert(!gt_company_check(&part, RUNNER, &devices));
+    ck_assert(gt_company_check(&part, RUNNER, &devices));
 
     state->process_count = leaves ? 0 : 1;
     gt_company_learn(&job, &devices);
+    part.strikes = 0;
     state->process_count = 2;
-    ck_assert(!gt_company_check(&job, RUNNER, &devices));
-    ck_assert_int_eq(gt_company_check(&job, RUNNER, &devices), !leaves);
+    ck_assert(!gt_company_check(&part, RUNNER, &devices));
+    ck_assert_int_eq(gt_company_check(&part, RUNNER, &devices), !leaves);
 }
 END_TEST
 

@@ -1,0 +1,14 @@
+/* For the queue's own files: a job's changes of state, and their way to the store. */
+#pragma once
+
+#include "daemon/queue/queue.h"
+
+/* Gives the job a new revision, and tells the observer. */
+void gt_queue_changed(gt_queue *queue, gt_job *job);
+/* Between queued and running. */
+void gt_queue_move(gt_queue *queue, gt_job *job, gt_job_state state);
+/* Stores how long the job has run, so that its budget outlives the daemon. */
+void gt_queue_note_run(gt_queue *queue, gt_job *job);
+/* The job leaves the queue once its end is stored. */
+void gt_queue_finish(gt_queue *queue, gt_job *job, gt_job_state state, const char *message);
+void gt_queue_remove(gt_queue *queue, gt_job *job);
