@@ -207,5 +207,7 @@ cJSON *gt_job_to_json(const gt_job *job)
     cJSON *notes = cJSON_AddArrayToObject(json, "notes");
     if (job->note[0])
         cJSON_AddItemToArray(notes, cJSON_CreateString(job->note));
+    if (job->runner_note[0])
+        cJSON_AddItemToArray(notes, cJSON_CreateString(job->runner_note));
     return json;
 }

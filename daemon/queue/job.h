@@ -76,6 +76,7 @@ typedef struct gt_job {
     gt_error error;
     char target[GT_LABEL_SIZE];
     char note[256];
+    char runner_note[256];
     gt_job_progress progress;
     bool progressed; /* since the last revision */
     int64_t revision;

@@ -7,6 +7,7 @@
 #include "daemon/base/util.h"
 #include "daemon/queue/compilers.h"
 #include "daemon/queue/errands.h"
+#include "schema/json.h"
 #include "schema/text.h"
 
 enum {
@@ -117,11 +118,20 @@ static void replace_runner(gt_run *run, const char *cause)
     end(run, GT_RUN_FAILED, error.message);
 }
 
+static void take_note(gt_job *job, const char *note)
+{
+    if (*note) {
+        gt_copy(job->runner_note, sizeof job->runner_note, note);
+        gt_utf8_repair(job->runner_note);
+    }
+}
+
 static gt_parsed_reply *parse_answer(const gt_run *run, const gt_answer *answer)
 {
     gt_parsed_reply *parsed = gt_alloc(sizeof *parsed);
     if (answer->why == GT_WHY_NONE) {
         gt_read_reply(run->step, answer->reply, parsed);
+        take_note(run->job, gt_json_text(answer->reply, "note", ""));
     } else {
         gt_error_set(&parsed->message, "%s", answer->message);
         parsed->reply.why = answer->why;

@@ -117,3 +117,10 @@ def test_compile_workers_see_no_gpu_and_only_compile(node, toy):
     assert {(r["op"], r["arch"], r["gpus"]) for r in compiles} == {("toy", "a1", "")}
     assert {r["do"] for r in toy.requests() if r["pid"] in workers} == {"compile"}
     assert not toy.live_pids()
+
+
+def test_a_runners_note_reaches_the_user(daemon, toy):
+    assert daemon.tune()["notes"] == []
+    toy.script(note="é" * 200)
+    [note] = daemon.tune()["notes"]
+    assert note.startswith("é" * 127) and len(note) <= 128

@@ -3,7 +3,7 @@
 The script is read anew for every request, and each request is appended to `requests.jsonl`.
 
     target, kernel, toolchain   the reply to hello
-    default                     the default config
+    default, note               the reply to prepare
     best                        the fastest config: each step away from it costs 10%
     faults                      [{"do": VERB, "config": {...}, "shape": {...}, "fault": NAME}]
     hold                        a rule like those: matching requests wait while it is there
@@ -76,7 +76,7 @@ class Runner:
 
     def prepare(self, request, plan):
         self.shape = request["shape"]
-        return {"default": plan["default"], "floor_us": 50}
+        return {"default": plan["default"], "floor_us": 50, "note": plan.get("note", "")}
 
     def check(self, request, _plan):
         self.checked.append(request["config"])
