@@ -1,5 +1,6 @@
 """The runner's layer, routing and choice of config, on the processor."""
 
+import inspect
 import itertools
 import json
 import multiprocessing
@@ -164,5 +165,26 @@ def test_the_hash_follows_the_kernel_and_its_launcher(tmp_path, old, new, same):
 
 def test_only_the_samples_of_a_duel_of_short_launches_are_means():
     duel = [tile(16), tile(32)] * 10
-    assert [launches_per_sample(duel, us) for us in (20, 700, 5000)] == [4, 2, 1]
+    assert [launches_per_sample(duel, us) for us in (20, 250, 5000)] == [4, 2, 1]
     assert launches_per_sample(duel[:4], 20) == launches_per_sample([*duel, tile(64)], 20) == 1
+
+
+@pytest.mark.parametrize("source", RELEASES)
+def test_a_table_for_the_second_product_is_noticed(source, tmp_path, monkeypatch):
+    release = load(source)
+    folder = tmp_path
+    if release.engine.name == "sglang":
+        folder = tmp_path / f"configs/triton_{triton.__version__.replace('.', '_')}"
+        folder.mkdir(parents=True)
+    monkeypatch.setenv(release.engine.tables_variable, str(tmp_path))
+    for name, config in {
+        "N=96,device_name=Toy_GPU": tile(),
+        "N=32,device_name=Toy_GPU": tile(),
+        "N=32,device_name=Toy_GPU_down": tile(16, 128),
+    }.items():
+        (folder / f"E=8,{name}.json").write_text(json.dumps({"1": config}))
+    reads_them = (
+        "down_moe" in inspect.signature(release.config_function("get_moe_configs")).parameters
+    )
+    assert not release.has_down_table(SHAPE)
+    assert release.has_down_table(Shape(20, 8, 2, 128, 32)) == reads_them

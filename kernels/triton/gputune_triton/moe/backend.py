@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     from gputune_triton.moe.session import Case, Session
 
 PROBE = Shape(tokens=64, experts=8, topk=2, hidden=256, intermediate=256)
+DOWN_TABLE_NOTE = (
+    "the engine also has a _down table for this model's second product, which gputune neither "
+    "times nor replaces: these times use one config for both products, so the real gain may be "
+    "smaller"
+)
 
 
 def _work(shape: Shape) -> Fields:
@@ -87,8 +92,10 @@ class MoeBackend:
         calls = phantom_calls(release, sizes, default)
         self._builder(release.device).start(c for c in calls if c.kernel.__name__ != KERNEL)
         self._session.prepare(sizes, sustained)
+        notes = {"note": DOWN_TABLE_NOTE} if release.has_down_table(sizes) else {}
         seeds = [release.config_with_tables(sizes, None), release.heuristic_config(sizes)]
-        return {"default": default, "seeds": seeds + space.starting_points(sizes), **_work(sizes)}
+        seeds += space.starting_points(sizes)
+        return {"default": default, "seeds": seeds, **_work(sizes), **notes}
 
     def check(self, config: Fields) -> None:
         self._session.check(self._case(), TRITON_DEFAULTS | config)

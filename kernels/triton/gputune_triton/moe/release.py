@@ -146,7 +146,7 @@ class Release:
                 raise SourceError(f"{self._launcher.__name__} did not launch {KERNEL}")
         return calls
 
-    def _choose(self, function: str, shape: Shape) -> Fields:
+    def _ask(self, function: str, shape: Shape, **more: Any) -> Any:
         values = FEATURES_UNUSED | {
             "M": shape.tokens,
             "E": shape.experts,
@@ -158,19 +158,26 @@ class Release:
             "w2_shape": (shape.experts, shape.hidden, shape.intermediate),
             "dtype": "fp8_w8a8" if shape.is_fp8 else None,
             "block_shape": shape.block_shape,
+            "block_n": shape.block_n,
+            "block_k": shape.block_k,
         }
         with self._understanding():
-            return _normalised(call_by_name(self.config_function(function), values))
+            return call_by_name(self.config_function(function), values | more)
+
+    def has_down_table(self, shape: Shape) -> bool:
+        """Whether the installation has a separate table for the second product."""
+        down = self._ask("get_moe_configs", shape, down_moe=True)
+        return bool(down) and down != self._ask("get_moe_configs", shape)
 
     def heuristic_config(self, shape: Shape) -> Fields:
         """What runs where the engine finds no table."""
-        return self._choose("get_default_config", shape)
+        return _normalised(self._ask("get_default_config", shape))
 
     def installed_config(self, shape: Shape) -> Fields:
         """What the engine would run in this environment."""
         with self._understanding():
             getattr(self.config_function("get_moe_configs"), "cache_clear", lambda: None)()
-        return self._choose("try_get_optimal_moe_config", shape)
+        return _normalised(self._ask("try_get_optimal_moe_config", shape))
 
     def config_with_tables(self, shape: Shape, folder: Path | None) -> Fields:
         """What it would run if told to read `folder`; with None, as the release was shipped."""

@@ -17,7 +17,7 @@ from gputune_triton.protocol import Fields, Sample
 from gputune_triton.timing import Timer
 
 DUEL_PAIRS = 8
-DUEL_SAMPLE_US = 1500
+DUEL_SAMPLE_US = 600
 MAX_LAUNCHES = 4
 
 
