@@ -144,6 +144,9 @@ def test_the_default_is_the_users_table_or_the_shipped_one_or_the_heuristic(tmp_
     assert release.config_with_tables(SHAPE, None) == tile(32)
     assert release.installed_config(SHAPE) == tile(64)
     assert release.heuristic_config(SHAPE) == tile()
+    next((tmp_path / "own").iterdir()).write_text("{")
+    with pytest.raises(Failure, match="VLLM_TUNED_CONFIG_FOLDER=.*own: JSONDecodeError.*Repair"):
+        release.installed_config(SHAPE)
 
 
 @pytest.mark.parametrize(

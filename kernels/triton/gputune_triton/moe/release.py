@@ -177,7 +177,18 @@ class Release:
         """What the engine would run in this environment."""
         with self._understanding():
             getattr(self.config_function("get_moe_configs"), "cache_clear", lambda: None)()
-        return _normalised(self._ask("try_get_optimal_moe_config", shape))
+        try:
+            return _normalised(self._ask("try_get_optimal_moe_config", shape))
+        except Failure as failure:
+            variable = self.engine.tables_variable
+            if variable not in os.environ:
+                raise
+            self.config_with_tables(shape, None)  # fails too if the release is to blame
+            raise Failure(
+                "error",
+                f"{self.title} cannot read its tables from {variable}={os.environ[variable]}: "
+                f"{describe(failure.__cause__ or failure)}. Repair the folder or unset the variable",
+            ) from failure
 
     def config_with_tables(self, shape: Shape, folder: Path | None) -> Fields:
         """What it would run if told to read `folder`; with None, as the release was shipped."""
