@@ -4,11 +4,15 @@ set(kernels ${PROJECT_SOURCE_DIR}/kernels)
 file(GLOB sources CONFIGURE_DEPENDS
      ${kernels}/device/*.cuh
      ${kernels}/runner/cuda/*.cu ${kernels}/runner/cuda/board.h
+     ${kernels}/attention/*.cu ${kernels}/attention/*.cuh ${kernels}/attention/problem/*.cu
+     ${kernels}/attention/arguments.h ${kernels}/attention/schedule.h
+     ${kernels}/attention/launch.c ${kernels}/attention/settings.c
      ${kernels}/fused_moe/*.cu ${kernels}/fused_moe/*.cuh ${kernels}/fused_moe/problem/*.cu
      ${kernels}/fused_moe/arguments.h ${kernels}/fused_moe/launch.c ${kernels}/fused_moe/settings.c)
 
 add_library(gt_cuda STATIC compile.c cubin_cache.c driver.c gpu.c modules.c operands.c options.c
             plan.c
+            ../attention/heuristic.c ../attention/launch.c ../attention/settings.c
             ../fused_moe/heuristic.c ../fused_moe/launch.c ../fused_moe/settings.c)
 gputune_embed(gt_cuda gt_kernel_sources BASE ${PROJECT_SOURCE_DIR} FILES ${sources})
 target_compile_definitions(gt_cuda PRIVATE CUDA_VERSION_MAJOR=${CUDAToolkit_VERSION_MAJOR}

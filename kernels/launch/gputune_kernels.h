@@ -66,6 +66,39 @@ GPUTUNE_KERNELS_API int gputune_fused_moe(const gputune_plan *plan,
                                           const gputune_fused_moe_args *args, void *workspace,
                                           size_t workspace_bytes, void *stream);
 
+/* In elements, and multiples of 8. A row's head_dim elements are contiguous. All zeros mean the
+ * dense layout [batch, heads, rows, head_dim]. */
+typedef struct {
+    int64_t batch;
+    int64_t head;
+    int64_t row;
+} gputune_attention_strides;
+
+/* output = softmax(scale * query * transpose(key)) * value, on device arrays aligned to 16 bytes.
+ * Head h uses the keys and values of head h / (heads / kv_heads).
+ *
+ * A causal mask aligns the last query with the last key: query i sees the keys up to
+ * i + kv_seq - seq. A query that sees none gives zeros. */
+typedef struct {
+    int64_t batch;     /* up to the plan's */
+    int64_t seq;       /* up to the plan's */
+    int64_t kv_seq;    /* 1 to 2^24, whatever the plan's */
+    const void *query; /* [batch, heads, seq, head_dim] */
+    const void *key;   /* [batch, kv_heads, kv_seq, head_dim] */
+    const void *value; /* as key */
+    void *output;      /* as query; may be `query`, with the same strides */
+    gputune_attention_strides query_strides;
+    gputune_attention_strides key_strides;
+    gputune_attention_strides value_strides;
+    gputune_attention_strides output_strides;
+    float scale; /* positive, or 0 for 1 / sqrt(head_dim) */
+} gputune_attention_args;
+
+/* As gputune_fused_moe. `workspace` may be NULL if the plan needs none. */
+GPUTUNE_KERNELS_API int gputune_attention(const gputune_plan *plan,
+                                          const gputune_attention_args *args, void *workspace,
+                                          size_t workspace_bytes, void *stream);
+
 #ifdef __cplusplus
 }
 #endif

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/attention/launch.h"
 #include "kernels/fused_moe/launch.h"
 #include "schema/snapshot.h"
 #include "schema/text.h"
@@ -193,4 +194,12 @@ int gputune_fused_moe(const gputune_plan *plan, const gputune_fused_moe_args *ar
     int refusal = enter(plan, &gt_fused_moe, args, workspace_bytes);
     return refusal ? refusal
                    : leave(gt_moe_launch(&plan->plan, args, workspace, stream, &last_error));
+}
+
+int gputune_attention(const gputune_plan *plan, const gputune_attention_args *args, void *workspace,
+                      size_t workspace_bytes, void *stream)
+{
+    (void)workspace;
+    int refusal = enter(plan, &gt_attention, args, workspace_bytes);
+    return refusal ? refusal : leave(gt_attention_launch(&plan->plan, args, stream, &last_error));
 }

@@ -17,4 +17,5 @@ typedef struct {
     gt_why (*check)(void *state, gt_rig *rig, const gt_plan *plan, gt_error *error);
 } gt_cuda_problem;
 
+extern const gt_cuda_problem gt_attention_problem;
 extern const gt_cuda_problem gt_fused_moe_problem;

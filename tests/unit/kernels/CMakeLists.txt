@@ -1,1 +1,2 @@
+gputune_unit_test(attention_schedule)
 gputune_unit_test(cpu_gemm gt_cpu_gemm gt_cpu_host)

@@ -8,7 +8,8 @@ try:
 except ModuleNotFoundError as cause:
     raise ModuleNotFoundError("gputune.ops needs torch: pip install torch", name="torch") from cause
 
+from gputune.ops.flash import attention, attention_table
 from gputune.ops.moe import fused_moe, fused_moe_table
 from gputune.ops.runtime import client, use
 
-__all__ = ["client", "fused_moe", "fused_moe_table", "use"]
+__all__ = ["attention", "attention_table", "client", "fused_moe", "fused_moe_table", "use"]
