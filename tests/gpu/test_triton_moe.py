@@ -11,7 +11,6 @@ from triton_runner import (
     TOY_ENGINE,
     WRITES_FAR_OUTSIDE,
     TritonRunner,
-    engine_of,
     tile,
 )
 
@@ -43,8 +42,9 @@ def test_a_release_is_checked_and_timed_in_every_format(gpu, tmp_path, release):
             runner.must("check", config=default)
             times = runner.must("measure", configs=[config, default, default, config])["time_us"]
             assert len(times) == 4 and min(times) > 0
-        if engine_of(release) == "sglang":
-            runner.must("check", config=config | {"USE_TMA": True})
+        # Older releases do not know this key. Those that do must stay right with it.
+        reply = runner.ask("check", config=config | {"USE_TMA": True})
+        assert reply["ok"] or (reply["why"] == "compile" and "USE_TMA" in reply["message"]), reply
 
 
 def test_bad_configs_are_caught_and_only_a_fault_costs_the_process(tmp_path):

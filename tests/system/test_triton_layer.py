@@ -80,7 +80,7 @@ def test_check_tells_right_from_wrong(interpret, group, expected):
 def test_a_release_matches_the_reference(interpret, release):
     for tokens in (1, SHAPE.tokens):
         assert interpret(release, tokens, tile(16, 128, 64)) == "right"
-    if load(release).takes("b_use_tma"):
+    if load(release).layer_reads_tma:
         assert interpret(release, SHAPE.tokens, tile(16, 64, 32) | {"USE_TMA": True}) == "right"
 
 

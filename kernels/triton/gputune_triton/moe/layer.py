@@ -103,8 +103,8 @@ class Layer:
     def calls(self, config: Fields, assignment: Assignment) -> list[KernelCall]:
         shape, operands = self.shape, self.operands
         config = dict(config)
-        # SGLang's layer takes this key out itself, and then keeps the activations in tile order.
-        tma = self.release.takes("b_use_tma") and bool(config.pop("USE_TMA", False))
+        # With TMA, SGLang keeps the activations in tile order, padding included.
+        tma = self.release.layer_reads_tma and bool(config.pop("USE_TMA", False))
         padding = min(shape.slots, shape.experts + 1) * (config["BLOCK_SIZE_M"] - 1) if tma else 0
         projected, activations = self._scratch_with(padding)
         both = {"config": config, "b_use_tma": tma}

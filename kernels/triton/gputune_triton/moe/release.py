@@ -23,6 +23,7 @@ from gputune_triton.protocol import Failure, Fields, describe
 from gputune_triton.source import Package, SourceError
 
 KERNEL = "fused_moe_kernel"
+SGLANG_LAYER = "srt/layers/moe/moe_runner/triton_utils/fused_moe.py"
 # Triton compiles anew when one of these is or is not a multiple of 16, to the same instructions.
 TOKEN_COUNTS = ("EM", "num_valid_tokens")
 TRITON_DEFAULTS = {"num_warps": 4, "num_stages": 3}
@@ -116,8 +117,12 @@ class Release:
     def config_function(self, name: str) -> Any:
         return self._function(self.engine.config_modules, name)
 
-    def takes(self, argument: str) -> bool:
-        return argument in _parameters(self._launcher)
+    @functools.cached_property
+    def layer_reads_tma(self) -> bool:
+        """Newer SGLang takes USE_TMA out of a config before its launcher sees it. Older releases
+        do so for _down tables alone, and fail on the key in any other, as they must here."""
+        layer = self.folder / SGLANG_LAYER
+        return layer.exists() and b' config.pop("USE_TMA"' in layer.read_bytes()
 
     def skips_alignment(self, shape: Shape) -> bool:
         """With few tokens, newer vLLM gives each slot a tile of its own."""
@@ -187,7 +192,7 @@ class Release:
             raise Failure(
                 "error",
                 f"{self.title} cannot read its tables from {variable}={os.environ[variable]}: "
-                f"{describe(failure.__cause__ or failure)}. Repair the folder or unset the variable",
+                f"{describe(failure.__cause__ or failure)}. Repair them or unset the variable",
             ) from failure
 
     def config_with_tables(self, shape: Shape, folder: Path | None) -> Fields:
