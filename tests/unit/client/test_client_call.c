@@ -1,5 +1,7 @@
-/* gputune_call against a server that answers with whatever the test wants. */
+/* Calls, tuning and waiting against a server that answers with whatever the test wants. */
+#include <errno.h>
 #include <gputune.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,10 +47,16 @@ static void *answer_once(void *answer)
     return NULL;
 }
 
-static int call(const char *params, const char *answer, char **reply)
+static pthread_t serve(const char *answer)
 {
     pthread_t server;
     ck_assert_int_eq(pthread_create(&server, NULL, answer_once, (void *)answer), 0);
+    return server;
+}
+
+static int call(const char *params, const char *answer, char **reply)
+{
+    pthread_t server = serve(answer);
     int code = gputune_call(gt, "get", params, PATIENT_MS, reply);
     pthread_join(server, NULL);
     return code;
@@ -134,6 +142,71 @@ START_TEST(path_may_be_longer_than_an_address)
 }
 END_TEST
 
+START_TEST(tune_sends_exact_values)
+{
+    gputune_table *table;
+    gputune_job job;
+    ck_assert_int_eq(gputune_bind(gt, "op", "N=1 d=x", "a\"\t", &table), GPUTUNE_OK);
+    pthread_t server = serve("{\"result\":{\"jobs\":1,\"job\":7}}\n");
+    ck_assert_int_eq(gputune_tune(table, (int64_t[]){1, INT64_MAX}, 2, &job), GPUTUNE_OK);
+    pthread_join(server, NULL);
+    ck_assert_int_eq(job.id, 7);
+    ck_assert_str_eq(strstr(request, "\"params\""),
+                     "\"params\":{\"op\":\"op\",\"target\":\"a\\u0022\\u0009\",\"shape\":{\"d\":"
+                     "\"x\",\"n\":\"1\"},\"values\":[\"1\",\"9223372036854775807\"]}}\n");
+    ck_assert_int_eq(gputune_tune(table, NULL, 1, &job), GPUTUNE_INVALID);
+    ck_assert_int_eq(gputune_wait(gt, &job, 0), GPUTUNE_INVALID);
+}
+END_TEST
+
+static const struct {
+    const char *answer;
+    int code;
+    const char *message;
+} endings[] = {
+    {"{\"result\":{\"state\":\"done\"}}\n", GPUTUNE_OK, ""},
+    {"{\"result\":{\"error\":\"a\\n\\\"b\\\\\\u001b.\",\"state\":\"failed\"}}\n", GPUTUNE_FAILED,
+     "job 7 has failed: a \"b\\ ."},
+    {"{\"result\":{\"state\":\"failed\",\"error\":\"\\u1\"}}\n", GPUTUNE_FAILED,
+     "job 7 has failed:  1"},
+    {"{\"error\":{\"message\":\"no job\"}}\n", GPUTUNE_REFUSED, "no job"},
+    {"{\"result\":[]}\n", GPUTUNE_PROTOCOL, "what answered on this socket is not gputuned"},
+};
+
+START_TEST(wait_reads_how_the_job_ended)
+{
+    gputune_job job = {.id = 7, .message = "earlier"};
+    pthread_t server = serve(endings[_i].answer);
+    ck_assert_int_eq(gputune_wait(gt, &job, -1), endings[_i].code);
+    pthread_join(server, NULL);
+    ck_assert_str_eq(job.message, endings[_i].message);
+}
+END_TEST
+
+START_TEST(a_miss_asks_once_without_an_answer_and_keeps_errno)
+{
+    gputune *asking;
+    gputune_table *table;
+    gputune_config config;
+    ck_assert_int_eq(gputune_open(NULL, GPUTUNE_TUNE_MISSES, &asking), GPUTUNE_OK);
+    ck_assert_int_eq(gputune_bind(asking, "op", "", NULL, &table), GPUTUNE_OK);
+    int misses = 0;
+    errno = EDOM;
+    for (int value = 513; value <= 1024; value++)
+        misses += gputune_lookup(table, value, &config) == GPUTUNE_MISS;
+    int kept = errno;
+    ck_assert(misses == 512 && kept == EDOM);
+    answer_once("");
+    ck_assert_ptr_nonnull(strstr(request, "\"values\":[\"1024\"]"));
+    ck_assert_int_eq(poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, 0), 0);
+
+    /* Nobody accepts now, so the backlog fills. */
+    for (int power = 0; power < 63; power++)
+        ck_assert_int_eq(gputune_lookup(table, INT64_C(1) << power, &config), GPUTUNE_MISS);
+    gputune_close(asking);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     TCase *tests;
@@ -145,5 +218,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, bad_requests_are_not_sent);
     tcase_add_test(tests, silent_server_times_out_and_absent_one_is_told_apart);
     tcase_add_test(tests, path_may_be_longer_than_an_address);
+    tcase_add_test(tests, tune_sends_exact_values);
+    tcase_add_loop_test(tests, wait_reads_how_the_job_ended, 0, GT_COUNT(endings));
+    tcase_add_test(tests, a_miss_asks_once_without_an_answer_and_keeps_errno);
     return suite;
 }
