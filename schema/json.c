@@ -154,6 +154,8 @@ static const char *syntax_cause(const char *text, const char *stop)
             return "JSON allows no comma before a closing bracket";
         if (*at == '/' || *at == '#')
             return "JSON allows no comments";
+        if (*at == '`')
+            return "a Markdown fence is not JSON; remove the lines with ```";
     }
     if (!*stop)
         return "the JSON ends too early";

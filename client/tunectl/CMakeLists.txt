@@ -7,8 +7,8 @@ add_library(gt_tunectl STATIC
   view/units.c view/values.c)
 target_sources(gt_tunectl PRIVATE
   formats/fleet.c formats/folder_scan.c formats/folder_write.c formats/format.c formats/json_file.c
-  formats/model.c formats/model_dtype.c formats/model_path.c formats/model_shapes.c
-  formats/moe_name.c formats/moe_plan.c formats/moe_read.c
+  formats/index.c formats/model.c formats/model_dtype.c formats/model_path.c
+  formats/model_shapes.c formats/moe_name.c formats/moe_plan.c formats/moe_read.c
   formats/mori_names.c formats/mori_plan.c formats/mori_read.c)
 target_sources(gt_tunectl PRIVATE formats/bench_csv.c view/bench_report.c)
 target_link_libraries(gt_tunectl PUBLIC m gt_json)

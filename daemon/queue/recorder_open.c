@@ -127,8 +127,35 @@ static bool know_challenger(void *context, const gt_stored_import *import)
 static bool know_challengers(gt_recorder *recorder, int shape, gt_error *error)
 {
     gt_store_key key = gt_recorder_key(recorder, shape);
-    return gt_store_challengers(recorder->node->store, &key, CHALLENGERS, know_challenger,
-                                &(challenge){recorder->tuner, shape}, error);
+    return gt_store_shape_imports(recorder->node->store, &key, CHALLENGERS, know_challenger,
+                                  &(challenge){recorder->tuner, shape}, error);
+}
+
+static bool fits(const gt_shape *partial, const gt_shape *shape)
+{
+    for (int i = 0; i < partial->count; i++) {
+        const gt_value *value = gt_fields_get(shape, partial->items[i].name);
+        if (!value || !gt_value_equal(value, &partial->items[i].value))
+            return false;
+    }
+    return true;
+}
+
+static bool know_partial_import(void *context, const gt_stored_import *import)
+{
+    gt_recorder *recorder = context;
+    for (int i = 0; i < recorder->shape_count; i++)
+        if (fits(import->key.shape, &recorder->shapes[i]))
+            gt_tuner_know_import(recorder->tuner, i, import->config);
+    return true;
+}
+
+/* Bench times what is served, and these never are. */
+static bool know_partial_imports(gt_recorder *recorder, gt_error *error)
+{
+    return recorder->options.mode == GT_TUNE_BENCH ||
+           gt_store_partial_imports(recorder->node->store, recorder->entry->op->name,
+                                    recorder->hello.target, know_partial_import, recorder, error);
 }
 
 static bool know_neighbour(void *context, const gt_stored_winner *winner)
@@ -201,7 +228,7 @@ bool gt_recorder_open(gt_recorder *recorder, gt_error *error)
     cJSON_Delete(request);
     for (int i = 0; ok && i < recorder->shape_count; i++)
         ok = know_winner(recorder, i, error) && know_challengers(recorder, i, error);
-    ok = ok && know_surroundings(recorder, error) &&
+    ok = ok && know_partial_imports(recorder, error) && know_surroundings(recorder, error) &&
          gt_store_job_trials(store, recorder->job, know_own_trial, recorder, error) &&
          gt_store_job_results(store, recorder->job, know_result, recorder, error);
     /* A recheck that queued another could go on for ever, over a shape that keeps failing. */

@@ -4,6 +4,9 @@
 
 #define IMPORT_COLUMNS                                                                             \
     "f.op, f.target, s.shape, c.config, i.source, i.rank, i.partial, i.provenance"
+#define FROM_IMPORTS                                                                               \
+    " FROM imports i JOIN shapes s ON s.id = i.shape JOIN families f ON f.id = s.family JOIN "     \
+    "configs c ON c.id = i.config"
 #define BEST_FIRST " ORDER BY i.rank DESC, i.source"
 #define BEST_SOURCE "(SELECT i.source FROM imports i WHERE i.shape = s.id" BEST_FIRST " LIMIT 1)"
 #define NOTED_TEXT(name) "iif(json_type(?1, '$." name "') = 'text', ?1 ->> '$." name "', '')"
@@ -132,22 +135,23 @@ static bool visit_imports(gt_store *store, sqlite3_stmt *row, gt_import_visitor 
     return gt_db_report(store, error);
 }
 
-bool gt_store_challengers(gt_store *store, const gt_store_key *key, int limit,
-                          gt_import_visitor *visit, void *context, gt_error *error)
+bool gt_store_shape_imports(gt_store *store, const gt_store_key *key, int limit,
+                            gt_import_visitor *visit, void *context, gt_error *error)
 {
-    gt_place place;
-    gt_key_place(store, key, &place);
-    sqlite3_stmt *rows = gt_db_query(
-        store,
-        "WITH fitting (id) AS (SELECT ?1 UNION SELECT s.id FROM imports i"
-        "  CROSS JOIN shapes s ON s.id = i.shape CROSS JOIN families f ON f.id = s.family"
-        "  WHERE i.partial AND s.bucket = ?2 AND f.op = ?3 AND f.target = ?4 AND NOT EXISTS"
-        "  (SELECT 1 FROM json_each(f.axes) a WHERE a.value IS NOT ?5 ->> ('$.' || a.key)))"
-        " SELECT " IMPORT_COLUMNS ", 0 FROM fitting CROSS JOIN imports i ON i.shape = fitting.id"
-        " JOIN shapes s ON s.id = i.shape JOIN families f ON f.id = s.family"
-        " JOIN configs c ON c.id = i.config" BEST_FIRST " LIMIT ?6",
-        "llssfi", gt_key_find_shape(store, key), place.bucket, key->op, key->target, &place.axes,
-        limit);
+    sqlite3_stmt *rows = gt_db_query(store,
+                                     "SELECT " IMPORT_COLUMNS ", 0" FROM_IMPORTS
+                                     " WHERE i.shape = ?" BEST_FIRST " LIMIT ?",
+                                     "li", gt_key_find_shape(store, key), limit);
+    return visit_imports(store, rows, visit, context, error);
+}
+
+bool gt_store_partial_imports(gt_store *store, const char *op, const char *target,
+                              gt_import_visitor *visit, void *context, gt_error *error)
+{
+    sqlite3_stmt *rows = gt_db_query(store,
+                                     "SELECT " IMPORT_COLUMNS ", 0" FROM_IMPORTS
+                                     " WHERE i.partial AND f.op = ? AND f.target = ?" BEST_FIRST,
+                                     "ss", op, target);
     return visit_imports(store, rows, visit, context, error);
 }
 
@@ -158,9 +162,7 @@ bool gt_store_export(gt_store *store, const char *op, const char *target, gt_imp
         store,
         "SELECT " IMPORT_COLUMNS ", EXISTS (SELECT 1 FROM winners w WHERE w.shape = s.id"
         "  AND w.origin = 'imported' AND NOT w.withheld AND i.source = " BEST_SOURCE "),"
-        " f.axes, s.bucket FROM imports i JOIN shapes s ON s.id = i.shape"
-        " JOIN families f ON f.id = s.family JOIN configs c ON c.id = i.config"
-        " WHERE ?1 IN ('', f.op) AND ?2 IN ('', f.target)"
+        " f.axes, s.bucket" FROM_IMPORTS " WHERE ?1 IN ('', f.op) AND ?2 IN ('', f.target)"
         " UNION ALL SELECT op, target, shape, config, NULL, at, 0,"
         "  json_object('origin', origin, 'time_us', time_us, 'device', device, 'kernel', kernel,"
         "   'toolchain', toolchain, 'regime', regime, 'stale', json(iif(stale, 'true', 'false')),"

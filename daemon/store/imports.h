@@ -39,9 +39,11 @@ bool gt_store_add_import(gt_store *store, int64_t batch, const gt_stored_import 
 /* Removes the older rows of `source` from the families that this batch gave rows of it. */
 bool gt_store_prune_imports(gt_store *store, int64_t batch, const char *source, gt_error *error);
 
-/* The best `limit` imports of this shape and of partial shapes that agree with it. */
-bool gt_store_challengers(gt_store *store, const gt_store_key *key, int limit,
-                          gt_import_visitor *visit, void *context, gt_error *error);
+/* The challengers of a job: the best `limit` imports of one shape, and all partial ones. */
+bool gt_store_shape_imports(gt_store *store, const gt_store_key *key, int limit,
+                            gt_import_visitor *visit, void *context, gt_error *error);
+bool gt_store_partial_imports(gt_store *store, const char *op, const char *target,
+                              gt_import_visitor *visit, void *context, gt_error *error);
 
 /* Every import, and this node's own winners but for withheld ones, by op, target and shape. NULL
  * means any. */

@@ -21,6 +21,8 @@ def test_every_method_keeps_to_the_socket_schema(daemon, toy):
         "pause": {},
         "tune": {"op": "toy", "shapes": [{"tokens": [1, 2]}], "budget": 5, "trials": 9},
         "request": {"op": "toy", "shape": {}, "values": [4]},
+        "import": {"source": "s", "rows": [key | {"target": "Toy", "config": {"a": 1, "b": 2}}]},
+        "export": {"op": "toy"},
         "status": {},
         "ops": {},
         "jobs": {"limit": 5},

@@ -137,3 +137,16 @@ def test_example_links_statically(compiler, language, standard, tmp_path):
     library = ["-I", ROOT / "client/include", BUILD / "lib/libgputune.a"]
     built = run(compiler, *flags, *sources, *library, "-o", tmp_path / "lookup")
     assert built.returncode == 0, built.stderr
+
+
+def test_lookups_follow_an_imported_table(daemon):
+    def replace_table(sizes):
+        place = {"op": "toy", "target": "Toy"}
+        rows = [place | {"shape": {"tokens": t}, "config": {"a": t}} for t in sizes]
+        daemon.call("import", rows=rows, source="table", merge="replace")
+
+    daemon.tune(shapes={"tokens": 1})
+    replace_table([2, 4])
+    assert look_up(daemon, "toy", "", "2").stdout.split() == ["a=2"]
+    replace_table([4])
+    assert look_up(daemon, "toy", "", "2").stdout.split() == ["a=4"]

@@ -20,15 +20,15 @@ static const char *const ROW_KEYS[] = {"shape", "config", "source", "rank", "pro
 
 static bool recognises(const gt_json_file *file)
 {
-    return gt_text_is(file->root, "format", "gputune");
+    return gt_text_is(file->root, "format", "gputune") || gt_json_get(file->root, "winners");
 }
 
 static bool check_head(const gt_json_file *file, gt_error *error)
 {
     const cJSON *root = file->root;
     int64_t version = gt_json_whole(root, "version", 0);
-    if (!recognises(file) || version < 1)
-        return gt_fail_at(file, root, error, "expected \"format\": \"gputune\" and a \"version\"");
+    if (!gt_text_is(root, "format", "gputune") || version < 1)
+        return gt_fail_at(file, root, error, "expected \"format\": \"gputune\" and \"version\": 1");
     if (version > VERSION)
         return gt_fail_at(file, gt_json_get(root, "version"), error,
                           "version %" PRId64 " is from a newer gputune; this one reads %d", version,

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/tunectl/formats/index.h"
 #include "client/tunectl/formats/moe_name.h"
 #include "client/tunectl/formats/moe_table.h"
 #include "client/tunectl/memory.h"
@@ -195,15 +196,19 @@ static void fill(const planner *plan, entries *table, gt_output *output)
     if (untouched && !plan->sglang)
         gt_json_set(output->content, "triton_version",
                     gt_json_copy(gt_json_get(provenance, "triton_version")));
-    for (size_t i = 0; i < table->count; i++) {
+    gt_index written = {0};
+    for (entry *item = table->items; item < table->items + table->count; item++) {
         char key[GT_TEXT_SIZE];
-        gt_value tokens = gt_value_int(table->items[i].tokens);
-        if (gt_json_get(output->content, gt_value_format(&tokens, key)))
+        gt_value tokens = gt_value_int(item->tokens);
+        void **seen = gt_index_slot(&written, gt_format("%s", gt_value_format(&tokens, key)));
+        if (*seen)
             continue;
-        gt_json_set(output->content, key, engine_row(&table->items[i]));
-        gt_json_set(output->side, key, side_row(&table->items[i]));
+        *seen = item;
+        cJSON_AddItemToObject(output->content, key, engine_row(item));
+        cJSON_AddItemToObject(output->side, key, side_row(item));
         output->rows++;
     }
+    gt_index_free(&written);
 }
 
 static char *path_of(const planner *plan, const char *name, int64_t triton)

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/tunectl/formats/index.h"
 #include "client/tunectl/formats/moe_name.h"
 #include "client/tunectl/formats/moe_table.h"
 #include "client/tunectl/memory.h"
@@ -9,7 +10,7 @@
 #include "schema/dtype.h"
 #include "schema/text.h"
 
-enum { TILE_KEYS = 4, MAX_TABLE_ROWS = 4096 };
+enum { TILE_KEYS = 4 };
 
 const char *const gt_moe_keys[] = {"BLOCK_SIZE_M",
                                    "BLOCK_SIZE_N",
@@ -43,6 +44,8 @@ typedef struct {
     char target[2 * GT_DEVICE_NAME_SIZE];
     gt_shape axes; /* all but tokens */
     int64_t triton;
+    const cJSON *stamp; /* the file's "triton_version", or NULL */
+    gt_index sizes;     /* the token counts so far */
 } reader;
 
 static bool any_row_has(const gt_json_file *file, const char *key)
@@ -273,7 +276,7 @@ static bool check_config(const reader *self, const cJSON *item)
     return true;
 }
 
-static bool read_tokens(const reader *self, const cJSON *item, int64_t *tokens)
+static bool read_tokens(reader *self, const cJSON *item, int64_t *tokens)
 {
     char word[32];
     bool fits = gt_copy(word, sizeof word, item->string + strspn(item->string, " "));
@@ -283,12 +286,12 @@ static bool read_tokens(const reader *self, const cJSON *item, int64_t *tokens)
         return gt_fail_at(self->file, item, self->error,
                           "the key \"%.60s\" is not a token count, a positive integer",
                           item->string);
-    for (const cJSON *row = self->import->rows->child; row; row = row->next)
-        if (gt_json_whole(gt_json_get(row, "shape"), "tokens", 0) == *tokens)
-            return gt_fail_at(self->file, item, self->error, "%" PRId64 " tokens are given twice",
-                              *tokens);
-    return self->import->count < MAX_TABLE_ROWS ||
-           gt_fail_at(self->file, item, self->error, "a table has at most %d rows", MAX_TABLE_ROWS);
+    void **seen = gt_index_slot(&self->sizes, gt_format("%" PRId64, *tokens));
+    if (*seen)
+        return gt_fail_at(self->file, item, self->error, "%" PRId64 " tokens are given twice",
+                          *tokens);
+    *seen = self;
+    return true;
 }
 
 static bool read_row(reader *self, const cJSON *item)
@@ -308,8 +311,7 @@ static bool read_row(reader *self, const cJSON *item)
     cJSON *provenance = cJSON_GetObjectItem(row, "provenance");
     cJSON_AddNumberToObject(provenance, "position", (double)import->count);
     gt_json_set(provenance, "row", gt_json_copy(item));
-    gt_json_set(provenance, "triton_version",
-                gt_json_copy(gt_json_get(self->file->root, "triton_version")));
+    gt_json_set(provenance, "triton_version", gt_json_copy(self->stamp));
     return true;
 }
 
@@ -321,7 +323,8 @@ bool gt_moe_read(const gt_file_format *format, const gt_json_file *file,
                    .import = import,
                    .error = error,
                    .op = format->op,
-                   .sglang = format == &gt_sglang_format};
+                   .sglang = format == &gt_sglang_format,
+                   .stamp = gt_json_get(file->root, "triton_version")};
     if (self.sglang)
         self.triton = folder_version(file->path);
     if (self.sglang && !self.triton)
@@ -330,8 +333,10 @@ bool gt_moe_read(const gt_file_format *format, const gt_json_file *file,
         return false;
     import->merge = "replace";
     import->source = gt_moe_source_print(&self.name, self.sglang, self.triton);
-    for (const cJSON *item = file->root->child; item; item = item->next)
-        if (strcmp(item->string, "triton_version") != 0 && !read_row(&self, item))
-            return false;
-    return import->count > 0 || gt_fail_at(file, file->root, error, "the table has no rows");
+    bool ok = true;
+    for (const cJSON *item = file->root->child; ok && item; item = item->next)
+        ok = item == self.stamp || read_row(&self, item);
+    gt_index_free(&self.sizes);
+    return ok &&
+           (import->count > 0 || gt_fail_at(file, file->root, error, "the table has no rows"));
 }

@@ -1,8 +1,10 @@
 /* Imported rules go back to the files that they came from, and winners to the current form. */
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/tunectl/formats/index.h"
 #include "client/tunectl/formats/mori.h"
 #include "client/tunectl/memory.h"
 #include "client/tunectl/view/values.h"
@@ -17,30 +19,31 @@ typedef struct {
     size_t index;
 } entry;
 
-static const gt_dtype *dtype_of(const cJSON *rule)
+typedef struct {
+    gt_outputs *outputs;
+    gt_index rules;
+} planner;
+
+/* Where `index` keeps the rule of `list` that is for the same case as `rule`. */
+static void **slot_of(gt_index *index, const cJSON *list, const cJSON *rule)
 {
-    return gt_dtype_find(gt_json_text(rule, "dtype", ""));
+    const char *spelling = gt_json_text(rule, "dtype", "");
+    const gt_dtype *dtype = gt_dtype_find(spelling);
+    return gt_index_slot(
+        index, gt_format("%p %s %" PRId64 " %" PRId64 " %" PRId64 " %d %s", (const void *)list,
+                         dtype ? dtype->name : spelling, gt_json_whole(rule, "num_tokens", 0),
+                         gt_json_whole(rule, "hidden_dim", 0), gt_json_whole(rule, "topk", 0),
+                         gt_flag(rule, "zero_copy"), gt_json_text(rule, "quant_type", "none")));
 }
 
-static bool same_key(const cJSON *a, const cJSON *b)
+/* Takes `rule`, which replaces the one in `slot` or else joins the list. */
+static void place_rule(cJSON *list, void **slot, cJSON *rule)
 {
-    static const char *const sizes[] = {"num_tokens", "hidden_dim", "topk"};
-    for (size_t i = 0; i < GT_COUNT(sizes); i++)
-        if (gt_json_whole(a, sizes[i], 0) != gt_json_whole(b, sizes[i], 0))
-            return false;
-    return (dtype_of(a) ? dtype_of(a) == dtype_of(b)
-                        : gt_text_is(a, "dtype", gt_json_text(b, "dtype", ""))) &&
-           gt_flag(a, "zero_copy") == gt_flag(b, "zero_copy") &&
-           strcmp(gt_json_text(a, "quant_type", "none"), gt_json_text(b, "quant_type", "none")) ==
-               0;
-}
-
-static cJSON *find_rule(const cJSON *rules, const cJSON *like)
-{
-    cJSON *rule = rules->child;
-    while (rule && !same_key(rule, like))
-        rule = rule->next;
-    return rule;
+    if (*slot)
+        cJSON_ReplaceItemViaPointer(list, *slot, rule);
+    else
+        cJSON_AddItemToArray(list, rule);
+    *slot = rule;
 }
 
 static void copy_member(cJSON *to, const cJSON *from, const char *key)
@@ -99,34 +102,33 @@ static gt_output *output_named(gt_outputs *outputs, const char *name)
     return gt_outputs_add(outputs, gt_format("%s", name));
 }
 
-/* Takes `rule`, which replaces one with its key. */
-static void put_rule(gt_output *output, const cJSON *head, const gt_mori_phase *phase, cJSON *rule)
+/* Takes `rule`. */
+static void put_rule(planner *plan, const char *name, const cJSON *head, const gt_mori_phase *phase,
+                     cJSON *rule)
 {
+    gt_output *output = output_named(plan->outputs, name);
     if (!output->content)
         output->content = gt_json_copy(head);
     const char *key = gt_json_get(output->content, "phase") ? "rules" : phase->early_list;
     if (!cJSON_IsArray(gt_json_get(output->content, key)))
         gt_json_set(output->content, key, gt_must(cJSON_CreateArray()));
     cJSON *rules = gt_json_group(output->content, key);
-    cJSON *old = find_rule(rules, rule);
-    if (old)
-        cJSON_ReplaceItemViaPointer(rules, old, rule);
-    else
-        cJSON_AddItemToArray(rules, rule);
-    output->rows += !old;
+    void **slot = slot_of(&plan->rules, rules, rule);
+    output->rows += !*slot;
+    place_rule(rules, slot, rule);
 }
 
-static void plan_winner(const entry *item, gt_outputs *outputs)
+static void plan_winner(planner *plan, const entry *item)
 {
     cJSON *head = winner_head(item);
     if (!head) {
-        gt_output *refused = output_named(outputs, gt_json_text(item->row, "target", ""));
+        gt_output *refused = output_named(plan->outputs, gt_json_text(item->row, "target", ""));
         if (!refused->remark)
             refused->remark = gt_format("MORI has no gpu_arch that is known for this target");
         return;
     }
     char *name = gt_mori_file_name(head);
-    put_rule(output_named(outputs, name), head, item->phase, winner_rule(item->row));
+    put_rule(plan, name, head, item->phase, winner_rule(item->row));
     free(name);
     cJSON_Delete(head);
 }
@@ -172,14 +174,16 @@ void gt_mori_plan(const gt_file_format *format, const cJSON *rows, const gt_expo
             entries[count++] = item;
     }
     qsort(entries, count, sizeof *entries, by_turn);
+    planner plan = {.outputs = outputs};
     for (const entry *item = entries; item < entries + count; item++) {
         const cJSON *provenance = gt_json_get(item->row, "provenance");
         if (item->name)
-            put_rule(output_named(outputs, item->name), gt_json_get(provenance, "head"),
-                     item->phase, gt_json_copy(gt_json_get(provenance, "row")));
+            put_rule(&plan, item->name, gt_json_get(provenance, "head"), item->phase,
+                     gt_json_copy(gt_json_get(provenance, "row")));
         else
-            plan_winner(item, outputs);
+            plan_winner(&plan, item);
     }
+    gt_index_free(&plan.rules);
     free(entries);
 }
 
@@ -197,18 +201,28 @@ static bool check_existing(const gt_json_file *existing, const gt_output *output
     return ok;
 }
 
+static double bandwidth(const cJSON *rule)
+{
+    return gt_json_number(rule, "bandwidth_gbps", 0);
+}
+
 static void merge_list(cJSON *merged, const cJSON *ours, const char *key)
 {
-    const cJSON *rules = gt_json_get(ours, key);
-    for (const cJSON *rule = rules ? rules->child : NULL; rule; rule = rule->next) {
-        cJSON *list = gt_json_group(merged, key);
-        cJSON *old = find_rule(list, rule);
-        if (!old)
-            cJSON_AddItemToArray(list, gt_json_copy(rule));
-        else if (gt_json_number(rule, "bandwidth_gbps", 0) >
-                 gt_json_number(old, "bandwidth_gbps", 0))
-            cJSON_ReplaceItemViaPointer(list, old, gt_json_copy(rule));
+    if (!gt_json_get(ours, key))
+        return;
+    cJSON *list = gt_json_group(merged, key);
+    gt_index index = {0};
+    for (cJSON *rule = list->child; rule; rule = rule->next) {
+        void **slot = slot_of(&index, list, rule);
+        if (!*slot || bandwidth(rule) > bandwidth(*slot))
+            *slot = rule;
     }
+    for (const cJSON *rule = gt_json_get(ours, key)->child; rule; rule = rule->next) {
+        void **slot = slot_of(&index, list, rule);
+        if (!*slot || bandwidth(rule) > bandwidth(*slot))
+            place_rule(list, slot, gt_json_copy(rule));
+    }
+    gt_index_free(&index);
 }
 
 bool gt_mori_merge(const gt_json_file *existing, gt_output *output, gt_error *error)

@@ -136,7 +136,9 @@ static cJSON *head_of(const cJSON *root)
 {
     cJSON *head = gt_must(cJSON_CreateObject());
     for (const cJSON *item = root->child; item; item = item->next) {
-        bool rules = cJSON_IsArray(item) && strstr(item->string, "rules");
+        bool rules = strcmp(item->string, "rules") == 0 ||
+                     strcmp(item->string, gt_mori_phases[0].early_list) == 0 ||
+                     strcmp(item->string, gt_mori_phases[1].early_list) == 0;
         cJSON_AddItemToObject(head, item->string,
                               rules ? gt_must(cJSON_CreateArray()) : gt_json_copy(item));
     }

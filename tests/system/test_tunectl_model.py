@@ -1,0 +1,171 @@
+"""--model: from a config.json to the shapes of one GPU."""
+
+import json
+
+import pytest
+from harness import Gpu
+from tables import MIXTRAL, SWEEP, samples, save
+from tunectl_harness import Tunectl
+
+AXES = ("experts", "topk", "hidden", "intermediate", "dtype")
+BLOCKS = {"quant_method": "fp8", "weight_block_size": [128, 128]}
+
+
+@pytest.fixture
+def ctl(node):
+    return Tunectl(node.start())
+
+
+def plan(model, *words, op="vllm_moe"):
+    return ("tune", op, "--dry-run", "tokens=1", "--model", str(model), *words)
+
+
+def layers(ctl, *words, **op):
+    return [tuple(shape[a] for a in AXES) for shape in ctl.json(*plan(*words, **op))["shapes"]]
+
+
+def config(ctl, **changes):
+    fields = {name: value for name, value in (MIXTRAL | changes).items() if value is not None}
+    return save(ctl.cwd / "model/config.json", fields)
+
+
+def compressed(**weights):
+    group = {"weights": {"num_bits": 8, "type": "float", "strategy": "tensor"} | weights}
+    group["input_activations"] = {"num_bits": 8, "type": "float"}
+    return {"quant_method": "compressed-tensors", "config_groups": {"group_0": group}}
+
+
+@pytest.mark.parametrize(
+    ("name", "op", "expected"),
+    [
+        ("mistralai--Mixtral-8x7B-v0.1", "fused_moe", (8, 2, 4096, 7168, "bf16")),
+        ("Qwen--Qwen3-30B-A3B", "vllm_moe", (128, 8, 2048, 384, "bf16")),
+        ("Qwen--Qwen3-30B-A3B-FP8", "sglang_moe", (128, 8, 2048, 384, "fp8_e4m3")),
+        ("deepseek-ai--DeepSeek-V3", "vllm_moe", (256, 8, 7168, 1024, "fp8_e4m3")),
+        ("deepseek-ai--DeepSeek-V3", "sglang_moe", (257, 9, 7168, 1024, "fp8_e4m3")),
+        ("meta-llama--Llama-4-Scout-17B-16E-Instruct", "vllm_moe", (16, 1, 5120, 4096, "bf16")),
+        ("Qwen--Qwen3-8B", "vllm_moe", "dense model"),
+        ("openai--gpt-oss-20b", "vllm_moe", "quantization_config.quant_method is 'mxfp4'"),
+    ],
+)
+def test_published_models(ctl, name, op, expected):
+    path = samples("models") / f"{name}_config.json"
+    if isinstance(expected, str):
+        assert expected in ctl.error(*plan(path, op=op))
+    else:
+        assert layers(ctl, path, "--tp", "2", op=op) == [expected]
+
+
+def test_each_split_is_printed_and_swept_or_skipped(ctl):
+    config(ctl)
+    done = ctl.run("--json", "tune", "vllm_moe", "--model", "model", "--tp", "2,3,8", "--dry-run")
+    result = json.loads(done.stdout)
+    sizes = [(shape["intermediate"], shape["tokens"]) for shape in result["shapes"]]
+    assert sizes == [(size, tokens) for size in (7168, 1792) for tokens in SWEEP]
+    assert "tp 8: experts=8 topk=2 hidden=4096 intermediate=1792 dtype=bf16" in done.stderr
+    (skipped,) = result["skipped"]
+    assert skipped["why"] == "the intermediate size 14336 does not divide by tp 3"
+    assert "by tp 3" in ctl.error("tune", "vllm_moe", "--model", "model", "--tp", "3")
+
+
+def test_expert_parallelism_divides_the_experts(ctl):
+    expected = [(4, 2, 4096, 14336, "bf16"), (1, 1, 4096, 14336, "bf16")]
+    assert layers(ctl, config(ctl), "--ep", "2,3,8") == expected
+
+
+def test_block_scales_must_divide_the_share(ctl):
+    path = config(ctl, moe_intermediate_size=768, quantization_config=BLOCKS)
+    result = ctl.json(*plan(path, "--tp", "2,4"))
+    assert [(s["intermediate"], s["block_n"], s["block_k"]) for s in result["shapes"]] == [
+        (384, 128, 128)
+    ]
+    assert "192 does not divide by the block shape [128, 128]" in result["skipped"][0]["why"]
+    (plain,) = ctl.json(*plan(path, "--tp", "4", "dtype=bfloat16"))["shapes"]
+    assert (plain["dtype"], plain["block_n"]) == ("bf16", 0)
+    assert "quantization_config" in ctl.error(*plan(path, op="fused_moe"))
+
+
+def test_a_split_that_does_not_fit_the_gpu_is_skipped(node):
+    node.set_gpus(Gpu("GPU-0", total=2**30))
+    ctl = Tunectl(node.start())
+    result = ctl.json(*plan(config(ctl), "--tp", "1,8"))
+    assert [shape["intermediate"] for shape in result["shapes"]] == [1792]
+    assert result["skipped"][0]["shape"]["tp"] == 1
+
+
+UNUSUAL = [
+    ({"moe_latent_size": 1024}, (8, 2, 1024, 14336, "bf16"), "moe_latent_size=1024"),
+    ({"model_type": "novel"}, (8, 2, 4096, 14336, "bf16"), "taking intermediate_size=14336"),
+    ({"num_zero_experts": 4}, (8, 2, 4096, 14336, "bf16"), "num_zero_experts"),
+    ({"num_experts_per_tok": None, "moe_topk": [4, 4]}, (8, 4, 4096, 14336, "bf16"), ""),
+    ({"text_config": {"hidden_size": 64, "dtype": "float16"}}, (8, 2, 64, 14336, "fp16"), ""),
+    ({"time_step_limit": [0, float("inf")]}, (8, 2, 4096, 14336, "bf16"), ""),
+    ({"quantization_config": compressed()}, (8, 2, 4096, 14336, "fp8_e4m3"), "other than Triton"),
+]
+
+
+def test_unusual_configs_are_read_and_assumptions_stated(ctl):
+    for changes, expected, note in UNUSUAL:
+        path = config(ctl, **changes)
+        assert layers(ctl, path) == [expected], changes
+        assert note in ctl.run(*plan(path)).stderr, changes
+
+
+UNCLEAR = [
+    ({"num_local_experts": None}, "dense model", "experts=8"),
+    ({"num_local_experts": None, "expert_count": 8}, "expert_count", "experts=8"),
+    ({"num_experts_per_tok": None, "moe_picks": 2}, "moe_picks", "topk=2"),
+    ({"n_routed_experts": 64}, "n_routed_experts is 64 but num_local_experts is 8", "experts=8"),
+    ({"num_experts_per_tok": [2, 4]}, "line 4: num_experts_per_tok", "topk=2"),
+    ({"hidden_size": -1}, "hidden_size", "hidden=4096"),
+    ({"expert_input_dim": 512}, "expert_input_dim", "hidden=4096"),
+    ({"torch_dtype": None}, "torch_dtype", "dtype=bf16"),
+    ({"torch_dtype": "float32"}, "torch_dtype is 'float32'", "dtype=bf16"),
+    ({"quantization_config": {"quant_method": "awq"}}, "quant_method is 'awq'", "dtype=bf16"),
+    ({"quantization_config": compressed(strategy="channel")}, "strategy", "dtype=bf16"),
+    ({"quantization_config": BLOCKS | {"weight_block_size": [1]}}, "block_size", "dtype=bf16"),
+    ({"quantization_config": BLOCKS, "expert_dtype": "fp4"}, "expert_dtype", "dtype=bf16"),
+]
+
+
+def test_what_is_unclear_is_named_and_an_axis_overrides_it(ctl):
+    for changes, cause, override in UNCLEAR:
+        path = config(ctl, **changes)
+        assert cause in ctl.error(*plan(path)), changes
+        assert layers(ctl, path, override) == [(8, 2, 4096, 14336, "bf16")], changes
+
+
+def test_quantisation_in_a_file_beside_the_config(ctl):
+    path = config(ctl)
+    save(path.parent / "hf_quant_config.json", {"quantization": {"quant_algo": "NVFP4"}})
+    assert "quant_algo is 'NVFP4'" in ctl.error(*plan(path.parent))
+
+
+def test_names_in_the_hugging_face_cache(ctl):
+    repository = ctl.cwd / "hf/hub/models--acme--Moe-1"
+    save(repository / "snapshots/old/config.json", MIXTRAL | {"hidden_size": 64})
+    save(repository / "snapshots/new/config.json", MIXTRAL)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text("new")
+    ctl.env = {name: value for name, value in ctl.env.items() if "HUB_CACHE" not in name}
+    ctl.env["HF_HOME"] = str(ctl.cwd / "hf")
+    for name, hidden in [("acme/Moe-1", 4096), ("acme/Moe-1@old", 64), (repository, 4096)]:
+        assert layers(ctl, name)[0][2] == hidden
+    assert "Hugging Face cache at" in ctl.error(*plan("acme/Other"))
+
+
+@pytest.mark.parametrize(("gpu", "warned"), [("NVIDIA B200", True), ("NVIDIA A100", False)])
+def test_other_back_ends_are_warned_of(node, gpu, warned):
+    node.set_gpus(Gpu("GPU-0", gpu))
+    ctl = Tunectl(node.start())
+    assert ("other than Triton" in ctl.run(*plan(config(ctl))).stderr) == warned
+    assert "Triton" not in ctl.run(*plan(config(ctl), op="fused_moe")).stderr
+
+
+def test_misuse(ctl):
+    path = config(ctl)
+    assert "not both" in ctl.error(*plan(path, "--tp", "2", "--ep", "2"))
+    assert "2,4,8" in ctl.error(*plan(path, "--tp", "2,0"))
+    assert "--model" in ctl.error("tune", "vllm_moe", "--tp", "2")
+    assert "expert layer" in ctl.error(*plan(path, op="cpu_gemm"))
+    assert "did you mean 'hidden'" in ctl.error(*plan(path, "hiden=8"))
