@@ -139,6 +139,16 @@ bool gt_fields_equal(const gt_fields *a, const gt_fields *b)
     return true;
 }
 
+bool gt_fields_within(const gt_fields *part, const gt_fields *whole)
+{
+    for (int i = 0; i < part->count; i++) {
+        const gt_value *value = gt_fields_get(whole, part->items[i].name);
+        if (!value || !gt_value_equal(value, &part->items[i].value))
+            return false;
+    }
+    return true;
+}
+
 static bool add_pair(gt_fields *fields, char *pair, gt_error *error)
 {
     char *equals = strchr(pair, '=');

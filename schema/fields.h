@@ -56,6 +56,8 @@ const gt_value *gt_fields_get(const gt_fields *fields, const char *name);
 int64_t gt_fields_int(const gt_fields *fields, const char *name, int64_t fallback);
 const char *gt_fields_text(const gt_fields *fields, const char *name, const char *fallback);
 bool gt_fields_equal(const gt_fields *a, const gt_fields *b);
+/* Whether `whole` has every value of `part`. */
+bool gt_fields_within(const gt_fields *part, const gt_fields *whole);
 
 /* Reads "a=1 b=x", separated by white space. Names keep their case; a repeat is refused. */
 bool gt_fields_parse(const char *text, gt_fields *fields, gt_error *error);

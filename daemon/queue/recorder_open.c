@@ -131,21 +131,11 @@ static bool know_challengers(gt_recorder *recorder, int shape, gt_error *error)
                                   &(challenge){recorder->tuner, shape}, error);
 }
 
-static bool fits(const gt_shape *partial, const gt_shape *shape)
-{
-    for (int i = 0; i < partial->count; i++) {
-        const gt_value *value = gt_fields_get(shape, partial->items[i].name);
-        if (!value || !gt_value_equal(value, &partial->items[i].value))
-            return false;
-    }
-    return true;
-}
-
 static bool know_partial_import(void *context, const gt_stored_import *import)
 {
     gt_recorder *recorder = context;
     for (int i = 0; i < recorder->shape_count; i++)
-        if (fits(import->key.shape, &recorder->shapes[i]))
+        if (gt_fields_within(import->key.shape, &recorder->shapes[i]))
             gt_tuner_know_import(recorder->tuner, i, import->config);
     return true;
 }

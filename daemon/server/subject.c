@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/base/json_out.h"
+#include "daemon/store/imports.h"
 #include "schema/ops/manifest_fields.h"
 #include "schema/ops/shapes.h"
 #include "schema/text.h"
@@ -160,6 +161,33 @@ static bool advise_on_target(gt_store *store, const gt_subject *asked, gt_error 
     return true;
 }
 
+typedef struct {
+    const gt_subject *asked;
+    bool found;
+} partial_search;
+
+static bool note_partial_import(void *context, const gt_stored_import *import)
+{
+    partial_search *search = context;
+    const gt_op *op = search->asked->op;
+    gt_shape axes = *import->key.shape;
+    if (op->bucket_axis >= 0)
+        gt_fields_remove(&axes, op->axes[op->bucket_axis].name);
+    search->found = gt_fields_within(&axes, &search->asked->shape);
+    return !search->found;
+}
+
+static bool advise_on_imports(gt_store *store, const gt_subject *asked, gt_error *advice)
+{
+    partial_search search = {.asked = asked};
+    gt_store_partial_imports(store, asked->op->name, asked->target, note_partial_import, &search,
+                             NULL);
+    if (search.found)
+        gt_error_set(advice, "an imported table fits, but does not say for which model it is: "
+                             "import it again with --model or the missing axes");
+    return search.found;
+}
+
 static void advise(gt_store *store, const gt_subject *asked, gt_error *advice)
 {
     gt_stored_winner winner;
@@ -172,7 +200,8 @@ static void advise(gt_store *store, const gt_subject *asked, gt_error *advice)
         char shape[GT_FIELDS_TEXT_SIZE];
         gt_error_set(advice, "lookups get that of %s, so name that shape",
                      gt_fields_format(&winner.shape, shape));
-    } else if (!advise_on_target(store, asked, advice)) {
+    } else if (!advise_on_imports(store, asked, advice) &&
+               !advise_on_target(store, asked, advice)) {
         advise_on_range(store, asked, advice);
     }
 }

@@ -102,8 +102,18 @@ def test_only_our_own_untouched_files_are_overwritten(ctl):
     assert "edited" in ctl.error(*EXPORT, status=1)
 
 
+def test_tuning_beside_every_sample(ctl):
+    ctl.run("import", samples("vllm"))
+    tune(ctl, "tokens=1,64")
+    ctl.run(*EXPORT)
+    original = load_all(samples("vllm"))[NAME]
+    rows = load_all(ctl.cwd / "out")[NAME]
+    assert rows == original | {"1": tiles(16), "64": tiles(16)}
+
+
 def test_a_model_completes_the_shapes(ctl):
-    save(ctl.cwd / "tables" / NAME, TABLE)
+    ctl.run("import", save(ctl.cwd / "tables" / NAME, TABLE))
+    assert "--model" in ctl.error("get", "vllm_moe", "tokens=40", *LAYER, status=3)
     save(ctl.cwd / "tables" / NAME.replace("1792", "1000"), TABLE)
     model = save(ctl.cwd / "tables/config.json", MIXTRAL)
     result = ctl.json("import", "tables", "--model", model)
