@@ -16,6 +16,7 @@ target_link_libraries(gt_queue PUBLIC gt_base gt_ops gt_store gt_tune ${CMAKE_DL
 
 add_executable(gputuned main.c server/claim.c server/dispatch.c server/jobs.c server/rpc.c
                         server/status.c server/submit.c server/winners.c)
+target_sources(gputuned PRIVATE server/service.c server/stop_signal.c)
 target_sources(gputuned PRIVATE server/request.c server/request_book.c)
 target_sources(gputuned PRIVATE server/bench.c server/pins.c server/recheck.c server/subject.c)
 target_link_libraries(gputuned PRIVATE gt_queue)

@@ -8,11 +8,10 @@
 #include "daemon/base/util.h"
 #include "daemon/server/claim.h"
 #include "daemon/server/methods.h"
-#include "schema/text.h"
+#include "daemon/server/service.h"
+#include "daemon/server/stop_signal.h"
 
 enum { EXIT_BAD_INPUT = 2 };
-
-static const int STOP_SIGNALS[] = {SIGTERM, SIGINT};
 
 typedef struct {
     gt_node node;
@@ -20,7 +19,8 @@ typedef struct {
     gt_queue queue;
     gt_server server;
     gt_rpc *rpc;
-    uv_signal_t signals[GT_COUNT(STOP_SIGNALS)];
+    gt_service service;
+    uv_poll_t signals;
     uv_poll_t parent;
     bool stopping;
 } program;
@@ -31,6 +31,7 @@ static void stop(program *self)
     if (self->stopping)
         return;
     self->stopping = true;
+    gt_service_stopping(&self->service);
     if (self->rpc)
         gt_rpc_close(self->rpc);
     gt_server_stop(&self->server);
@@ -38,9 +39,11 @@ static void stop(program *self)
         gt_queue_stop(&self->queue);
 }
 
-static void on_signal(uv_signal_t *handle, int number)
+static void on_signal(uv_poll_t *handle, int status, int events)
 {
-    (void)number;
+    (void)status;
+    (void)events;
+    uv_poll_stop(handle);
     stop(handle->data);
 }
 
@@ -57,12 +60,13 @@ static void on_parent(uv_poll_t *handle, int status, int events)
 /* These handles do not keep the loop running themselves. */
 static bool watch_for_stop(program *self, gt_error *error)
 {
-    for (size_t i = 0; i < GT_COUNT(STOP_SIGNALS); i++) {
-        uv_signal_init(&self->node.loop, &self->signals[i]);
-        self->signals[i].data = self;
-        uv_signal_start(&self->signals[i], on_signal, STOP_SIGNALS[i]);
-        uv_unref((uv_handle_t *)&self->signals[i]);
-    }
+    int signalled;
+    if (!gt_stop_signal_watch(&signalled, error))
+        return false;
+    uv_poll_init(&self->node.loop, &self->signals, signalled);
+    self->signals.data = self;
+    uv_poll_start(&self->signals, UV_READABLE, on_signal);
+    uv_unref((uv_handle_t *)&self->signals);
     if (!self->node.settings.private)
         return true;
     if (uv_poll_init(&self->node.loop, &self->parent, STDIN_FILENO) != 0)
@@ -79,7 +83,7 @@ static bool listen_early(program *self, gt_error *error)
     gt_node *node = &self->node;
     self->server = (gt_server){.node = node, .queue = &self->queue, .started_at = gt_now()};
     self->rpc = gt_rpc_new(&node->loop, gt_server_dispatch, &self->server);
-    return gt_rpc_listen(self->rpc, node->settings.socket, error);
+    return gt_rpc_listen(self->rpc, node->settings.socket, node->settings.activated_fd, error);
 }
 
 static bool serve(program *self, gt_error *error)
@@ -96,6 +100,7 @@ static bool serve(program *self, gt_error *error)
         gt_warn("listening on %s, with %d GPU%s", node->settings.socket, node->devices.gpu_count,
                 node->devices.gpu_count == 1 ? "" : "s");
     }
+    gt_service_ready(&self->service, &node->loop, node->store_thread);
     return true;
 }
 
@@ -138,6 +143,8 @@ static void take_apart(program *self)
 
 static int run(program *self, gt_error *error)
 {
+    if (!gt_service_take(&self->service, &self->node.settings, error))
+        return EXIT_BAD_INPUT;
     if (!gt_reaper_start(&self->node.reaper, error))
         return EXIT_FAILURE;
     int status = uv_loop_init(&self->node.loop);

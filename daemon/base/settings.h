@@ -13,6 +13,7 @@ typedef enum { GT_SHARE_ASKERS, GT_SHARE_ALWAYS, GT_SHARE_NEVER } gt_request_sha
 typedef struct {
     char state_dir[PATH_MAX];
     char socket[PATH_MAX];
+    int activated_fd; /* a service manager's socket at that path, or 0 */
     char *ops_dirs[GT_MAX_OPS_DIRS];
     int ops_dir_count;
     char *gpus; /* NULL: those of CUDA_VISIBLE_DEVICES, or else all */

@@ -131,7 +131,7 @@ bool gt_claim_take(gt_claim *claim, gt_settings *settings, bool *bad_input, gt_e
                              : make_private_socket(claim, settings, error));
     return !*bad_input && lock(claim, gt_format("%s/lock", state), state, socket, error) &&
            lock(claim, gt_format("%s.lock", socket), socket, socket, error) &&
-           remove_dead_socket(socket, error);
+           (settings->activated_fd || remove_dead_socket(socket, error));
 }
 
 static void remove_flat_folder(const char *path)

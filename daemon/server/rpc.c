@@ -272,9 +272,9 @@ gt_rpc *gt_rpc_new(uv_loop_t *loop, gt_call_fn *on_call, void *context)
     return rpc;
 }
 
-bool gt_rpc_listen(gt_rpc *rpc, const char *path, gt_error *error)
+bool gt_rpc_listen(gt_rpc *rpc, const char *path, int fd, gt_error *error)
 {
-    int status = uv_pipe_bind(&rpc->listener, path);
+    int status = fd ? uv_pipe_open(&rpc->listener, fd) : uv_pipe_bind(&rpc->listener, path);
     if (status == 0)
         status = uv_listen((uv_stream_t *)&rpc->listener, BACKLOG, on_connection);
     return status == 0 || gt_fail(error, "cannot listen on %s: %s", path, uv_strerror(status));

@@ -29,7 +29,8 @@ typedef struct {
 typedef void gt_call_fn(void *context, gt_call *call);
 
 gt_rpc *gt_rpc_new(uv_loop_t *loop, gt_call_fn *on_call, void *context);
-bool gt_rpc_listen(gt_rpc *rpc, const char *path, gt_error *error);
+/* Binds `path`, unless `fd` is not 0: that is a socket there already, which is never removed. */
+bool gt_rpc_listen(gt_rpc *rpc, const char *path, int fd, gt_error *error);
 /* Removes the socket and drops the connections. Open calls must still be answered. */
 void gt_rpc_close(gt_rpc *rpc);
 /* Once the loop has ended. */
