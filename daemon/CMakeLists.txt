@@ -11,7 +11,7 @@ add_library(gt_queue STATIC
   queue/reaper.c queue/recorder_open.c queue/recorder_write.c queue/run.c queue/runner.c
   queue/schedule.c queue/spawn.c queue/turn.c)
 target_sources(gt_queue PRIVATE queue/assign.c queue/intake.c queue/part.c queue/recheck.c
-                                queue/lifecycle.c queue/recorder_bench.c queue/series.c)
+                                queue/lifecycle.c queue/placing.c queue/recorder_bench.c queue/series.c)
 target_link_libraries(gt_queue PUBLIC gt_base gt_ops gt_store gt_tune ${CMAKE_DL_LIBS})
 
 add_executable(gputuned main.c server/claim.c server/dispatch.c server/jobs.c server/rpc.c

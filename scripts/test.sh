@@ -46,7 +46,7 @@ test_races() {
 }
 
 run_test() {
-    need_toolchain library:check:check
+    need_toolchain library:check:check program:mpirun:openmpi-bin library:ompi-c:libopenmpi-dev
     need_python pytest jsonschema
     local failed=()
     build_in build

@@ -310,11 +310,6 @@ static void start_runner(gt_run *run)
     gt_runner_ask(run->runner, gt_request_hello(run->recorder->entry->op), on_hello, run);
 }
 
-static bool compiles_ahead(const gt_op *op)
-{
-    return !op->builtin_runner || strcmp(op->builtin_runner, "cpu") != 0;
-}
-
 gt_run *gt_run_start(gt_node *node, gt_part *part, const gt_run_hooks *hooks)
 {
     gt_job *job = part->job;
@@ -339,7 +334,7 @@ gt_run *gt_run_start(gt_node *node, gt_part *part, const gt_run_hooks *hooks)
         .options = job->options,
         .allowance = part->allowance,
         .spent_s = gt_job_elapsed_s(job),
-        .compile_workers = compiles_ahead(entry->op) ? hooks->compile_share(hooks->context) : 0,
+        .compile_workers = entry->op->compile_ahead ? hooks->compile_share(hooks->context) : 0,
     };
     run->setup = (gt_runner_setup){
         .loop = &node->loop,

@@ -47,6 +47,7 @@ typedef struct {
     char *gpus_expression; /* if not NULL, it gives the count for each shape instead */
     gt_regime regime;
     double timeout_s;
+    bool compile_ahead; /* further copies of the runner may be started as compile workers */
     gt_axis axes[GT_MAX_FIELDS]; /* in the manifest's order, as are the params */
     int axis_count;
     int bucket_axis; /* index, or -1 */

@@ -219,7 +219,16 @@ class Daemon:
     def history(self, op="toy", **shape):
         return self.call("history", op=op, shape=shape)
 
+    def settle(self):
+        """Waits until no job is pending, and returns them all."""
+        while pending := [j for j in self.call("jobs") if j["state"] in ("queued", "running")]:
+            self.wait(pending[0]["id"])
+        return self.call("jobs")
+
+    def query(self, sql):
+        with contextlib.closing(sqlite3.connect(self.state / "gputune.db")) as db:
+            return db.execute(sql).fetchall()
+
     def stored_trials(self):
         """The shape and config ids of each trial in the database, oldest first."""
-        with contextlib.closing(sqlite3.connect(self.state / "gputune.db")) as db:
-            return db.execute("SELECT shape, config FROM trials ORDER BY rowid").fetchall()
+        return self.query("SELECT shape, config FROM trials ORDER BY rowid")

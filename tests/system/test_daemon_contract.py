@@ -31,7 +31,13 @@ def test_every_method_keeps_to_the_socket_schema(daemon, toy):
         "resume": {},
         "get": key,
         "list": {"op": "toy", "target": "Toy"},
-        "history": key,
+        "history": key | {"regime": "rested"},
+        "pin": key,
+        "unpin": key,
+        "rollback": key,
+        "regime": {"op": "toy"},
+        "recheck": {"op": "toy"},
+        "bench": {"op": "toy", "shapes": {"tokens": 16}, "tag": "nightly"},
     }
     with daemon.connect() as client:
         for method, params in calls.items():
@@ -42,6 +48,7 @@ def test_every_method_keeps_to_the_socket_schema(daemon, toy):
             validate("socket", "response", response)
             assert response["result"]
             validate("socket", f"{method}_result", response["result"])
+    validate("socket", "watch_result", daemon.wait(daemon.call("bench", op="toy")["job"]))
 
 
 def test_requests_keep_to_the_runner_schema(node, toy):

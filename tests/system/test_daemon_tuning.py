@@ -108,6 +108,13 @@ def test_every_trial_is_stored(daemon):
     assert len(daemon.stored_trials()) == job["trials"] > 3
 
 
+def test_an_op_may_do_without_compile_workers(node):
+    node.config["compile_workers"] = 2
+    toy = node.add_op(compile_ahead=False)
+    assert node.start().tune()["state"] == "done"
+    assert len({request["pid"] for request in toy.requests()}) == 1
+
+
 def test_compile_workers_see_no_gpu_and_only_compile(node, toy):
     node.config["compile_workers"] = 2
     assert node.start().tune()["results"][0]["config"] == BEST

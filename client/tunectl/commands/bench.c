@@ -53,7 +53,8 @@ static gt_exit submit(gt_session *session, int64_t *id)
     gt_shape_request request;
     cJSON *result = NULL;
     gt_exit status = gt_shape_request_read(session, &request);
-    if (names_no_shape(&request))
+    bool all_winners = names_no_shape(&request);
+    if (all_winners)
         cJSON_DeleteItemFromObjectCaseSensitive(request.params, "shapes");
     if (gt_given(arguments, GT_OPT_SHARE))
         cJSON_AddTrueToObject(request.params, "share");
@@ -63,7 +64,11 @@ static gt_exit submit(gt_session *session, int64_t *id)
         cJSON_AddStringToObject(request.params, "baseline",
                                 arguments->options[GT_OPT_BASELINE].text);
     if (status == GT_EXIT_DONE)
-        status = gt_shape_request_send(session, "bench", &request, &result);
+        status = all_winners ? gt_call(session, "bench", request.params, &result)
+                             : gt_shape_request_send(session, "bench", &request, &result);
+    for (const cJSON *entry = request.skipped->child; entry && status == GT_EXIT_DONE;
+         entry = entry->next)
+        gt_complain(&session->err, GT_WARN, "skipped: %s", gt_json_text(entry, "why", ""));
     gt_json_int(gt_json_get(result, "job"), id);
     cJSON_Delete(result);
     gt_shape_request_free(&request);

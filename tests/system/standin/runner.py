@@ -7,6 +7,9 @@ The script is read anew for every request, and each request is appended to `requ
     best                        the fastest config: each step away from it costs 10%
     faults                      [{"do": VERB, "config": {...}, "shape": {...}, "fault": NAME}]
     hold                        a rule like those: matching requests wait while it is there
+    slow                        a rule like those, with a "factor" for the time of what it matches
+    jitter                      samples are in turn this much slower and faster, such as 0.05
+    sample_s                    how long to sleep for each sample
     child                       true starts a process that outlives end of input
 
 A rule matches a request if all that it names does. A fault is a protocol failure such as "wrong",
@@ -76,7 +79,8 @@ class Runner:
 
     def prepare(self, request, plan):
         self.shape = request["shape"]
-        return {"default": plan["default"], "floor_us": 50, "note": plan.get("note", "")}
+        figures = {"floor_us": 50, "flops": 116e6, "bytes": 232e3}
+        return {"default": plan["default"], "note": plan.get("note", "")} | figures
 
     def check(self, request, _plan):
         self.checked.append(request["config"])
@@ -85,7 +89,16 @@ class Runner:
     def measure(self, request, plan):
         if not self.shape or any(config not in self.checked for config in request["configs"]):
             note({"do": "violation"})
-        return {"time_us": [time_us(c, plan["best"], self.shape) for c in request["configs"]]}
+        time.sleep(plan.get("sample_s", 0) * len(request["configs"]))
+        slow = plan.get("slow", {})
+        factor = slow["factor"] if slow and matches(slow, request, self.shape) else 1
+        times = [
+            time_us(config, plan["best"], self.shape)
+            * factor
+            * (1 + (-1) ** i * plan.get("jitter", 0))
+            for i, config in enumerate(request["configs"])
+        ]
+        return {"time_us": times, "clock_mhz": 1755, "temperature_c": 41}
 
     def answer(self, request):
         shape = request.get("shape", self.shape)

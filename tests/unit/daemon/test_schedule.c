@@ -1,3 +1,4 @@
+#include "daemon/queue/assign.h"
 #include "daemon/queue/company.h"
 #include "tests/unit/suite.h"
 #include "tests/unit/support.h"
@@ -97,6 +98,46 @@ START_TEST(company_that_leaves_with_the_runner_is_not_mistaken_again)
 }
 END_TEST
 
+START_TEST(memory_that_leaves_with_the_runner_is_not_mistaken_again)
+{
+    bool leaves = _i == 1;
+    gt_devices devices = {.count = 1, .gpu_count = 1};
+    gt_gpu_state *state = &devices.items[0].state;
+    gt_job job = {.need.memory_bytes = 50};
+    gt_part part = {.job = &job, .devices = 1};
+    state->free_bytes = 20;
+    ck_assert(!gt_company_check(&part, RUNNER, &devices));
+    ck_assert(gt_company_check(&part, RUNNER, &devices));
+
+    state->free_bytes = leaves ? 80 : 30;
+    gt_company_learn(&job, &devices);
+    state->free_bytes = 20;
+    ck_assert_int_eq(gt_company_check(&part, RUNNER, &devices), !leaves);
+}
+END_TEST
+
+START_TEST(parts_get_distinct_usable_devices_of_one_kind)
+{
+    uint64_t seed = 3;
+    for (int round = 0; round < ROUNDS; round++) {
+        gt_slot slots[SLOTS];
+        for (int i = 0; i < SLOTS; i++)
+            slots[i] = random_slot(&seed);
+        gt_need need = {.count = (int)random_between(&seed, 1, 2), .memory_bytes = 10};
+        int most = (int)random_between(&seed, 1, SLOTS);
+        gt_assignment got = gt_assign(slots, SLOTS, 0, &need, most);
+        ck_assert(got.count <= most && (got.count > 0) == (got.wait == GT_WAIT_NONE));
+        gt_device_set all = 0;
+        for (int i = 0; i < got.count; i++)
+            all |= got.parts[i];
+        ck_assert(__builtin_popcountll(all) == got.count * need.count);
+        for (int i = 0; i < SLOTS; i++)
+            ck_assert(!gt_device_in(all, i) || (usable(&slots[i], &need) &&
+                                                slots[i].name == slots[__builtin_ctzll(all)].name));
+    }
+}
+END_TEST
+
 START_TEST(workers_are_shared_and_no_job_goes_without)
 {
     ck_assert_int_eq(gt_compile_share(15, 1), 15);
@@ -125,6 +166,8 @@ Suite *test_suite(void)
     tcase_add_test(rules, a_job_for_two_gpus_keeps_the_free_one_from_later_jobs);
     tcase_add_test(rules, a_sharing_job_prefers_a_quiet_gpu_and_a_resumed_one_keeps_its_kind);
     tcase_add_loop_test(rules, company_that_leaves_with_the_runner_is_not_mistaken_again, 0, 2);
+    tcase_add_loop_test(rules, memory_that_leaves_with_the_runner_is_not_mistaken_again, 0, 2);
+    tcase_add_test(rules, parts_get_distinct_usable_devices_of_one_kind);
     tcase_add_test(rules, workers_are_shared_and_no_job_goes_without);
     tcase_add_test(rules, a_finished_job_stays_finished_and_only_a_running_one_gets_done);
     return suite;
