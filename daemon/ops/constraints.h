@@ -1,2 +1,0 @@
-/* Moved. Include the header below instead. */
-#include "schema/ops/constraints.h"
