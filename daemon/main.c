@@ -82,7 +82,7 @@ static bool listen_early(program *self, gt_error *error)
 {
     gt_node *node = &self->node;
     self->server = (gt_server){.node = node, .queue = &self->queue, .started_at = gt_now()};
-    self->rpc = gt_rpc_new(&node->loop, gt_server_dispatch, &self->server);
+    self->rpc = gt_rpc_new(&node->loop, &node->settings, gt_server_dispatch, &self->server);
     return gt_rpc_listen(self->rpc, node->settings.socket, node->settings.activated_fd, error);
 }
 

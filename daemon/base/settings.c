@@ -8,12 +8,40 @@
 #include <unistd.h>
 
 #include "daemon/base/util.h"
+#include "schema/choices.h"
 #include "schema/decode.h"
 #include "schema/json.h"
 #include "schema/text.h"
 
-enum { DEFAULT_MAX_WORKERS = 32, DEFAULT_PENDING_JOBS = 1024, MAX_PENDING_JOBS = 65536 };
-enum { DEFAULT_REQUESTED_SHAPES = 1024, DEFAULT_REQUEST_BUDGET_S = 30 };
+enum { DEFAULT_MAX_WORKERS = 32, MILLION = 1000000 };
+
+typedef struct {
+    const char *name;
+    size_t offset;
+    int least, standard, most;
+} count_setting;
+
+#define AT(member) offsetof(gt_settings, member)
+
+static const count_setting COUNTS[] = {
+    {"compile_workers", AT(compile_workers), 0, 0, GT_MAX_COMPILE_WORKERS},
+    {"max_pending_jobs", AT(max_pending_jobs), 1, 1024, 65536},
+    {"max_requested_shapes", AT(max_requested_shapes), 0, 1024, MILLION},
+    {"request_budget", AT(request_budget_s), 0, 30, 86400},
+    {"max_user_jobs", AT(max_user_jobs), 0, 64, 65536},
+    {"max_user_shapes", AT(max_user_shapes), 0, 4096, MILLION},
+    {"max_connections", AT(max_connections), 16, 4096, 65536},
+    {"stall_timeout", AT(stall_timeout_s), 1, 60, 86400},
+    {"max_trials", AT(max_trials), 0, 2 * MILLION, 1000 * MILLION},
+    {"max_finished_jobs", AT(max_finished_jobs), 100, 10000, 1000 * MILLION},
+    {"max_logs_mib", AT(max_logs_mib), 0, 256, 1000 * MILLION},
+    {"max_cache_mib", AT(max_cache_mib), 0, 4096, 1000 * MILLION},
+};
+
+static int *count_in(gt_settings *settings, const count_setting *count)
+{
+    return (int *)((char *)settings + count->offset);
+}
 
 const char gt_usage[] =
     "Usage: gputuned [OPTION]...\n"
@@ -86,6 +114,27 @@ static bool set_request_share(gt_settings *settings, const char *text, gt_error 
     return gt_fail(error, "request_share must be \"askers\", \"always\" or \"never\"");
 }
 
+static bool set_socket_mode(gt_settings *settings, const char *text, gt_error *error)
+{
+    if (!text || strlen(text) < 3 || text[strspn(text, "01234567")] ||
+        strtoul(text, NULL, 8) > 0777)
+        return gt_fail(error, "socket_mode must be a string of octal digits such as \"0660\"");
+    settings->socket_mode = (mode_t)strtoul(text, NULL, 8);
+    return true;
+}
+
+static bool refuse_unknown(const char *name, gt_error *error)
+{
+    static const char *const others[] = {"state_dir", "socket",     "ops",         "gpus",
+                                         "operators", "trust_root", "socket_mode", "request_share"};
+    gt_choices choices = {.typed = name};
+    for (size_t i = 0; i < GT_COUNT(others); i++)
+        gt_choices_offer(&choices, others[i]);
+    for (size_t i = 0; i < GT_COUNT(COUNTS); i++)
+        gt_choices_offer(&choices, COUNTS[i].name);
+    return gt_fail(error, "unknown setting \"%.60s\"; %s", name, gt_choices_advice(&choices));
+}
+
 static bool apply_setting(gt_settings *settings, const cJSON *item, gt_error *error)
 {
     const char *name = item->string;
@@ -96,22 +145,21 @@ static bool apply_setting(gt_settings *settings, const cJSON *item, gt_error *er
         return set_path(settings->socket, name, text, error);
     if (strcmp(name, "gpus") == 0)
         return set_gpus(settings, text, error);
-    if (strcmp(name, "compile_workers") == 0)
-        return set_count(&settings->compile_workers, item, 0, GT_MAX_COMPILE_WORKERS, error);
-    if (strcmp(name, "max_pending_jobs") == 0)
-        return set_count(&settings->max_pending_jobs, item, 1, MAX_PENDING_JOBS, error);
-    if (strcmp(name, "max_requested_shapes") == 0)
-        return set_count(&settings->max_requested_shapes, item, 0, 1000000, error);
-    if (strcmp(name, "request_budget") == 0)
-        return set_count(&settings->request_budget_s, item, 0, 86400, error);
+    for (const count_setting *count = COUNTS; count < COUNTS + GT_COUNT(COUNTS); count++)
+        if (strcmp(name, count->name) == 0)
+            return set_count(count_in(settings, count), item, count->least, count->most, error);
+    if (strcmp(name, "operators") == 0)
+        return gt_operators_add(&settings->operators, item, error);
+    if (strcmp(name, "trust_root") == 0) {
+        settings->operators.distrust_root = cJSON_IsFalse(item);
+        return cJSON_IsBool(item) || gt_fail(error, "trust_root must be true or false");
+    }
+    if (strcmp(name, "socket_mode") == 0)
+        return set_socket_mode(settings, text, error);
     if (strcmp(name, "request_share") == 0)
         return set_request_share(settings, text, error);
     if (strcmp(name, "ops") != 0)
-        return gt_fail(error,
-                       "unknown setting \"%.60s\"; the settings are state_dir, socket, ops, gpus, "
-                       "max_requested_shapes, request_budget, request_share, "
-                       "compile_workers and max_pending_jobs",
-                       name);
+        return refuse_unknown(name, error);
     if (!cJSON_IsArray(item))
         return add_ops_dir(settings, text, error);
     for (const cJSON *entry = item->child; entry; entry = entry->next)
@@ -204,13 +252,10 @@ static int spare_cores(void)
 
 bool gt_settings_read(int argc, char **argv, gt_settings *settings, gt_error *error)
 {
-    *settings = (gt_settings){
-        .state_dir = "/var/lib/gputune",
-        .compile_workers = spare_cores(),
-        .max_pending_jobs = DEFAULT_PENDING_JOBS,
-        .max_requested_shapes = DEFAULT_REQUESTED_SHAPES,
-        .request_budget_s = DEFAULT_REQUEST_BUDGET_S,
-    };
+    *settings = (gt_settings){.state_dir = "/var/lib/gputune", .socket_mode = 0666};
+    for (size_t i = 0; i < GT_COUNT(COUNTS); i++)
+        *count_in(settings, &COUNTS[i]) = COUNTS[i].standard;
+    settings->compile_workers = spare_cores();
     if (!read_flags(argc, argv, true, settings, error) ||
         !read_flags(argc, argv, false, settings, error))
         return false;

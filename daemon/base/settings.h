@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "schema/error.h"
+#include "daemon/base/callers.h"
 
 enum { GT_MAX_OPS_DIRS = 64, GT_MAX_COMPILE_WORKERS = 64 };
 
@@ -22,6 +22,16 @@ typedef struct {
     int max_requested_shapes; /* an hour */
     int request_budget_s;     /* for each shape; 0 if none */
     gt_request_share request_share;
+    gt_operators operators;
+    mode_t socket_mode;
+    int max_user_jobs; /* these two are pending, for a user who is no operator */
+    int max_user_shapes;
+    int max_connections;
+    int stall_timeout_s;
+    int max_trials;
+    int max_finished_jobs;
+    int max_logs_mib;
+    int max_cache_mib;
     bool private;
     bool help;
     bool version;

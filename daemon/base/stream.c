@@ -38,8 +38,12 @@ int gt_stream_send(uv_stream_t *stream, const cJSON *value,
                    void (*written)(uv_stream_t *stream, int status))
 {
     char *text = cJSON_PrintUnformatted(value);
-    if (!text)
-        return UV_ENOMEM;
+    return text ? gt_stream_send_text(stream, text, written) : UV_ENOMEM;
+}
+
+int gt_stream_send_text(uv_stream_t *stream, char *text,
+                        void (*written)(uv_stream_t *stream, int status))
+{
     size_t length = strlen(text);
     text[length] = '\n'; /* in the place of the NUL */
     pending_write *pending = gt_alloc(sizeof *pending);

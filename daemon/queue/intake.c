@@ -1,9 +1,11 @@
 #include "daemon/queue/intake.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <math.h>
 #include <string.h>
 
+#include "daemon/store/owners.h"
 #include "schema/ops/shapes.h"
 
 typedef struct {
@@ -69,17 +71,50 @@ static bool look_for_twin(void *context, const gt_stored_job *other)
     return !intake->shared;
 }
 
+static bool within_quota(const gt_node *node, const gt_caller *caller, int shapes, gt_error *error)
+{
+    const gt_settings *settings = &node->settings;
+    gt_backlog backlog;
+    if (!caller || caller->is_operator)
+        return true;
+    if (!gt_store_backlog(node->store, caller->uid, &backlog, error))
+        return false;
+    if (backlog.jobs >= settings->max_user_jobs)
+        return gt_fail(error,
+                       "over quota: a user may have %d jobs pending (the setting max_user_jobs), "
+                       "and uid %u has %" PRId64 "; wait for one, cancel one, or ask an operator",
+                       settings->max_user_jobs, caller->uid, backlog.jobs);
+    return backlog.shapes + shapes <= settings->max_user_shapes ||
+           gt_fail(error,
+                   "over quota: a user may have %d shapes pending (the setting max_user_shapes), "
+                   "and uid %u would have %" PRId64 "; ask for fewer, wait, or ask an operator",
+                   settings->max_user_shapes, caller->uid, backlog.shapes + shapes);
+}
+
+static bool add_job(gt_store *store, const char *op, int shapes, gt_intake *intake, gt_error *error)
+{
+    return gt_store_begin(store, error) &&
+           gt_store_end(store,
+                        gt_store_add_job(store, op, intake->request, &intake->id, error) &&
+                            gt_store_own_job(store, intake->id, intake->owner, shapes, error),
+                        error);
+}
+
 bool gt_intake_store(gt_node *node, const gt_entry *entry, const cJSON *shapes,
                      const gt_job_options *options, gt_intake *intake, gt_error *error)
 {
-    *intake = (gt_intake){.request = gt_job_request(shapes, options)};
+    *intake = (gt_intake){.owner = options->caller ? (int64_t)options->caller->uid : GT_NO_OWNER,
+                          .request = gt_job_request(shapes, options)};
     twin_search search = {.op = entry->name, .intake = intake};
     if (!gt_store_jobs(node->store, 0, look_for_twin, &search, error))
         return false;
     if (intake->shared)
-        return true;
+        return gt_store_join_job(node->store, intake->id, intake->owner, error);
+    int count = cJSON_GetArraySize(shapes);
+    if (!within_quota(node, options->caller, count, error))
+        return false;
     if (search.pending >= node->settings.max_pending_jobs)
         return gt_fail(error, "the queue is full at %d jobs; wait for one, or cancel one",
                        search.pending);
-    return gt_store_add_job(node->store, entry->name, intake->request, &intake->id, error);
+    return add_job(node->store, entry->name, count, intake, error);
 }

@@ -6,6 +6,7 @@
 
 typedef struct {
     int64_t id;
+    int64_t owner; /* if it is new */
     bool shared;   /* an identical job was pending */
     char *request; /* as stored; the caller frees it, even on failure */
 } gt_intake;

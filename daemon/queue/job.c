@@ -116,6 +116,7 @@ gt_job *gt_job_new(const gt_stored_job *stored, const gt_catalog *catalog, const
         .need = {.count = options.gpus,
                  .memory_bytes = options.memory_bytes,
                  .share = options.share},
+        .owner = stored->owner,
         .created_at = stored->created_at,
         .log_path = gt_format("%s/job-%" PRId64 ".log", log_dir, stored->id),
         .progress.left_s = -1,
@@ -192,6 +193,7 @@ cJSON *gt_job_to_json(const gt_job *job)
     gt_put_text(json, "waiting_for", job->waiting_for);
     gt_put_text(json, "error", job->error.message);
     gt_put_text(json, "target", job->target);
+    gt_put_figure(json, "owner", (double)job->owner, job->owner >= 0);
     gt_put_time(json, "created_at", job->created_at);
     cJSON_AddItemToObject(json, "asked_by", gt_askers_to_json(&job->askers));
     gt_put_int(json, "shapes_total", job->shape_count);

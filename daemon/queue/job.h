@@ -4,6 +4,7 @@
 #include <cJSON.h>
 #include <sys/queue.h>
 
+#include "daemon/base/callers.h"
 #include "daemon/queue/askers.h"
 #include "daemon/queue/catalog.h"
 #include "daemon/queue/nvml.h"
@@ -50,6 +51,7 @@ typedef struct {
     int gpus;
     double memory_bytes;
     gt_tune_mode mode;
+    const gt_caller *caller;     /* whose quota it takes; NULL for the daemon. Only for intake */
     const gt_askers *askers;     /* NULL for an operator's job. gt_job_options_of skips it */
     char kind[GT_GPU_TEXT_SIZE]; /* the driver's name for the devices to run on; "" for any */
     char tag[GT_TAG_SIZE];       /* these two are for a bench */
@@ -65,6 +67,7 @@ typedef struct gt_job {
     int shape_count;
     gt_need need;
     gt_askers askers; /* none for an operator's job */
+    int64_t owner;    /* a uid; negative for the daemon */
     double created_at;
     char *log_path;
 

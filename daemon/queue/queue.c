@@ -211,6 +211,7 @@ void gt_queue_adopt(gt_queue *queue, gt_rechecks *made)
         gt_queue_add(queue, &(gt_stored_job){.id = job->intake.id,
                                              .op = job->entry->name,
                                              .request = job->intake.request,
+                                             .owner = job->intake.owner,
                                              .created_at = (double)time(NULL)});
     gt_rechecks_free(made);
 }

@@ -17,6 +17,7 @@ typedef struct {
     gt_node *node;
     const gt_entry *entry;
     bool share;
+    const gt_caller *caller;
     bool only_flagged;
     char *pending; /* the requests of the op's pending jobs, if only flagged winners are wanted */
     cJSON *shapes; /* chosen, and in no job yet */
@@ -75,8 +76,11 @@ static bool fits(const survey *state, const cJSON *stored, gt_job_options *optio
 /* Makes a job of as many of the chosen shapes as one may have. */
 static bool make_job(survey *state, const char *device_name, gt_error *error)
 {
-    gt_job_options options = {
-        .mode = GT_TUNE_RECHECK, .seed = -1, .share = state->share, .gpus = 1};
+    gt_job_options options = {.mode = GT_TUNE_RECHECK,
+                              .seed = -1,
+                              .share = state->share,
+                              .caller = state->caller,
+                              .gpus = 1};
     gt_copy(options.kind, sizeof options.kind, device_name);
     gt_recheck job = {.entry = state->entry};
     gt_rechecks *made = state->made;
@@ -130,11 +134,11 @@ static bool survey_node(survey *state, gt_error *error)
     return true;
 }
 
-bool gt_recheck_all(gt_node *node, const gt_entry *entry, bool share, gt_rechecks *made,
-                    gt_error *error)
+bool gt_recheck_all(gt_node *node, const gt_entry *entry, bool share, const gt_caller *caller,
+                    gt_rechecks *made, gt_error *error)
 {
-    return survey_node(&(survey){.node = node, .entry = entry, .share = share, .made = made},
-                       error);
+    survey state = {.node = node, .entry = entry, .share = share, .caller = caller, .made = made};
+    return survey_node(&state, error);
 }
 
 static void warn_of(const gt_entry *entry, const gt_error *error)
@@ -192,7 +196,7 @@ void gt_recheck_at_start(gt_node *node, gt_rechecks *made)
         snprintf(stamp, sizeof stamp, "%016" PRIx64, installation_stamp(entry));
         bool changed;
         if (!gt_store_note_installation(node->store, entry->name, stamp, &changed, &error) ||
-            (changed && !gt_recheck_all(node, entry, false, made, &error)))
+            (changed && !gt_recheck_all(node, entry, false, NULL, made, &error)))
             warn_of(entry, &error);
         gt_recheck_flagged(node, entry, false, made);
     }

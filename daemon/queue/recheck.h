@@ -17,9 +17,10 @@ typedef struct {
     int unfit; /* winners passed over, as this node or the manifest no longer takes their shapes */
 } gt_rechecks;
 
-/* Every measured or pinned winner of the op, on each kind of device that this node has. */
-bool gt_recheck_all(gt_node *node, const gt_entry *entry, bool share, gt_rechecks *made,
-                    gt_error *error);
+/* Every measured or pinned winner of the op, on each kind of device that this node has.
+ * `caller` is as in gt_job_options. */
+bool gt_recheck_all(gt_node *node, const gt_entry *entry, bool share, const gt_caller *caller,
+                    gt_rechecks *made, gt_error *error);
 
 /* Those that are stale or withheld, unless a pending job has their shape or they have failed
  * `check` under this kernel. Nobody waits for this, so a failure is only logged. A private daemon

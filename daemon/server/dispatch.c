@@ -7,6 +7,7 @@
 
 #include "daemon/base/json_out.h"
 #include "daemon/base/util.h"
+#include "daemon/server/access.h"
 #include "schema/choices.h"
 #include "schema/text.h"
 
@@ -15,16 +16,19 @@ enum { MAX_PARAMS = 8 };
 typedef struct {
     int types; /* cJSON's bits */
     const char *words;
+    bool for_operators; /* others may only leave it out, or pass false */
 } param_type;
 
-static const param_type TEXT = {cJSON_String, "a string"};
-static const param_type NUMBER = {cJSON_Number | cJSON_Raw, "a number"};
-static const param_type FLAG = {cJSON_True | cJSON_False, "true or false"};
-static const param_type VALUES = {cJSON_Array, "an array of values of the bucket axis"};
-static const param_type ROWS = {cJSON_Array, "an array of rows"};
-static const param_type SHAPE = {cJSON_Object, "an object of axis to value"};
-static const param_type SHAPES = {cJSON_Object | cJSON_Array,
-                                  "an object of axis to values, or an array of such objects"};
+static const param_type TEXT = {cJSON_String, "a string", false};
+static const param_type NUMBER = {cJSON_Number | cJSON_Raw, "a number", false};
+static const param_type FLAG = {cJSON_True | cJSON_False, "true or false", false};
+static const param_type OPERATOR_TEXT = {cJSON_String, "a string", true};
+static const param_type OPERATOR_FLAG = {cJSON_True | cJSON_False, "true or false", true};
+static const param_type VALUES = {cJSON_Array, "an array of values of the bucket axis", false};
+static const param_type ROWS = {cJSON_Array, "an array of rows", false};
+static const param_type SHAPE = {cJSON_Object, "an object of axis to value", false};
+static const param_type SHAPES = {
+    cJSON_Object | cJSON_Array, "an object of axis to values, or an array of such objects", false};
 
 typedef struct {
     const char *name;
@@ -34,15 +38,17 @@ typedef struct {
 
 typedef struct {
     const char *name;
+    gt_access access; /* also list it in docs/access.md, which a test holds against this table */
     gt_task_fn *run;
     bool on_store_thread;
     param params[MAX_PARAMS];
 } method;
 
 static const method METHODS[] = {
-    {"status", gt_method_status, false, {{0}}},
-    {"ops", gt_method_ops, true, {{"op", &TEXT, false}}},
+    {"status", GT_ACCESS_READ, gt_method_status, false, {{0}}},
+    {"ops", GT_ACCESS_READ, gt_method_ops, true, {{"op", &TEXT, false}}},
     {"import",
+     GT_ACCESS_OPERATOR,
      gt_method_import,
      true,
      {{"rows", &ROWS, true},
@@ -50,8 +56,13 @@ static const method METHODS[] = {
       {"merge", &TEXT, false},
       {"more", &FLAG, false},
       {"upload", &TEXT, false}}},
-    {"export", gt_method_export, true, {{"op", &TEXT, false}, {"target", &TEXT, false}}},
+    {"export",
+     GT_ACCESS_READ,
+     gt_method_export,
+     true,
+     {{"op", &TEXT, false}, {"target", &TEXT, false}}},
     {"tune",
+     GT_ACCESS_QUOTA,
      gt_method_tune,
      false,
      {{"op", &TEXT, true},
@@ -59,9 +70,10 @@ static const method METHODS[] = {
       {"dry_run", &FLAG, false},
       {"budget", &NUMBER, false},
       {"trials", &NUMBER, false},
-      {"share", &FLAG, false},
+      {"share", &OPERATOR_FLAG, false},
       {"seed", &NUMBER, false}}},
     {"request",
+     GT_ACCESS_QUOTA,
      gt_method_request,
      false,
      {{"op", &TEXT, true},
@@ -69,43 +81,62 @@ static const method METHODS[] = {
       {"values", &VALUES, false},
       {"target", &TEXT, false},
       {"miss", &FLAG, false}}},
-    {"jobs", gt_method_jobs, false, {{"limit", &NUMBER, false}}},
+    {"jobs", GT_ACCESS_READ, gt_method_jobs, false, {{"limit", &NUMBER, false}}},
     {"watch",
+     GT_ACCESS_READ,
      gt_method_watch,
      false,
      {{"job", &NUMBER, true}, {"after", &NUMBER, false}, {"timeout", &NUMBER, false}}},
-    {"cancel", gt_method_cancel, false, {{"job", &NUMBER, true}}},
+    {"cancel", GT_ACCESS_OWNER, gt_method_cancel, false, {{"job", &NUMBER, true}}},
     {"bench",
+     GT_ACCESS_QUOTA,
      gt_method_bench,
      false,
      {{"op", &TEXT, true},
       {"shapes", &SHAPES, false},
       {"target", &TEXT, false},
-      {"share", &FLAG, false},
+      {"share", &OPERATOR_FLAG, false},
       {"tag", &TEXT, false},
       {"baseline", &TEXT, false}}},
-    {"recheck", gt_method_recheck, false, {{"op", &TEXT, false}, {"share", &FLAG, false}}},
-    {"regime", gt_method_regime, false, {{"op", &TEXT, true}, {"regime", &TEXT, false}}},
+    {"recheck",
+     GT_ACCESS_QUOTA,
+     gt_method_recheck,
+     false,
+     {{"op", &TEXT, false}, {"share", &OPERATOR_FLAG, false}}},
+    {"regime",
+     GT_ACCESS_READ,
+     gt_method_regime,
+     false,
+     {{"op", &TEXT, true}, {"regime", &OPERATOR_TEXT, false}}},
     {"pin",
+     GT_ACCESS_OPERATOR,
      gt_method_pin,
      false,
      {{"op", &TEXT, true}, {"shape", &SHAPE, true}, {"target", &TEXT, false}}},
     {"unpin",
+     GT_ACCESS_OPERATOR,
      gt_method_unpin,
      false,
      {{"op", &TEXT, true}, {"shape", &SHAPE, true}, {"target", &TEXT, false}}},
     {"rollback",
+     GT_ACCESS_OPERATOR,
      gt_method_rollback,
      false,
      {{"op", &TEXT, true}, {"shape", &SHAPE, true}, {"target", &TEXT, false}}},
-    {"pause", gt_method_pause, false, {{0}}},
-    {"resume", gt_method_resume, false, {{0}}},
+    {"pause", GT_ACCESS_OPERATOR, gt_method_pause, false, {{0}}},
+    {"resume", GT_ACCESS_OPERATOR, gt_method_resume, false, {{0}}},
     {"get",
+     GT_ACCESS_READ,
      gt_method_get,
      true,
      {{"op", &TEXT, true}, {"shape", &SHAPE, true}, {"target", &TEXT, false}}},
-    {"list", gt_method_list, true, {{"op", &TEXT, false}, {"target", &TEXT, false}}},
+    {"list",
+     GT_ACCESS_READ,
+     gt_method_list,
+     true,
+     {{"op", &TEXT, false}, {"target", &TEXT, false}}},
     {"history",
+     GT_ACCESS_READ,
      gt_method_history,
      true,
      {{"op", &TEXT, true},
@@ -162,6 +193,30 @@ static bool check_params(gt_request *request, const method *called)
     return true;
 }
 
+static bool allowed(gt_request *request, gt_access access, const char *action)
+{
+    if (gt_access_allows(access, &request->call->caller, action, &request->error))
+        return true;
+    request->code = GT_RPC_DENIED;
+    return false;
+}
+
+static bool check_access(gt_request *request, const method *called)
+{
+    if (!allowed(request, called->access, called->name))
+        return false;
+    for (const param *p = called->params; p->name; p++) {
+        const cJSON *item = gt_json_get(request->params, p->name);
+        if (!p->type->for_operators || absent(item) || cJSON_IsFalse(item))
+            continue;
+        char action[80] = "";
+        gt_append(action, sizeof action, "%s with \"%s\"", called->name, p->name);
+        if (!allowed(request, GT_ACCESS_OPERATOR, action))
+            return false;
+    }
+    return true;
+}
+
 bool gt_param_int(gt_request *request, const char *name, int64_t least, int64_t most,
                   int64_t *value)
 {
@@ -194,7 +249,15 @@ void gt_request_finish(void *data)
 
 void gt_request_offload(gt_request *request, gt_task_fn *work, gt_task_fn *done)
 {
-    gt_worker_post(request->node->store_thread, work, done, request);
+    gt_store_turns_post(&request->server->store_turns, request->node->store_thread,
+                        request->call->caller.uid, work, done, request);
+}
+
+static void read_unless_abandoned(void *data)
+{
+    gt_request *request = data;
+    if (!request->call->abandoned)
+        find_method(request)->run(request);
 }
 
 void gt_server_dispatch(void *context, gt_call *call)
@@ -207,8 +270,10 @@ void gt_server_dispatch(void *context, gt_call *call)
                             .params = call->params,
                             .code = GT_RPC_FAILED};
     const method *called = find_method(request);
-    if (!called || !check_params(request, called))
+    if (!called || !check_access(request, called) || !check_params(request, called))
         gt_request_finish(request);
+    else if (called->on_store_thread && called->access == GT_ACCESS_READ)
+        gt_request_offload(request, read_unless_abandoned, gt_request_finish);
     else if (called->on_store_thread)
         gt_request_offload(request, called->run, gt_request_finish);
     else

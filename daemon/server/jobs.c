@@ -7,8 +7,10 @@
 #include "daemon/base/json_out.h"
 #include "daemon/base/util.h"
 #include "daemon/queue/archive.h"
+#include "daemon/store/owners.h"
 
 enum { DEFAULT_LIMIT = 100, MAX_LIMIT = 10000, DEFAULT_TIMEOUT_S = 10, MAX_TIMEOUT_S = 60 };
+enum { WAKES_A_MS = 2 }; /* so that other clients are served between a crowd's answers */
 
 /* A request that waits for a job to change. Its timer also brings the answer back to the top of
  * the loop, so that the client's next request never runs in the middle of the queue's work. */
@@ -17,6 +19,7 @@ typedef struct gt_waiter {
     gt_request *request;
     int64_t id;
     bool until_finished;
+    bool woken;
     uv_timer_t timer;
 } waiter;
 
@@ -57,8 +60,20 @@ static void stop_waiting(uv_timer_t *timer)
 {
     waiter *waiting = timer->data;
     LIST_REMOVE(waiting, link);
+    waiting->request->call->on_abandoned = NULL;
     uv_close((uv_handle_t *)timer, free_waiter);
     send_job(waiting->request, waiting->id);
+}
+
+static void wake(waiter *waiting, int delay_ms)
+{
+    waiting->woken = true;
+    uv_timer_start(&waiting->timer, stop_waiting, (uint64_t)delay_ms, 0);
+}
+
+static void on_abandoned(void *waiting)
+{
+    wake(waiting, 0);
 }
 
 static void wait_for_job(gt_request *request, int64_t id, double timeout_s, bool until_finished)
@@ -67,7 +82,8 @@ static void wait_for_job(gt_request *request, int64_t id, double timeout_s, bool
     *waiting = (waiter){.request = request, .id = id, .until_finished = until_finished};
     LIST_INSERT_HEAD(&request->server->waiters, waiting, link);
     uv_timer_init(&request->node->loop, &waiting->timer);
-    waiting->timer.data = waiting;
+    waiting->timer.data = request->call->data = waiting;
+    request->call->on_abandoned = on_abandoned;
     uv_timer_start(&waiting->timer, stop_waiting, (uint64_t)(timeout_s * 1000), 0);
 }
 
@@ -79,15 +95,19 @@ static bool pending(const gt_job *job)
 void gt_server_job_changed(void *observer, int64_t id)
 {
     gt_server *server = observer;
+    int ahead = 0;
     for (waiter *each = LIST_FIRST(&server->waiters); each; each = LIST_NEXT(each, link))
-        if (each->id == id && !(each->until_finished && pending(gt_queue_find(server->queue, id))))
-            uv_timer_start(&each->timer, stop_waiting, 0, 0);
+        ahead += each->woken;
+    for (waiter *each = LIST_FIRST(&server->waiters); each; each = LIST_NEXT(each, link))
+        if (each->id == id && !each->woken &&
+            !(each->until_finished && pending(gt_queue_find(server->queue, id))))
+            wake(each, ahead++ / WAKES_A_MS);
 }
 
 void gt_server_stop(gt_server *server)
 {
     for (waiter *each = LIST_FIRST(&server->waiters); each; each = LIST_NEXT(each, link))
-        uv_timer_start(&each->timer, stop_waiting, 0, 0);
+        wake(each, 0);
 }
 
 void gt_method_watch(void *data)
@@ -111,21 +131,47 @@ void gt_method_watch(void *data)
         send_job(request, id);
 }
 
+static void cancel(void *data)
+{
+    gt_request *request = data;
+    int64_t id = id_of(request->params, "job");
+    gt_job *job = gt_queue_find(request->server->queue, id);
+    if (!pending(job)) {
+        send_job(request, id);
+    } else if (request->error.message[0]) {
+        gt_request_finish(request);
+    } else {
+        wait_for_job(request, id, DEFAULT_TIMEOUT_S, true);
+        gt_queue_cancel(request->server->queue, job);
+    }
+}
+
+static void check_owner(void *data)
+{
+    gt_request *request = data;
+    int64_t id = id_of(request->params, "job");
+    uid_t uid = request->call->caller.uid;
+    bool alone;
+    if (!gt_store_owns_alone(request->node->store, id, uid, &alone, &request->error) || alone)
+        return;
+    request->code = GT_RPC_DENIED;
+    gt_error_set(&request->error,
+                 "permission denied: somebody else asked for job %" PRId64
+                 ", so cancelling it needs an operator, and uid %u is not one",
+                 id, uid);
+}
+
 void gt_method_cancel(void *data)
 {
     gt_request *request = data;
     int64_t id = 0;
-    if (!gt_param_int(request, "job", 1, INT64_MAX, &id)) {
+    if (!gt_param_int(request, "job", 1, INT64_MAX, &id))
         gt_request_finish(request);
-        return;
-    }
-    gt_job *job = gt_queue_find(request->server->queue, id);
-    if (!pending(job)) {
-        send_job(request, id);
-        return;
-    }
-    wait_for_job(request, id, DEFAULT_TIMEOUT_S, true);
-    gt_queue_cancel(request->server->queue, job);
+    else if (request->call->caller.is_operator ||
+             !pending(gt_queue_find(request->server->queue, id)))
+        cancel(request);
+    else
+        gt_request_offload(request, check_owner, cancel);
 }
 
 static void list_finished(void *data)

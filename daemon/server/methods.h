@@ -4,6 +4,7 @@
 #include "daemon/queue/queue.h"
 #include "daemon/server/request_book.h"
 #include "daemon/server/rpc.h"
+#include "daemon/server/store_turns.h"
 #include "schema/ops/shapes.h"
 
 typedef struct {
@@ -13,6 +14,7 @@ typedef struct {
     LIST_HEAD(, gt_waiter) waiters;
     gt_recent_requests recent_requests;
     gt_request_limits request_limits;
+    gt_store_turns store_turns;
 } gt_server;
 
 /* One call on its way through a method. */

@@ -58,7 +58,8 @@ static void recheck(void *data)
     for (int i = 0; i < node->catalog.count; i++) {
         const gt_entry *entry = node->catalog.entries[i];
         if (entry->op && (!only || entry == only) &&
-            !gt_recheck_all(node, entry, share, request->extra, &request->error))
+            !gt_recheck_all(node, entry, share, &request->call->caller, request->extra,
+                            &request->error))
             return;
     }
     request->result = cJSON_CreateObject();

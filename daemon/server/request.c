@@ -8,6 +8,7 @@
 
 #include "daemon/base/json_out.h"
 #include "daemon/base/util.h"
+#include "daemon/store/owners.h"
 #include "daemon/store/winners.h"
 #include "schema/text.h"
 
@@ -190,8 +191,8 @@ static bool look_for_cover(void *context, const gt_stored_job *job)
     return asked->note.job == 0;
 }
 
-static bool within_limits(gt_request_limits *limits, int per_hour, const petition *asked,
-                          gt_error *error)
+static bool within_limits(const gt_request_limits *limits, const gt_allowance *allowance,
+                          int per_hour, const petition *asked, gt_error *error)
 {
     char shape[GT_FIELDS_TEXT_SIZE];
     for (int i = 0; i < asked->shapes.count; i++)
@@ -205,9 +206,9 @@ static bool within_limits(gt_request_limits *limits, int per_hour, const petitio
     if (asked->pending_jobs >= MAX_PENDING)
         return gt_fail(error, "applications have %d jobs pending already; ask again later",
                        MAX_PENDING);
-    return gt_request_affordable(limits, asked->shapes.count, per_hour, gt_now()) ||
+    return allowance->owed + asked->shapes.count <= per_hour ||
            gt_fail(error,
-                   "applications may ask for %d shapes an hour (the setting "
+                   "a user's applications may ask for %d shapes an hour (the setting "
                    "max_requested_shapes); ask again later, or use tunectl tune",
                    per_hour);
 }
@@ -216,14 +217,16 @@ static bool start_job(gt_request *request, petition *asked)
 {
     const gt_settings *settings = &request->node->settings;
     gt_request_limits *limits = &request->server->request_limits;
+    gt_allowance *allowance = gt_request_allowance(limits, request->call->caller.uid,
+                                                   settings->max_requested_shapes, gt_now());
     asked->options.budget_s = settings->request_budget_s * asked->shapes.count;
     asked->options.share = settings->request_share == GT_SHARE_ALWAYS;
     asked->options.askers = &asked->note.askers;
-    if (!within_limits(limits, settings->max_requested_shapes, asked, &request->error) ||
+    if (!within_limits(limits, allowance, settings->max_requested_shapes, asked, &request->error) ||
         !gt_submit_shapes(request, asked->entry, &asked->shapes, &asked->options, &asked->text,
                           &asked->note.job))
         return false;
-    limits->owed += asked->shapes.count;
+    allowance->owed += asked->shapes.count;
     for (int i = 0; i < asked->shapes.count; i++)
         if (!asked->wanted[i].pending)
             gt_request_note_try(limits, asked->wanted[i].hash);
@@ -232,8 +235,12 @@ static bool start_job(gt_request *request, petition *asked)
 
 static bool find_job(gt_request *request, petition *asked)
 {
-    return gt_store_jobs(request->node->store, 0, look_for_cover, asked, &request->error) &&
-           (asked->note.job != 0 || start_job(request, asked));
+    gt_store *store = request->node->store;
+    if (!gt_store_jobs(store, 0, look_for_cover, asked, &request->error))
+        return false;
+    if (asked->note.job == 0)
+        return start_job(request, asked);
+    return gt_store_join_job(store, asked->note.job, request->call->caller.uid, &request->error);
 }
 
 /* One step on the store's thread, so that ranks which ask together find each other. */
@@ -263,6 +270,7 @@ static void answer(void *data)
         gt_queue_add(queue, &(gt_stored_job){.id = note->job,
                                              .op = asked->entry->name,
                                              .request = asked->text,
+                                             .owner = request->call->caller.uid,
                                              .created_at = note->at});
     gt_job *job = gt_queue_find(queue, note->job);
     if (job) {
@@ -280,8 +288,7 @@ void gt_method_request(void *data)
 {
     gt_request *request = data;
     petition *asked = request->extra = gt_alloc(sizeof *asked);
-    struct ucred peer = gt_call_peer(request->call);
-    gt_asker asker = gt_asker_describe(peer.pid, peer.uid);
+    gt_asker asker = gt_asker_describe(request->call->caller.pid, request->call->caller.uid);
     gt_askers_add(&asked->note.askers, &asker);
     asked->note.miss = cJSON_IsTrue(gt_json_get(request->params, "miss"));
     asked->note.at = (double)time(NULL);

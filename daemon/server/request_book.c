@@ -69,9 +69,21 @@ void gt_request_note_try(gt_request_limits *limits, uint64_t shape)
     limits->tried[limits->tries++ % GT_REMEMBERED_SHAPES] = shape;
 }
 
-bool gt_request_affordable(gt_request_limits *limits, int shapes, int per_hour, double now)
+gt_allowance *gt_request_allowance(gt_request_limits *limits, uid_t uid, int per_hour, double now)
 {
-    limits->owed = fmax(0, limits->owed - (now - limits->owed_at) * per_hour / 3600);
-    limits->owed_at = now;
-    return limits->owed + shapes <= per_hour;
+    double paid = (now - limits->paid_at) * per_hour / 3600;
+    limits->paid_at = now;
+    gt_allowance *own = NULL;
+    gt_allowance *least = limits->allowances;
+    for (int i = 0; i < GT_REMEMBERED_USERS; i++) {
+        gt_allowance *each = &limits->allowances[i];
+        each->owed = fmax(0, each->owed - paid);
+        if (each->uid == uid && each->owed > 0)
+            own = each;
+        if (each->owed < least->owed)
+            least = each;
+    }
+    if (!own)
+        *(own = least) = (gt_allowance){.uid = uid};
+    return own;
 }

@@ -29,15 +29,22 @@ typedef struct {
 void gt_recent_requests_add(gt_recent_requests *recent, const gt_request_note *note);
 cJSON *gt_recent_requests_to_json(const gt_recent_requests *recent);
 
+enum { GT_REMEMBERED_USERS = 256 };
+
+typedef struct {
+    uid_t uid;
+    double owed; /* shapes granted, less those that time has paid off */
+} gt_allowance;
+
 /* Used on the store's thread. {0} is a fresh one. */
 typedef struct {
     uint64_t tried[GT_REMEMBERED_SHAPES]; /* a ring, with one hash for each try of a shape */
     size_t tries;
-    double owed; /* shapes granted, less those that time has paid off */
-    double owed_at;
+    gt_allowance allowances[GT_REMEMBERED_USERS];
+    double paid_at;
 } gt_request_limits;
 
 int gt_request_tries(const gt_request_limits *limits, uint64_t shape);
 void gt_request_note_try(gt_request_limits *limits, uint64_t shape);
-/* Whether `shapes` more keep within `per_hour`. If they are then taken, add them to `owed`. */
-bool gt_request_affordable(gt_request_limits *limits, int shapes, int per_hour, double now);
+/* The user's, up to date. A newcomer takes the place of whoever owes least. */
+gt_allowance *gt_request_allowance(gt_request_limits *limits, uid_t uid, int per_hour, double now);

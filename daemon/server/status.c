@@ -42,6 +42,9 @@ static void send_status(void *data)
     gt_put_text(status, "state_dir", node->settings.state_dir);
     gt_put_text(status, "socket", node->settings.socket);
     cJSON_AddBoolToObject(status, "paused", request->server->queue->paused);
+    cJSON *caller = cJSON_AddObjectToObject(status, "caller");
+    gt_put_int(caller, "uid", request->call->caller.uid);
+    cJSON_AddBoolToObject(caller, "operator", request->call->caller.is_operator);
     gt_put_int(status, "winners", node->winner_count);
     put_job_counts(status, request->server->queue);
     cJSON *devices = cJSON_AddArrayToObject(status, "devices");

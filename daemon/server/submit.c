@@ -77,6 +77,7 @@ static bool read_request(gt_request *request, submission *job)
 
 static bool store_job(gt_request *request, submission *job, const cJSON *shapes)
 {
+    job->options.caller = &request->call->caller;
     return gt_intake_can_start(request->node, job->entry, &job->options, &request->error) &&
            gt_intake_store(request->node, job->entry, shapes, &job->options, &job->intake,
                            &request->error);
@@ -128,6 +129,7 @@ static void enqueue(void *data)
         gt_queue_add(request->server->queue, &(gt_stored_job){.id = job->intake.id,
                                                               .op = job->entry->name,
                                                               .request = job->intake.request,
+                                                              .owner = job->intake.owner,
                                                               .created_at = (double)time(NULL)});
     }
     gt_shape_list_free(&job->shapes);

@@ -4,7 +4,7 @@
 
 #define SELECT_JOBS                                                                                \
     "SELECT id, op, request, state, message, created_at, started_at, finished_at,"                 \
-    " spent_s, device_name FROM jobs"
+    " spent_s, device_name, coalesce(owner, -1) FROM jobs"
 
 bool gt_store_add_job(gt_store *store, const char *op, const char *request, int64_t *id,
                       gt_error *error)
@@ -78,7 +78,8 @@ static bool visit_jobs(gt_store *store, sqlite3_stmt *row, gt_job_visitor *visit
                              .started_at = sqlite3_column_double(row, 6),
                              .finished_at = sqlite3_column_double(row, 7),
                              .spent_s = sqlite3_column_double(row, 8),
-                             .device_name = gt_db_text(row, 9)};
+                             .device_name = gt_db_text(row, 9),
+                             .owner = sqlite3_column_int64(row, 10)};
         if (!visit(context, &job))
             break;
     }

@@ -14,6 +14,7 @@ typedef struct {
     double finished_at;
     double spent_s;          /* these two as gt_store_note_job_run left them */
     const char *device_name; /* may be NULL for "" */
+    int64_t owner;           /* see owners.h */
 } gt_stored_job;
 
 typedef bool gt_job_visitor(void *context, const gt_stored_job *job);

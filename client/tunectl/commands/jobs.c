@@ -33,6 +33,14 @@ static void add_detail_cell(gt_table *table, const cJSON *job)
         gt_table_cell(table, GT_PLAIN, "%.*s", (int)strcspn(error, "\n"), error);
 }
 
+static void add_owner_cell(gt_table *table, const cJSON *job)
+{
+    if (isfinite(gt_figure(job, "owner")))
+        gt_table_cell(table, GT_PLAIN, "%.0f", gt_figure(job, "owner"));
+    else
+        gt_table_cell(table, GT_PLAIN, "%s", "");
+}
+
 static void print_jobs(gt_session *session, const cJSON *jobs)
 {
     if (cJSON_GetArraySize(jobs) == 0)
@@ -46,6 +54,7 @@ static void print_jobs(gt_session *session, const cJSON *jobs)
     gt_table_column(&table, "trials", GT_RIGHT);
     gt_table_column(&table, "ran", GT_RIGHT);
     gt_table_column(&table, "created", GT_RIGHT);
+    gt_table_column(&table, "uid", GT_RIGHT);
     gt_table_column(&table, "detail", GT_PROSE);
     const cJSON *job = NULL;
     cJSON_ArrayForEach(job, jobs)
@@ -60,6 +69,7 @@ static void print_jobs(gt_session *session, const cJSON *jobs)
         gt_table_cell(&table, GT_PLAIN, "%.0f", gt_json_number(job, "trials", 0));
         gt_table_cell(&table, GT_PLAIN, "%s", gt_time_span(gt_figure(job, "elapsed_s")).text);
         gt_table_cell(&table, GT_PLAIN, "%s", gt_age(job, "created_at").text);
+        add_owner_cell(&table, job);
         add_detail_cell(&table, job);
     }
     gt_table_finish(&table, &session->out);

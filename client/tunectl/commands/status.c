@@ -52,6 +52,10 @@ static void print_status(gt_session *session, const cJSON *status)
     if (!session->local)
         gt_write_entry(screen, INDENT, "Socket", "%s", gt_json_text(status, "socket", ""));
     gt_write_entry(screen, INDENT, "State", "%s", gt_json_text(status, "state_dir", ""));
+    const cJSON *caller = gt_json_get(status, "caller");
+    if (caller && !gt_flag(caller, "operator"))
+        gt_write_entry(screen, INDENT, "You", "uid %.0f, not an operator",
+                       gt_figure(caller, "uid"));
     gt_write_entry(screen, INDENT, "Jobs", "%.0f running, %.0f queued%s",
                    gt_figure(jobs, "running"), gt_figure(jobs, "queued"),
                    gt_flag(status, "paused") ? "; paused until 'tunectl resume'" : "");
