@@ -15,8 +15,12 @@ static const gt_dtype dtypes[] = {
     {"fp4", 4, {"float4_e2m1fn_x2", "fp4_e2m1", "e2m1"}},
     {"int8", 8, {"i8", "s8"}},
     {"uint8", 8, {"u8"}},
+    {"int16", 16, {"i16", "s16"}},
+    {"uint16", 16, {"u16"}},
     {"int32", 32, {"i32", "s32"}},
+    {"uint32", 32, {"u32"}},
     {"int64", 64, {"i64", "s64"}},
+    {"uint64", 64, {"u64"}},
 };
 
 static const char *skip_module(const char *spelling)

@@ -197,6 +197,32 @@ cJSON *gt_json_parse(const char *text, size_t length, gt_error *error)
     return root;
 }
 
+/* Leaves the walk just before the first token of `wanted`. */
+static bool walk_to(const cJSON *item, const cJSON *wanted, cursor *walk)
+{
+    if (item == wanted)
+        return true;
+    if (item->string)
+        next_token(walk);
+    if (cJSON_IsNumber(item) || cJSON_IsRaw(item) || cJSON_IsString(item))
+        next_token(walk);
+    for (const cJSON *child = item->child; child; child = child->next)
+        if (walk_to(child, wanted, walk))
+            return true;
+    return false;
+}
+
+int gt_json_line(const char *text, const cJSON *root, const cJSON *item)
+{
+    cursor walk = {text, text};
+    walk_to(root, item, &walk);
+    const char *start = walk.at + strcspn(walk.at, item == root ? "{[" : "\"-0123456789");
+    int line = 1;
+    for (const char *p = text; p < start; p++)
+        line += *p == '\n';
+    return line;
+}
+
 const cJSON *gt_json_get(const cJSON *object, const char *name)
 {
     return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, name) : NULL;

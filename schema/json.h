@@ -13,6 +13,10 @@ enum { GT_JSON_MAX_DEPTH = 64 };
  * Integers too large for a double stay exact: read them with gt_json_int. */
 cJSON *gt_json_parse(const char *text, size_t length, gt_error *error);
 
+/* The line on which `item` starts in `text`, from which `root` was parsed. A member starts at its
+ * key, and an element at its first string or number. */
+int gt_json_line(const char *text, const cJSON *root, const cJSON *item);
+
 /* These accept NULL, and match keys by case. */
 const cJSON *gt_json_get(const cJSON *object, const char *name);
 const char *gt_json_text(const cJSON *object, const char *name, const char *fallback);

@@ -1,7 +1,7 @@
 /* An op's expressions, compiled once. One set serves one thread at a time. */
 #pragma once
 
-#include "schema/ops/op.h"
+#include "schema/ops/expression.h"
 
 typedef struct gt_constraints gt_constraints;
 
@@ -18,3 +18,14 @@ const char *gt_constraints_broken(gt_constraints *constraints, const gt_shape *s
 double gt_constraints_memory(gt_constraints *constraints, const gt_shape *shape);
 /* What the manifest's `gpus` gives for the shape. A flawed expression may give less than 1. */
 double gt_constraints_gpus(gt_constraints *constraints, const gt_shape *shape);
+
+/* What the names in an expression stand for. */
+typedef struct {
+    const gt_shape *shape;
+    const gt_config *config;
+    int sm_count;
+} gt_scope;
+
+/* Compiles and evaluates one integer expression. With a NULL scope it is only compiled. */
+bool gt_constraints_evaluate(gt_constraints *constraints, const char *text, gt_expression_kind kind,
+                             const gt_scope *scope, int64_t *value, gt_error *error);

@@ -27,10 +27,13 @@ static const struct {
     {",", LOGIC},
 };
 
+static const char *const functions[] = {"min", "max", "abs", "if", "cdiv", "sizeof"};
+
 /* What is known of the text between one pair of brackets. */
 typedef struct {
     bool in_term; /* a run of arithmetic is open */
     bool compared;
+    bool of_sizeof;
 } level;
 
 typedef struct {
@@ -44,14 +47,17 @@ typedef struct {
     int depth;
     bool after_value;
     bool after_text;
+    bool after_sizeof;
     role last_role;
     gt_error *error;
 } translation;
 
 bool gt_expression_function(const char *name)
 {
-    return gt_equal_nocase(name, "min") || gt_equal_nocase(name, "max") ||
-           gt_equal_nocase(name, "abs") || gt_equal_nocase(name, "iif");
+    for (size_t i = 0; i < GT_COUNT(functions); i++)
+        if (gt_equal_nocase(name, functions[i]))
+            return true;
+    return gt_equal_nocase(name, "iif");
 }
 
 static bool take_word(translation *t)
@@ -80,7 +86,8 @@ static bool take_word(translation *t)
 static void set_term(translation *t, bool open)
 {
     level *here = &t->levels[t->depth];
-    if (t->kind == GT_EXPRESSION_CONSTRAINT && here->in_term != open)
+    bool exact = t->kind != GT_EXPRESSION_SIZE && t->kind != GT_EXPRESSION_GPUS;
+    if (exact && here->in_term != open)
         sqlite3_str_appendall(t->sql, open ? GT_SQL_EXACT "(" : ")");
     here->in_term = open;
 }
@@ -124,7 +131,8 @@ static bool open_bracket(translation *t)
     if (t->last_role != MEMBERSHIP)
         set_term(t, true);
     sqlite3_str_appendall(t->sql, "(");
-    t->levels[++t->depth] = (level){0};
+    t->levels[++t->depth] = (level){.of_sizeof = t->after_sizeof};
+    t->after_sizeof = false;
     t->last_role = LOGIC;
     return true;
 }
@@ -134,7 +142,7 @@ static bool close_bracket(translation *t)
     if (t->depth == 0)
         return gt_fail(t->error, "a ')' has no '('");
     set_term(t, false);
-    t->after_text &= !t->levels[t->depth].compared;
+    t->after_text &= !t->levels[t->depth].compared && !t->levels[t->depth].of_sizeof;
     t->depth--;
     sqlite3_str_appendall(t->sql, ")");
     return true;
@@ -201,9 +209,11 @@ static bool put_name(translation *t)
     const gt_op *op = t->op;
     bool constraint = t->kind == GT_EXPRESSION_CONSTRAINT;
     gt_choices names = {.typed = t->word};
-    for (int i = 0; constraint && i < op->param_count; i++) {
+    bool launch = t->kind == GT_EXPRESSION_LAUNCH;
+    for (int i = 0; (constraint || launch) && i < op->param_count; i++) {
         if (gt_equal_nocase(op->params[i].name, t->word))
-            return put_variable(t, (gt_variable){op->params[i].name, true}, op->params[i].values);
+            return put_variable(t, (gt_variable){.name = op->params[i].name, .is_param = true},
+                                op->params[i].values);
         gt_choices_offer(&names, op->params[i].name);
     }
     int axis = gt_axis_find(op, t->word);
@@ -213,10 +223,15 @@ static bool put_name(translation *t)
                        "use only parameters and other axes",
                        t->word);
     if (axis >= 0)
-        return put_variable(t, (gt_variable){op->axes[axis].name, false}, op->axes[axis].values);
+        return put_variable(t, (gt_variable){.name = op->axes[axis].name}, op->axes[axis].values);
     for (int i = 0; i < op->axis_count; i++)
         if (!constraint || i != op->bucket_axis)
             gt_choices_offer(&names, op->axes[i].name);
+    static const char sm_count[] = GT_SM_COUNT;
+    if (launch && gt_equal_nocase(t->word, sm_count))
+        return put_variable(t, (gt_variable){.name = sm_count, .is_sm_count = true}, NULL);
+    if (launch)
+        gt_choices_offer(&names, sm_count);
     return put_literal(t, &names);
 }
 
@@ -237,8 +252,12 @@ static bool expect_value(translation *t)
         return put_name(t);
     if (gt_equal_nocase(t->word, "if"))
         gt_copy(t->word, sizeof t->word, "iif");
+    gt_choices known = {.typed = t->word};
+    for (size_t i = 0; i < GT_COUNT(functions); i++)
+        gt_choices_offer(&known, functions[i]);
     if (!gt_expression_function(t->word))
-        return gt_fail(t->error, "unknown function '%s'; accepted: min, max, abs, if", t->word);
+        return gt_fail(t->error, "unknown function '%s'; %s", t->word, gt_choices_advice(&known));
+    t->after_sizeof = gt_equal_nocase(t->word, "sizeof");
     set_term(t, true);
     sqlite3_str_appendall(t->sql, t->word);
     return true;

@@ -12,16 +12,21 @@ typedef enum {
     GT_EXPRESSION_CONSTRAINT, /* over parameters and non-bucket axes, in exact integers */
     GT_EXPRESSION_SIZE,       /* over all axes; may grow past 64 bits */
     GT_EXPRESSION_GPUS,       /* likewise */
+    GT_EXPRESSION_SHAPE,      /* over all axes, in exact integers */
+    GT_EXPRESSION_LAUNCH,     /* over all axes, parameters and sm_count, in exact integers */
 } gt_expression_kind;
+
+#define GT_SM_COUNT "sm_count"
 
 typedef struct {
     const char *name; /* belongs to the op */
     bool is_param;
+    bool is_sm_count;
 } gt_variable;
 
 /* Variable i is the SQL parameter ?(i + 1). */
 typedef struct {
-    gt_variable items[2 * GT_MAX_FIELDS];
+    gt_variable items[2 * GT_MAX_FIELDS + 1];
     int count;
 } gt_variables;
 

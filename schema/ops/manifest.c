@@ -8,7 +8,9 @@
 #include "schema/json.h"
 #include "schema/ops/axis.h"
 #include "schema/ops/constraints.h"
+#include "schema/ops/kernel.h"
 #include "schema/ops/manifest_fields.h"
+#include "schema/ops/manifest_place.h"
 #include "schema/ops/manifest_space.h"
 #include "schema/text.h"
 
@@ -113,7 +115,7 @@ static bool read_expressions(const cJSON *manifest, gt_op *op, gt_error *error)
         !gt_field_text(manifest, "memory_bytes", &op->memory_bytes, error))
         return false;
     gt_constraints *compiled = gt_constraints_compile(op, error);
-    bool ok = compiled != NULL;
+    bool ok = compiled && gt_user_kernel_read(manifest, op, compiled, error);
     gt_constraints_free(compiled);
     return ok;
 }
@@ -137,21 +139,35 @@ static bool read_op(const cJSON *manifest, const char *folder, gt_op *op, gt_err
            read_expressions(manifest, op, error);
 }
 
-static cJSON *parse_file(const char *bytes, size_t size, gt_error *error)
+/* The caller frees `*text` in any case. */
+static cJSON *parse_file(const char *bytes, size_t size, char **text, gt_error *error)
 {
+    *text = NULL;
     if (size > MAX_MANIFEST_BYTES) {
         gt_error_set(error, "the manifest is too large: at most 1 MiB is accepted");
         return NULL;
     }
-    char *text = gt_decode_text(bytes, size, &size, error);
-    cJSON *manifest = text ? gt_json_parse(text, size, error) : NULL;
-    free(text);
-    return manifest;
+    *text = gt_decode_text(bytes, size, &size, error);
+    return *text ? gt_json_parse(*text, size, error) : NULL;
+}
+
+void gt_manifest_locate(const char *text, size_t length, gt_error *error)
+{
+    char *decoded;
+    cJSON *manifest = parse_file(text, length, &decoded, NULL);
+    if (manifest && error)
+        gt_error_set(error, "line %d: %s",
+                     gt_json_line(decoded, manifest, gt_manifest_place(manifest, error->message)),
+                     error->message);
+    cJSON_Delete(manifest);
+    free(decoded);
 }
 
 gt_op *gt_manifest_parse(const char *text, size_t length, const char *folder, gt_error *error)
 {
-    cJSON *manifest = parse_file(text, length, error);
+    char *decoded;
+    cJSON *manifest = parse_file(text, length, &decoded, error);
+    free(decoded);
     if (!manifest)
         return NULL;
     gt_op *op = calloc(1, sizeof *op);
@@ -159,15 +175,9 @@ gt_op *gt_manifest_parse(const char *text, size_t length, const char *folder, gt
     cJSON_Delete(manifest);
     if (ok)
         return op;
+    gt_manifest_locate(text, length, error);
     gt_op_free(op);
     return NULL;
-}
-
-static void free_texts(char **texts)
-{
-    for (char **text = texts; text && *text; text++)
-        free(*text);
-    free(texts);
 }
 
 void gt_op_free(gt_op *op)
@@ -180,8 +190,9 @@ void gt_op_free(gt_op *op)
     }
     for (int i = 0; i < op->param_count; i++)
         free(op->params[i].values);
-    free_texts(op->command);
-    free_texts(op->constraints);
+    gt_field_free_texts(op->command);
+    gt_field_free_texts(op->constraints);
+    gt_user_kernel_free(op->kernel);
     free(op->description);
     free(op->folder);
     free(op->builtin_runner);

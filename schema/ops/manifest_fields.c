@@ -43,6 +43,19 @@ bool gt_field_check_spelling(const cJSON *object, const char *const *known, gt_e
     return true;
 }
 
+bool gt_field_check_known(const cJSON *object, const char *const *known, gt_error *error)
+{
+    if (!gt_field_check_spelling(object, known, error))
+        return false;
+    for (const cJSON *item = object->child; item; item = item->next) {
+        gt_choices choices = choices_of(item->string, known);
+        if (strcmp(choices.nearest, item->string) != 0 || !*item->string)
+            return gt_fail(error, "unknown field '%.60s'; %s", item->string,
+                           gt_choices_advice(&choices));
+    }
+    return true;
+}
+
 bool gt_field_bool(const cJSON *object, const char *name, bool *out, gt_error *error)
 {
     const cJSON *item = gt_field_given(object, name);
@@ -108,6 +121,13 @@ bool gt_field_texts(const cJSON *object, const char *name, int limit, char ***ou
             return gt_fail(error, "out of memory");
     }
     return true;
+}
+
+void gt_field_free_texts(char **texts)
+{
+    for (char **text = texts; text && *text; text++)
+        free(*text);
+    free(texts);
 }
 
 static bool read_listed(const cJSON *item, gt_value *values, int index, gt_error *error)

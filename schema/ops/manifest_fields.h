@@ -18,6 +18,9 @@ const cJSON *gt_field_given(const cJSON *object, const char *name);
 /* Unknown fields may come from a later version, so only near misses of `known` are refused. */
 bool gt_field_check_spelling(const cJSON *object, const char *const *known, gt_error *error);
 
+/* For objects in which no field can be ignored safely. */
+bool gt_field_check_known(const cJSON *object, const char *const *known, gt_error *error);
+
 bool gt_field_bool(const cJSON *object, const char *name, bool *out, gt_error *error);
 bool gt_field_int(const cJSON *object, const char *name, int64_t *out, gt_error *error);
 /* Gives the index in `words`. */
@@ -28,6 +31,7 @@ bool gt_field_text(const cJSON *object, const char *name, char **out, gt_error *
 /* Gives copies in a list that ends with NULL, to be freed even after a failure. */
 bool gt_field_texts(const cJSON *object, const char *name, int limit, char ***out, int *count,
                     gt_error *error);
+void gt_field_free_texts(char **texts);
 /* Gives a list of one kind, to be freed even after a failure. */
 bool gt_field_values(const cJSON *object, const char *name, gt_value **out, int *count,
                      gt_error *error);

@@ -55,5 +55,6 @@ typedef struct {
     int param_count;
     char **constraints;
     int constraint_count;
-    char *memory_bytes; /* expression over the axes, or NULL */
+    char *memory_bytes;            /* expression over the axes, or NULL */
+    struct gt_user_kernel *kernel; /* kernel.h; NULL unless the manifest brings its own */
 } gt_op;
