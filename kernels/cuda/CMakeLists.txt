@@ -2,6 +2,7 @@
 # kernel hash covers it; heuristics are not, because they only choose among configs.
 set(kernels ${PROJECT_SOURCE_DIR}/kernels)
 file(GLOB sources CONFIGURE_DEPENDS
+     ${kernels}/user/*.cu ${kernels}/user/element.h ${kernels}/user/report.h
      ${kernels}/device/*.cuh
      ${kernels}/runner/cuda/*.cu ${kernels}/runner/cuda/board.h
      ${kernels}/attention/*.cu ${kernels}/attention/*.cuh ${kernels}/attention/problem/*.cu

@@ -1,6 +1,5 @@
 #include "kernels/cuda/compile.h"
 
-#include <nvrtc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -89,21 +88,27 @@ static nvrtcResult run_compiler(nvrtcProgram unit, const char *macros, const cha
     return nvrtcCompileProgram(unit, count + (int)GT_COUNT(flags), options);
 }
 
-static gt_why explain(nvrtcProgram unit, nvrtcResult result, const gt_program *program,
-                      gt_error *error)
+char *gt_nvrtc_log(nvrtcProgram unit)
 {
     size_t size = 0;
     nvrtcGetProgramLogSize(unit, &size);
     char *log = calloc(size + 1, 1);
     if (log)
         nvrtcGetProgramLog(unit, log);
+    return log;
+}
+
+static gt_why explain(nvrtcProgram unit, nvrtcResult result, const gt_program *program,
+                      gt_error *error)
+{
+    char *log = gt_nvrtc_log(unit);
     gt_error_set(error, "%s with %s: %s\n%s", program->file, program->macros,
                  nvrtcGetErrorString(result), log ? log : "");
     free(log);
     return GT_WHY_COMPILE;
 }
 
-static nvrtcResult take_cubin(nvrtcProgram unit, gt_cubin *cubin)
+nvrtcResult gt_nvrtc_cubin(nvrtcProgram unit, gt_cubin *cubin)
 {
     nvrtcResult result = nvrtcGetCUBINSize(unit, &cubin->size);
     if (result != NVRTC_SUCCESS)
@@ -125,7 +130,7 @@ gt_why gt_compile(const gt_program *program, const char *arch, const char *cache
     if (result == NVRTC_SUCCESS)
         result = run_compiler(unit, program->macros, arch);
     if (result == NVRTC_SUCCESS)
-        result = take_cubin(unit, cubin);
+        result = gt_nvrtc_cubin(unit, cubin);
     gt_why why = result == NVRTC_SUCCESS ? GT_WHY_NONE : explain(unit, result, program, error);
     nvrtcDestroyProgram(&unit);
     if (why) {

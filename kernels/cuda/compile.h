@@ -1,6 +1,8 @@
 /* Compiles the embedded device code with NVRTC, through a cache on disk. Needs no driver. */
 #pragma once
 
+#include <nvrtc.h>
+
 #include "kernels/cuda/cubin_cache.h"
 #include "schema/failure.h"
 #include "schema/fields.h"
@@ -20,3 +22,7 @@ void gt_compiler_version(int *major, int *minor);
 /* `cache_dir` may be NULL, missing or read-only. The caller frees the cubin's bytes. */
 gt_why gt_compile(const gt_program *program, const char *arch, const char *cache_dir,
                   gt_cubin *cubin, gt_error *error);
+
+/* What NVRTC made of a unit. The caller frees both; the log may be NULL. */
+nvrtcResult gt_nvrtc_cubin(nvrtcProgram unit, gt_cubin *cubin);
+char *gt_nvrtc_log(nvrtcProgram unit);

@@ -21,6 +21,7 @@
     X(cuEventCreate)                                                                               \
     X(cuEventElapsedTime)                                                                          \
     X(cuEventRecord)                                                                               \
+    X(cuFuncGetAttribute)                                                                          \
     X(cuFuncSetAttribute)                                                                          \
     X(cuGetErrorString)                                                                            \
     X(cuInit)                                                                                      \
@@ -32,6 +33,7 @@
     X(cuMemHostAlloc)                                                                              \
     X(cuMemsetD8Async)                                                                             \
     X(cuModuleGetFunction)                                                                         \
+    X(cuModuleGetGlobal)                                                                           \
     X(cuModuleLoadData)                                                                            \
     X(cuModuleUnload)                                                                              \
     X(cuStreamCreate)                                                                              \

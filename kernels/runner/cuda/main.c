@@ -1,10 +1,13 @@
-/* gputune-cuda-runner: checks and times the built-in CUDA ops. */
+/* gputune-cuda-runner: checks and times the built-in CUDA ops, or the user's kernel that the
+ * manifest in its working folder names. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernels/runner/cuda/problem.h"
 #include "kernels/runner/cuda/timer.h"
+#include "kernels/user/runner.h"
 #include "schema/text.h"
 
 typedef struct {
@@ -45,13 +48,7 @@ static gt_why hello(void *state, const char *op, gt_identity *identity, gt_error
     if (!r->rig.stream)
         GT_TRY(gt_rig_open(&r->rig, r->cache_dir, error));
 
-    int major, minor, driver;
-    gt_compiler_version(&major, &minor);
-    GT_TRY_CUDA(cuDriverGetVersion, &driver);
-    snprintf(identity->toolchain, sizeof identity->toolchain, "nvrtc %d.%d, driver API %d.%d",
-             major, minor, driver / 1000, driver % 1000 / 10);
-    gt_copy(identity->target, sizeof identity->target, r->rig.gpu.name);
-    gt_copy(identity->arch, sizeof identity->arch, r->rig.gpu.arch);
+    GT_TRY(gt_rig_identify(&r->rig, identity, error));
     gt_cuda_op_hash(r->problem->op, identity->kernel);
     return GT_WHY_NONE;
 }
@@ -138,25 +135,29 @@ static gt_why measure(void *state, const gt_config *configs, int count, gt_sampl
         int batch = count - first < GT_TIMER_BATCH ? count - first : GT_TIMER_BATCH;
         for (int i = 0; i < batch; i++)
             GT_TRY(make_plan(r, &configs[first + i], &r->plans[i], error));
-        GT_TRY(gt_timer_sample(&r->timer, &r->rig, r->sustained, (gt_workload){launch_plan, r},
-                               batch, samples + first, error));
+        GT_TRY(gt_timer_sample(&r->timer, &r->rig, r->sustained,
+                               (gt_workload){.launch = launch_plan, .context = r}, batch,
+                               samples + first, error));
     }
     return GT_WHY_NONE;
 }
 
-/* After a fault in a kernel, every later call fails too. */
 static bool poisoned(void *state)
 {
     const runner *r = state;
-    return r->rig.stream && gt_cu.cuStreamSynchronize(r->rig.stream) != CUDA_SUCCESS;
+    return gt_rig_faulted(&r->rig);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc == 5 && strcmp(argv[1], "--check") == 0)
+        return gt_user_check(argv[2], argv[3], argv[4]);
     static runner r;
     r.cache_dir = getenv("GPUTUNE_CACHE_DIR");
     if (r.cache_dir && !*r.cache_dir)
         r.cache_dir = NULL;
+    if (gt_user_op_here())
+        return gt_user_serve(r.cache_dir);
     int status =
         gt_runner_serve(&(gt_backend){&r, hello, compile, prepare, check, measure, poisoned});
     free(r.problem_state);

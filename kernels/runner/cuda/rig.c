@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "schema/text.h"
+
 #define GIB 1073741824.0
 
 static CUdeviceptr device_pointer(const void *address)
@@ -24,7 +26,24 @@ gt_why gt_rig_open(gt_rig *rig, const char *cache_dir, gt_error *error)
     return GT_WHY_NONE;
 }
 
-static void release_buffer(gt_buffer *buffer)
+gt_why gt_rig_identify(const gt_rig *rig, gt_identity *identity, gt_error *error)
+{
+    int major, minor, driver;
+    gt_compiler_version(&major, &minor);
+    GT_TRY_CUDA(cuDriverGetVersion, &driver);
+    snprintf(identity->toolchain, sizeof identity->toolchain, "nvrtc %d.%d, driver API %d.%d",
+             major, minor, driver / 1000, driver % 1000 / 10);
+    gt_copy(identity->target, sizeof identity->target, rig->gpu.name);
+    gt_copy(identity->arch, sizeof identity->arch, rig->gpu.arch);
+    return GT_WHY_NONE;
+}
+
+bool gt_rig_faulted(const gt_rig *rig)
+{
+    return rig->stream && gt_cu.cuStreamSynchronize(rig->stream) != CUDA_SUCCESS;
+}
+
+void gt_buffer_release(gt_buffer *buffer)
 {
     if (buffer->address)
         gt_cu.cuMemFree(device_pointer(buffer->address));
@@ -36,16 +55,16 @@ void gt_rig_reset(gt_rig *rig, bool release)
     rig->buffers_used = 0;
     if (!release)
         return;
-    release_buffer(&rig->workspace);
+    gt_buffer_release(&rig->workspace);
     for (int i = 0; i < GT_RIG_BUFFERS; i++)
-        release_buffer(&rig->buffers[i]);
+        gt_buffer_release(&rig->buffers[i]);
 }
 
 gt_why gt_buffer_reserve(gt_buffer *buffer, size_t bytes, gt_error *error)
 {
     if (bytes <= buffer->bytes)
         return GT_WHY_NONE;
-    release_buffer(buffer);
+    gt_buffer_release(buffer);
     CUdeviceptr address;
     CUresult result = gt_cu.cuMemAlloc(&address, bytes);
     if (result == CUDA_ERROR_OUT_OF_MEMORY) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/modules.h"
+#include "kernels/runner/backend.h"
 
 enum { GT_RIG_BUFFERS = 32 };
 
@@ -24,11 +25,17 @@ typedef struct {
 /* Takes the first visible GPU until the process ends. */
 gt_why gt_rig_open(gt_rig *rig, const char *cache_dir, gt_error *error);
 
+/* All but the kernel's hash. */
+gt_why gt_rig_identify(const gt_rig *rig, gt_identity *identity, gt_error *error);
+/* After a fault in a kernel, every later call fails too. */
+bool gt_rig_faulted(const gt_rig *rig);
+
 /* Starts a new shape. With `release`, the old memory is freed, not reused. */
 void gt_rig_reset(gt_rig *rig, bool release);
 
 /* Makes `buffer` at least this large. Its contents are lost if it grows. */
 gt_why gt_buffer_reserve(gt_buffer *buffer, size_t bytes, gt_error *error);
+void gt_buffer_release(gt_buffer *buffer);
 
 gt_why gt_rig_buffer(gt_rig *rig, size_t bytes, void **address, gt_error *error);
 /* A buffer of 16-bit floats with mean 0 and a bell-shaped spread. */

@@ -33,6 +33,11 @@ static gt_why set_up(gt_timer *timer, gt_rig *rig, gt_error *error)
     return GT_WHY_NONE;
 }
 
+static gt_why restore(gt_workload work, int index, gt_error *error)
+{
+    return work.restore ? work.restore(work.context, index, error) : GT_WHY_NONE;
+}
+
 /* Runs the work back to back for about `seconds`, and gives the mean time of a launch. */
 static gt_why load(gt_rig *rig, gt_workload work, int count, double seconds, double *mean_s,
                    gt_error *error)
@@ -43,8 +48,10 @@ static gt_why load(gt_rig *rig, gt_workload work, int count, double seconds, dou
     for (int burst = 1; spent < seconds; spent = now_s() - start) {
         if (launched > 0)
             burst = 1 + (int)fmin(launched * (seconds - spent) / spent, 8.0 * launched);
-        for (int i = 0; i < burst; i++)
+        for (int i = 0; i < burst; i++) {
+            GT_TRY(restore(work, launched % count, error));
             GT_TRY(work.launch(work.context, launched++ % count, error));
+        }
         GT_TRY_CUDA(cuStreamSynchronize, rig->stream);
     }
     *mean_s = spent / launched;
@@ -74,6 +81,7 @@ static gt_why queue_batch(gt_timer *timer, gt_rig *rig, const CUfunction *kernel
     GT_TRY(gt_launch(kernels[HOLD], single, (void *[]){&timer->board}, rig->stream, error));
     for (int i = 0; i < count; i++) {
         void *sample[] = {&timer->board, &i, &rest};
+        GT_TRY(restore(work, i, error));
         GT_TRY(gt_launch(kernels[BEFORE], single, sample, rig->stream, error));
         GT_TRY(gt_launch(kernels[EVICT], wide, (void *[]){&timer->eviction.address, &pieces},
                          rig->stream, error));

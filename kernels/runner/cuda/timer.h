@@ -17,6 +17,8 @@ typedef struct {
 typedef struct {
     gt_why (*launch)(void *context, int index, gt_error *error);
     void *context;
+    /* Optional. Queued before each launch and outside its time, under the same rules. */
+    gt_why (*restore)(void *context, int index, gt_error *error);
 } gt_workload;
 
 /* Takes up to GT_TIMER_BATCH samples, in order. */

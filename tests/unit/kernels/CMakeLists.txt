@@ -1,2 +1,3 @@
 gputune_unit_test(attention_schedule)
 gputune_unit_test(cpu_gemm gt_cpu_gemm gt_cpu_host)
+gputune_unit_test(user_data gt_user_data)
