@@ -10,7 +10,7 @@ add_library(gt_queue STATIC
   queue/archive.c queue/askers.c queue/catalog.c queue/company.c queue/compilers.c queue/devices.c
   queue/errands.c queue/job.c queue/node.c queue/nvml.c queue/protocol.c queue/queue.c
   queue/reaper.c queue/recorder_open.c queue/recorder_write.c queue/run.c queue/runner.c
-  queue/schedule.c queue/spawn.c queue/turn.c)
+  queue/reload.c queue/schedule.c queue/spawn.c queue/turn.c)
 target_sources(gt_queue PRIVATE queue/assign.c queue/intake.c queue/part.c queue/recheck.c
                                 queue/lifecycle.c queue/placing.c queue/recorder_bench.c queue/series.c)
 target_link_libraries(gt_queue PUBLIC gt_base gt_ops gt_store gt_tune ${CMAKE_DL_LIBS})

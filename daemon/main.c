@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "daemon/base/util.h"
+#include "daemon/queue/reload.h"
 #include "daemon/server/claim.h"
 #include "daemon/server/methods.h"
 #include "daemon/server/service.h"
@@ -32,6 +33,7 @@ static void stop(program *self)
         return;
     self->stopping = true;
     gt_service_stopping(&self->service);
+    gt_reload_stop();
     if (self->rpc)
         gt_rpc_close(self->rpc);
     gt_server_stop(&self->server);
@@ -107,6 +109,7 @@ static bool serve(program *self, gt_error *error)
 static int start(program *self, gt_error *error)
 {
     gt_node *node = &self->node;
+    gt_reload_start(&node->loop, &self->queue);
     if (!watch_for_stop(self, error) || !gt_catalog_load(&node->catalog, &node->settings, error))
         return EXIT_BAD_INPUT;
     bool bad_input;

@@ -17,6 +17,7 @@ static bool read_manifest(gt_entry *entry, const char *path, gt_error *error)
     size_t length;
     char *text = gt_read_small_file(path, &length, error);
     entry->op = text ? gt_manifest_parse(text, length, entry->folder, error) : NULL;
+    entry->text_hash = text ? gt_hash(GT_HASH_START, text, length) : 0;
     free(text);
     entry->constraints = entry->op ? gt_constraints_compile(entry->op, error) : NULL;
     return entry->constraints != NULL;
@@ -125,18 +126,56 @@ bool gt_catalog_load(gt_catalog *catalog, const gt_settings *settings, gt_error 
     return true;
 }
 
+static void free_entry(gt_entry *entry)
+{
+    unload(entry);
+    free(entry->name);
+    free(entry->folder);
+    free(entry->broken);
+    free(entry->builtin_command[0]);
+    free(entry);
+}
+
 void gt_catalog_free(gt_catalog *catalog)
 {
+    for (int i = 0; i < catalog->count; i++)
+        free_entry(catalog->entries[i]);
+    for (int i = 0; i < catalog->retired_count; i++)
+        free_entry(catalog->retired[i]);
+    free(catalog->entries);
+    free(catalog->retired);
+}
+
+static gt_entry **find_twin(const gt_catalog *catalog, const gt_entry *entry)
+{
     for (int i = 0; i < catalog->count; i++) {
-        gt_entry *entry = catalog->entries[i];
-        unload(entry);
-        free(entry->name);
-        free(entry->folder);
-        free(entry->broken);
-        free(entry->builtin_command[0]);
-        free(entry);
+        const gt_entry *other = catalog->entries[i];
+        if (other->op && entry->op && other->text_hash == entry->text_hash &&
+            strcmp(other->folder, entry->folder) == 0)
+            return &catalog->entries[i];
+    }
+    return NULL;
+}
+
+void gt_catalog_replace(gt_catalog *catalog, gt_catalog *fresh)
+{
+    for (int i = 0; i < catalog->count; i++) {
+        gt_entry *old = catalog->entries[i];
+        gt_entry **twin = find_twin(fresh, old);
+        if (twin) {
+            free_entry(*twin);
+            *twin = old;
+            old->hello_failure.message[0] = '\0';
+        } else {
+            size_t size = (size_t)(catalog->retired_count + 1) * sizeof(gt_entry *);
+            catalog->retired = gt_resize(catalog->retired, size);
+            catalog->retired[catalog->retired_count++] = old;
+        }
     }
     free(catalog->entries);
+    catalog->entries = fresh->entries;
+    catalog->count = fresh->count;
+    *fresh = (gt_catalog){0};
 }
 
 gt_entry *gt_catalog_named(const gt_catalog *catalog, const char *name)

@@ -7,8 +7,9 @@
 typedef struct {
     char *name; /* of the folder, if the manifest is broken */
     char *folder;
-    gt_op *op;    /* NULL if broken */
-    char *broken; /* why, or NULL */
+    gt_op *op;          /* NULL if broken */
+    char *broken;       /* why, or NULL */
+    uint64_t text_hash; /* of the manifest */
     char **command;
     char *builtin_command[2];
     /* These two belong to the store's thread. */
@@ -19,11 +20,17 @@ typedef struct {
 typedef struct {
     gt_entry **entries;
     int count;
+    /* What a reload replaced. Jobs and requests may still point to these, so they stay. */
+    gt_entry **retired;
+    int retired_count;
 } gt_catalog;
 
 /* Fails only if a folder that the settings name cannot be read. */
 bool gt_catalog_load(gt_catalog *catalog, const gt_settings *settings, gt_error *error);
 void gt_catalog_free(gt_catalog *catalog);
+/* Makes `catalog` list what `fresh` does, and frees `fresh`. An op whose manifest is unchanged
+ * keeps its entry. No other thread may be using either. */
+void gt_catalog_replace(gt_catalog *catalog, gt_catalog *fresh);
 
 /* In any letter case. A working op is preferred to a broken one. NULL if there is neither. */
 gt_entry *gt_catalog_named(const gt_catalog *catalog, const char *name);

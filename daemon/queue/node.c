@@ -11,14 +11,21 @@
 #include "daemon/store/winners.h"
 #include "schema/snapshot.h"
 
-static bool describe_node(gt_node *node, gt_error *error)
+bool gt_node_define_ops(gt_node *node, const gt_catalog *catalog, gt_error *error)
 {
-    for (int i = 0; i < node->catalog.count; i++) {
-        gt_op *op = node->catalog.entries[i]->op;
+    for (int i = 0; i < catalog->count; i++) {
+        gt_op *op = catalog->entries[i]->op;
         if (op && !(gt_store_chosen_regime(node->store, op->name, &op->regime, error) &&
                     gt_store_define_op(node->store, op, error)))
             return false;
     }
+    return true;
+}
+
+static bool describe_node(gt_node *node, gt_error *error)
+{
+    if (!gt_node_define_ops(node, &node->catalog, error))
+        return false;
     gt_store_device devices[GT_MAX_DEVICES];
     for (int i = 0; i < node->devices.count; i++) {
         const gt_device *device = &node->devices.items[i];

@@ -30,6 +30,9 @@ typedef struct {
 bool gt_node_open_store(gt_node *node, gt_error *error);
 void gt_node_close_store(gt_node *node);
 
+/* Tells the store about the ops, within the caller's transaction. */
+bool gt_node_define_ops(gt_node *node, const gt_catalog *catalog, gt_error *error);
+
 /* On the store's thread, after winners changed. */
 bool gt_node_publish(gt_node *node, gt_error *error);
 

@@ -242,3 +242,20 @@ void gt_queue_pause(gt_queue *queue, bool paused)
         interrupt_all(queue);
     schedule(queue);
 }
+
+void gt_queue_follow_catalog(gt_queue *queue)
+{
+    for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link)) {
+        gt_entry *entry = gt_catalog_find(&queue->node->catalog, job->op, NULL);
+        if (entry == job->entry || (!entry && !LIST_EMPTY(&job->parts)))
+            continue;
+        job->entry = entry;
+        if (entry && entry->op->device != job->need.kind) {
+            job->need.kind = entry->op->device;
+            job->need.name = NULL;
+            job->options.kind[0] = '\0';
+        }
+        interrupt(job);
+    }
+    schedule(queue);
+}

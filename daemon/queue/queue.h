@@ -36,3 +36,6 @@ gt_job *gt_queue_find(const gt_queue *queue, int64_t id);
 void gt_queue_wake(gt_queue *queue, gt_job *job);
 void gt_queue_cancel(gt_queue *queue, gt_job *job);
 void gt_queue_pause(gt_queue *queue, bool paused);
+/* After a reload. A running job whose manifest changed goes back into the queue; if the manifest
+ * is gone or broken, the job runs on with what it has. */
+void gt_queue_follow_catalog(gt_queue *queue);

@@ -7,6 +7,7 @@
 
 #include "daemon/base/json_out.h"
 #include "daemon/base/util.h"
+#include "daemon/queue/reload.h"
 #include "daemon/server/access.h"
 #include "schema/choices.h"
 #include "schema/text.h"
@@ -263,6 +264,7 @@ static void read_unless_abandoned(void *data)
 void gt_server_dispatch(void *context, gt_call *call)
 {
     gt_server *server = context;
+    gt_reload_if_asked();
     gt_request *request = gt_alloc(sizeof *request);
     *request = (gt_request){.server = server,
                             .node = server->node,
