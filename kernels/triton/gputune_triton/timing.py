@@ -86,6 +86,10 @@ def pacing_call(board: Any, began_ns: Any, step: Any = HOLD, sample: int = 0) ->
     return KernelCall(_pace, (1,), (board, began_ns, step.value, sample), {"num_warps": 1})
 
 
+def _in_turn(first: Launch, second: Launch) -> Launch:
+    return lambda: (first(), second())
+
+
 def _load(launches: Sequence[Launch], seconds: float) -> float:
     """Runs the work back to back for about `seconds`, and returns the mean time of a launch."""
     endless = itertools.cycle(launches)
@@ -125,10 +129,14 @@ class Timer:
         """The timer's own kernel, which a Builder can compile ahead."""
         return pacing_call(self._board, self._began_ns, step, sample)
 
-    def sample(self, launches: Sequence[Launch], sustained: bool = False) -> list[Sample]:
-        """One sample of each, in that order."""
+    def sample(
+        self, launches: Sequence[Launch], sustained: bool = False, restore: Launch = lambda: None
+    ) -> list[Sample]:
+        """One sample of each, in that order. `restore` runs before each launch, untimed."""
         batches = (launches[first : first + BATCH] for first in range(0, len(launches), BATCH))
-        return [sample for batch in batches for sample in self._sample_batch(batch, sustained)]
+        return [
+            sample for batch in batches for sample in self._sample_batch(batch, sustained, restore)
+        ]
 
     def _warm_up(self, launches: Sequence[Launch], sustained: bool) -> None:
         if self._last_busy_s is None:
@@ -141,10 +149,11 @@ class Timer:
         else:
             _load(launches, RESTED_WARM_UP_S)
 
-    def _queue(self, launches: Sequence[Launch], sustained: bool) -> None:
+    def _queue(self, launches: Sequence[Launch], sustained: bool, restore: Launch) -> None:
         self.step(HOLD)()
         for index, launch in enumerate(launches):
             start, stop = self._events[index]
+            restore()
             self.step(BEFORE, index)()
             # Reading, not writing, leaves no dirty lines for the sample to write back.
             self._eviction.sum()
@@ -153,11 +162,13 @@ class Timer:
             stop.record()
             self.step(AFTER if sustained else AFTER_AND_REST, index)()
 
-    def _sample_batch(self, launches: Sequence[Launch], sustained: bool) -> list[Sample]:
-        self._warm_up(launches, sustained)
+    def _sample_batch(
+        self, launches: Sequence[Launch], sustained: bool, restore: Launch
+    ) -> list[Sample]:
+        self._warm_up([_in_turn(restore, launch) for launch in launches], sustained)
         self._board.zero_()
         try:
-            self._queue(launches, sustained)
+            self._queue(launches, sustained, restore)
         finally:
             self._board[RELEASED.value] = 1
             torch.cuda.synchronize()

@@ -1,0 +1,41 @@
+"""JSON files as people save them."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from gputune.errors import InvalidError
+
+MAX_BYTES = 1 << 20
+
+
+def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in members:
+            raise ValueError(f"{key!r} is given twice")
+        members[key] = value
+    return members
+
+
+def _refuse_constant(word: str) -> None:
+    raise ValueError(f"{word} is not a JSON number")
+
+
+def read_json(path: Path) -> Any:
+    """Reads UTF-8, UTF-16, UTF-32 and else Windows-1252."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise ValueError("larger than the limit of 1 MiB")
+        try:
+            text = data.decode(json.detect_encoding(data))
+        except UnicodeDecodeError:
+            text = data.decode("cp1252")
+        text = text.lstrip("\ufeff").rstrip("\x1a")
+        return json.loads(text, object_pairs_hook=_distinct, parse_constant=_refuse_constant)
+    except OSError as error:
+        raise InvalidError(f"{path}: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise InvalidError(f"{path}: not usable as JSON: {error}") from error

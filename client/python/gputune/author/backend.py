@@ -1,0 +1,66 @@
+"""The runner protocol for an author's op, on the Triton runner's timer."""
+
+import functools
+from collections.abc import Sequence
+
+import torch
+import triton
+
+from gputune.author.definition import Definition
+from gputune.author.problem import Problem, as_keywords
+from gputune.author.rehearsal import rehearse
+from gputune_triton.builder import Builder, use_daemon_cache
+from gputune_triton.device import Device, context_is_poisoned
+from gputune_triton.protocol import Failure, Fields, Sample, describe
+from gputune_triton.timing import Timer
+
+
+class CallableBackend:
+    def __init__(self, definition: Definition) -> None:
+        use_daemon_cache()
+        torch.set_grad_enabled(False)
+        self._definition = definition
+        # Before anything runs, and imports more.
+        self._hash = definition.kernel_hash()
+        self._builder = functools.cache(Builder)
+        self._timer = functools.cache(Timer)
+        self._problem: Problem | None = None
+        self._sustained = False
+
+    def hello(self) -> Fields:
+        device = Device.current()
+        return {
+            "target": device.name,
+            "arch": device.arch,
+            "kernel": self._hash,
+            "toolchain": f"torch {torch.__version__}, Triton {triton.__version__}",
+        }
+
+    def compile(self, arch: str, shape: Fields, config: Fields) -> None:
+        if calls := rehearse(self._definition, shape, config):
+            self._builder(Device.from_arch(arch)).build(calls)
+
+    def prepare(self, shape: Fields, sustained: bool) -> Fields:
+        self._problem, self._sustained = None, sustained
+        default = self._definition.default_config(as_keywords(shape))
+        self._problem = Problem(self._definition, shape, default)
+        return {"default": default}
+
+    def _prepared(self) -> Problem:
+        if not self._problem:
+            raise Failure("error", "this request needs a prepared shape")
+        return self._problem
+
+    def check(self, config: Fields) -> None:
+        try:
+            self._prepared().check(config)
+        except triton.TritonError as error:
+            raise Failure("compile", describe(error)) from error
+
+    def measure(self, configs: Sequence[Fields]) -> Sequence[Sample]:
+        problem = self._prepared()
+        launches = [functools.partial(problem.launch, config) for config in configs]
+        return self._timer().sample(launches, self._sustained, problem.restore)
+
+    def is_poisoned(self) -> bool:
+        return context_is_poisoned()
