@@ -22,3 +22,9 @@ target_sources(tunectl PRIVATE
   commands/export.c commands/import.c commands/model_request.c commands/shard.c)
 target_sources(tunectl PRIVATE commands/bench.c commands/recheck.c)
 target_link_libraries(tunectl PRIVATE gt_tunectl gputune_static)
+
+# For kernel authors: new, and ops --check.
+target_sources(tunectl PRIVATE commands/new.c commands/op_check.c link/programs.c)
+target_link_libraries(tunectl PRIVATE gt_ops)
+file(GLOB templates CONFIGURE_DEPENDS templates/*/*.json templates/*/*.cu templates/*/*.py)
+gputune_embed(tunectl gt_templates BASE ${CMAKE_CURRENT_SOURCE_DIR}/templates FILES ${templates})

@@ -30,9 +30,9 @@ def memcheck(cache, tmp_path):
     if not tool:
         pytest.skip("no compute-sanitizer")
 
-    def check(op, shapes, configs):
+    def check(op, shapes, configs, folder=None):
         log = tmp_path / "memcheck.log"
-        with Runner(cache, [tool, "--tool=memcheck", f"--log-file={log}"]) as checked:
+        with Runner(cache, [tool, "--tool=memcheck", f"--log-file={log}"], folder) as checked:
             checked.hello(op)
             # Growing sizes give each shape fresh, exact buffers where it matters most.
             found = [failures(checked, shape, configs) for shape in shapes]
@@ -40,3 +40,12 @@ def memcheck(cache, tmp_path):
         assert not any(found)
 
     return check
+
+
+@pytest.fixture
+def idle_gpu():
+    """For a job without --share: the test runs before any that leaves a context in this process."""
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: "idle_gpu" not in item.fixturenames)

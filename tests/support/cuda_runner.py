@@ -8,18 +8,19 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-BUILD = Path(os.environ.get("GPUTUNE_BUILD", ROOT / "build"))
+BUILD = Path(os.environ.get("GPUTUNE_BUILD", ROOT / "build")).resolve()
 PROGRAM = BUILD / "bin/gputune-cuda-runner"
 HGMMA_OPCODE = 0x9F0
 
 
 class Runner:
-    def __init__(self, cache, wrapper=()):
+    def __init__(self, cache, wrapper=(), folder=None):
         self.process = subprocess.Popen(
             [*wrapper, PROGRAM],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
+            cwd=folder,
             env={**os.environ, "GPUTUNE_CACHE_DIR": str(cache)},
         )
 

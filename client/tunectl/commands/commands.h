@@ -31,6 +31,8 @@ gt_exit gt_run_history(gt_session *session);
 gt_exit gt_run_import(gt_session *session);
 gt_exit gt_run_jobs(gt_session *session);
 gt_exit gt_run_list(gt_session *session);
+gt_exit gt_run_new(gt_session *session);
+gt_exit gt_run_op_check(gt_session *session);
 gt_exit gt_run_ops(gt_session *session);
 gt_exit gt_run_pause(gt_session *session);
 gt_exit gt_run_pin(gt_session *session);

@@ -128,6 +128,14 @@ static void print_op_details(gt_session *session, const cJSON *ops)
 
 gt_exit gt_run_ops(gt_session *session)
 {
+    const gt_arguments *arguments = session->arguments;
+    if (gt_given(arguments, GT_OPT_CHECK))
+        return gt_run_op_check(session);
+    if (gt_given(arguments, GT_OPT_ARCH))
+        return gt_refuse(session, "--arch needs --check DIR");
+    if (arguments->word_count > 1)
+        return gt_refuse(session, "unexpected '%.80s'; usage: tunectl ops [OP]",
+                         arguments->words[1]);
     return gt_call_and_show(session, "ops", gt_op_params(session->arguments),
                             session->arguments->word_count > 0 ? print_op_details : print_op_list);
 }

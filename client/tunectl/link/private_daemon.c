@@ -4,27 +4,15 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "client/tunectl/link/programs.h"
 #include "client/tunectl/memory.h"
-#include "schema/text.h"
 
 enum { START_LIMIT_S = 120, STOP_LIMIT_MS = 20000, STOP_POLL_MS = 2 };
-
-static void find_program(char path[PATH_MAX])
-{
-    ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - 1);
-    path[length > 0 ? length : 0] = '\0';
-    char *slash = strrchr(path, '/');
-    if (slash)
-        slash[1] = '\0';
-    if (!slash || !gt_append(path, PATH_MAX, "gputuned") || access(path, X_OK) != 0)
-        gt_copy(path, PATH_MAX, "gputuned");
-}
 
 static const char **command_line(const char *program, const gt_arguments *arguments)
 {
@@ -42,23 +30,6 @@ static const char **command_line(const char *program, const gt_arguments *argume
     return argv;
 }
 
-/* Returns an errno. `streams` become the child's descriptors 0, 1 and 2. */
-static int spawn(const char **argv, const int streams[3], pid_t *pid)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    for (int i = 0; i < 3; i++)
-        posix_spawn_file_actions_adddup2(&actions, streams[i], i);
-    /* Its own session keeps Ctrl-C from the runners, where it would read as a config's crash. */
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    int failure = posix_spawnp(pid, argv[0], &actions, &attributes, (char *const *)argv, environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return failure;
-}
-
 bool gt_private_daemon_spawn(gt_private_daemon *daemon, const gt_arguments *arguments,
                              gt_error *error)
 {
@@ -72,9 +43,10 @@ bool gt_private_daemon_spawn(gt_private_daemon *daemon, const gt_arguments *argu
     daemon->announcements = output[0];
 
     char program[PATH_MAX];
-    find_program(program);
+    gt_find_program("gputuned", program);
     const char **argv = command_line(program, arguments);
-    int failure = spawn(argv, (int[]){input[0], output[1], fileno(daemon->log)}, &daemon->pid);
+    int failure =
+        gt_spawn_program(argv, (int[]){input[0], output[1], fileno(daemon->log)}, &daemon->pid);
     free(argv);
     close(input[0]);
     close(output[1]);
