@@ -59,6 +59,8 @@ class CallableBackend:
 
     def measure(self, configs: Sequence[Fields]) -> Sequence[Sample]:
         problem = self._prepared()
+        for config in configs:
+            problem.load(config)
         launches = [functools.partial(problem.launch, config) for config in configs]
         return self._timer().sample(launches, self._sustained, problem.restore)
 

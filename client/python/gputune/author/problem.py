@@ -76,6 +76,7 @@ class Problem:
 
     def __init__(self, definition: Definition, shape: Fields, default: Fields) -> None:
         self._definition = definition
+        self._loaded: set[str] = set()
         torch.manual_seed(0)
         with Poisoning():
             self._originals = make_arguments(definition, shape)
@@ -121,6 +122,14 @@ class Problem:
 
     def launch(self, config: Fields) -> Any:
         return self._definition.run(*self.arguments, **config)
+
+    def load(self, config: Fields) -> None:
+        """A first launch may compile, load and allocate, which would outlast the timer's hold. The
+        check may have been another process's, before a restart."""
+        if (key := repr(config)) not in self._loaded:
+            self.restore()
+            self.launch(config)
+            self._loaded.add(key)
 
     def _fault(self, config: Fields) -> str | None:
         guarded = [copy for copy, _ in self._storages.values()]
