@@ -36,12 +36,15 @@ class Definition:
         return config | chosen
 
     def kernel_hash(self) -> str:
-        """Of contents alone, so that it is the same wherever the folder lies."""
+        """Of names and contents, so that it is the same wherever the folder lies."""
         modules = {*_modules_in(Path.cwd()), *_modules_named_by(self.run)}
         modules |= {source for source in self.sources if isinstance(source, ModuleType)}
         files = {Path(s) for s in self.sources if not isinstance(s, ModuleType)}
         files |= {Path(file) for module in modules if (file := vars(module).get("__file__"))}
-        texts = {file.read_bytes().replace(b"\r\n", b"\n") for file in files}
+        texts = {
+            os.fsencode(file.name) + b"\0" + file.read_bytes().replace(b"\r\n", b"\n")
+            for file in files
+        }
         return hashlib.sha256(b"\0".join(sorted(texts))).hexdigest()[:16]
 
 
