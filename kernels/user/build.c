@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "kernels/cuda/compile.h"
+#include "kernels/user/macros.h"
 #include "kernels/user/options.h"
 #include "kernels/user/signature.h"
 #include "schema/embedded.h"
@@ -22,7 +23,7 @@ static const char *const libc_headers[] = {
 /* All that the compiler is given, beside the headers. */
 typedef struct {
     gt_compiler_options options;
-    char *signature;
+    char *main_text, *hide_macros, *show_macros;
     uint64_t key;
 } input;
 
@@ -31,20 +32,39 @@ static uint64_t hash_text(uint64_t hash, const char *text)
     return gt_hash(hash, text, strlen(text) + 1);
 }
 
-static bool gather(const gt_build *build, input *in)
+static bool write_macros(const gt_build *build, gt_macro_step step, char **text)
 {
     size_t size;
-    gt_compiler_options_make(build->user, build->program, build->scope, build->arch, &in->options);
-    FILE *out = open_memstream(&in->signature, &size);
+    FILE *out = open_memstream(text, &size);
+    if (out)
+        gt_macros_write(out, step, build->user->op, build->scope);
+    return out && fclose(out) == 0;
+}
+
+static bool write_main(const gt_build *build, char **text)
+{
+    size_t size;
+    FILE *out = open_memstream(text, &size);
     if (!out)
         return false;
+    fprintf(out, "#include <" GT_SHOW_MACROS ">\n#include \"%s\"\n",
+            build->program->sources.items->alias);
     gt_signature_write(out, build->user, build->program, build->scope->shape);
-    if (fclose(out) != 0)
+    return fclose(out) == 0;
+}
+
+static bool gather(const gt_build *build, input *in)
+{
+    gt_compiler_options_make(build->program, build->arch, &in->options);
+    if (!write_main(build, &in->main_text) ||
+        !write_macros(build, GT_MACROS_HIDE, &in->hide_macros) ||
+        !write_macros(build, GT_MACROS_SHOW, &in->show_macros))
         return false;
     int version[2];
     gt_compiler_version(&version[0], &version[1]);
     in->key =
-        hash_text(gt_hash(build->program->sources.hash, version, sizeof version), in->signature);
+        hash_text(gt_hash(build->program->sources.hash, version, sizeof version), in->main_text);
+    in->key = hash_text(in->key, in->show_macros);
     for (const gt_embedded_file *file = gt_user_headers; file->name; file++)
         in->key = hash_text(in->key, file->text);
     for (int i = 0; i < in->options.count; i++)
@@ -55,7 +75,9 @@ static bool gather(const gt_build *build, input *in)
 static void input_free(input *in)
 {
     gt_compiler_options_free(&in->options);
-    free(in->signature);
+    free(in->main_text);
+    free(in->hide_macros);
+    free(in->show_macros);
 }
 
 uint64_t gt_build_key(const gt_build *build)
@@ -66,16 +88,12 @@ uint64_t gt_build_key(const gt_build *build)
     return key;
 }
 
-static nvrtcResult create(const gt_sources *sources, const char *signature, nvrtcProgram *unit)
+static nvrtcResult create(const gt_sources *sources, const input *in, nvrtcProgram *unit)
 {
     size_t room = (size_t)sources->count + GT_COUNT(libc_headers) + MAX_OWN_HEADERS;
     const char **names = calloc(2 * room, sizeof *names);
-    char *main_text = NULL;
-    if (!names ||
-        asprintf(&main_text, "#include \"%s\"\n%s", sources->items->alias, signature) < 0) {
-        free(names);
+    if (!names)
         return NVRTC_ERROR_OUT_OF_MEMORY;
-    }
     const char **texts = names + room;
     int count = 0;
     for (int i = 0; i < sources->count; i++, count++) {
@@ -90,8 +108,12 @@ static nvrtcResult create(const gt_sources *sources, const char *signature, nvrt
         names[count] = file->name;
         texts[count] = file->text;
     }
-    nvrtcResult result = nvrtcCreateProgram(unit, main_text, "gputune_main", count, texts, names);
-    free(main_text);
+    names[count] = GT_HIDE_MACROS;
+    texts[count++] = in->hide_macros;
+    names[count] = GT_SHOW_MACROS;
+    texts[count++] = in->show_macros;
+    nvrtcResult result =
+        nvrtcCreateProgram(unit, in->main_text, GT_NO_FOLDER "main", count, texts, names);
     free(names);
     return result;
 }
@@ -140,7 +162,7 @@ static gt_why compile(const gt_build *build, const input *in, gt_built *built, g
 {
     const char *entry = build->program->spec->entry;
     nvrtcProgram unit = NULL;
-    nvrtcResult result = create(&build->program->sources, in->signature, &unit);
+    nvrtcResult result = create(&build->program->sources, in, &unit);
     if (result == NVRTC_SUCCESS)
         result = nvrtcAddNameExpression(unit, entry);
     if (result == NVRTC_SUCCESS)

@@ -45,47 +45,15 @@ static void add_toolkit_headers(gt_compiler_options *options)
     }
 }
 
-/* The preprocessor cannot compare words, so NAME_IS_word stands for NAME == word. */
-static void add_macro(gt_compiler_options *options, const char *name, const gt_value *value)
-{
-    const gt_type *type = gt_type_of(gt_dtype_find(value->text));
-    if (value->kind == GT_TEXT)
-        add(options, "-D%s=%s", name,
-            type && strcmp(type->name, value->text) == 0 ? type->cuda_name : value->text);
-    else
-        add(options, "-D%s=%lld", name, (long long)value->number);
-    if (value->kind == GT_TEXT && gt_name_valid(value->text))
-        add(options, "-D%s_IS_%s=1", name, value->text);
-}
-
-static void add_macros(gt_compiler_options *options, const gt_op *op, const gt_scope *scope)
-{
-    for (const gt_param *param = op->params; param < op->params + op->param_count; param++) {
-        const gt_value *value = gt_fields_get(scope->config, param->name);
-        if (value && !param->runtime)
-            add_macro(options, param->name, value);
-    }
-    for (const gt_axis *axis = op->axes; axis < op->axes + op->axis_count; axis++) {
-        const gt_value *value = gt_fields_get(scope->shape, axis->name);
-        char name[GT_NAME_SIZE + sizeof "SHAPE_"] = "SHAPE_";
-        for (const char *c = axis->name; *c; c++)
-            gt_append(name, sizeof name, "%c", *c >= 'a' && *c <= 'z' ? *c - 'a' + 'A' : *c);
-        if (value && !axis->runtime && axis->match == GT_MATCH_EXACT)
-            add_macro(options, name, value);
-    }
-}
-
-void gt_compiler_options_make(const gt_user_op *user, const gt_user_program *program,
-                              const gt_scope *scope, const char *arch, gt_compiler_options *options)
+void gt_compiler_options_make(const gt_user_program *program, const char *arch,
+                              gt_compiler_options *options)
 {
     add(options, "--gpu-architecture=%s", arch);
     add(options, "--device-as-default-execution-space");
-    add(options, "--no-source-include");
 #if CUDA_VERSION >= 12090
     add(options, "--no-cache");
 #endif
     add_toolkit_headers(options);
-    add_macros(options, user->op, scope);
     for (char *const *flag = program->spec->flags; flag && *flag; flag++) {
         /* Habits from nvcc, which NVRTC would refuse. It always optimises. */
         if (strcmp(*flag, "-O2") != 0 && strcmp(*flag, "-O3") != 0)

@@ -1,4 +1,4 @@
-/* The compiler's options for one shape and config. */
+/* The compiler's options for one program. */
 #pragma once
 
 #include "kernels/user/op.h"
@@ -12,7 +12,6 @@ typedef struct {
     bool out_of_memory;
 } gt_compiler_options;
 
-void gt_compiler_options_make(const gt_user_op *user, const gt_user_program *program,
-                              const gt_scope *scope, const char *arch,
+void gt_compiler_options_make(const gt_user_program *program, const char *arch,
                               gt_compiler_options *options);
 void gt_compiler_options_free(gt_compiler_options *options);

@@ -28,12 +28,9 @@ static bool is_kind(const char *path, mode_t kind)
 }
 
 /* The file's index, or -1. A new file's text is read later. */
-static int add(reading *r, const char *path)
+static int add(reading *r, const char *path, const char *real)
 {
     gt_sources *sources = r->sources;
-    char real[PATH_MAX];
-    if (!realpath(path, real))
-        gt_copy(real, sizeof real, path);
     for (int i = 0; i < sources->count; i++)
         if (strcmp(sources->items[i].real_path, real) == 0)
             return i;
@@ -43,9 +40,47 @@ static int add(reading *r, const char *path)
     }
     gt_source *source = &sources->items[sources->count];
     *source = (gt_source){.path = strdup(path), .real_path = strdup(real)};
-    snprintf(source->alias, sizeof source->alias, "gputune_file_%d.h", sources->count++);
+    snprintf(source->alias, sizeof source->alias, GT_NO_FOLDER "%d.h", sources->count++);
     if (source->path && source->real_path)
         return sources->count - 1;
+    gt_error_set(r->error, "out of memory");
+    return -1;
+}
+
+static int add_file(reading *r, const char *path)
+{
+    char real[PATH_MAX];
+    return add(r, path, realpath(path, real) ? real : path);
+}
+
+static void write_place(FILE *out, const char *path, int line)
+{
+    fprintf(out, "#line %d \"", line);
+    for (const char *c = path; *c; c++)
+        fputc(strchr("\"\\\n", *c) ? '?' : *c, out);
+    fputs("\"\n", out);
+}
+
+/* A toolkit header is reached through a text that hides the parameters from it. A missing one is
+ * blamed on the first line that names it. libcu++ redefines the limits of our stdint.h (47). */
+static int add_wrapper(reading *r, const char *includer, int line, const char *name)
+{
+    char spelling[PATH_MAX + 2];
+    snprintf(spelling, sizeof spelling, "<%s>", name);
+    int index = add(r, spelling, spelling);
+    if (index < 0 || r->sources->items[index].text)
+        return index;
+    size_t size;
+    FILE *out = open_memstream(&r->sources->items[index].text, &size);
+    if (out) {
+        fputs("#include <" GT_HIDE_MACROS ">\n#pragma nv_diag_suppress 47\n", out);
+        write_place(out, includer, line);
+        fprintf(out, "#include %s\n", spelling);
+        fputs("#pragma nv_diag_default 47\n#include <" GT_SHOW_MACROS ">\n", out);
+    }
+    r->sources->hash = gt_hash(r->sources->hash, spelling, strlen(spelling));
+    if (out && fclose(out) == 0)
+        return index;
     gt_error_set(r->error, "out of memory");
     return -1;
 }
@@ -65,16 +100,29 @@ static bool find_header(const reading *r, const char *includer, const char *name
     return false;
 }
 
+static bool is_probe(const char *text, const char *word)
+{
+    static const char lead[] = "__has_";
+    return (size_t)(word - text) >= strlen(lead) &&
+           strncmp(word - strlen(lead), lead, strlen(lead)) == 0;
+}
+
+static int line_of(const char *text, const char *at)
+{
+    int line = 1;
+    for (; text < at; text++)
+        line += *text == '\n';
+    return line;
+}
+
 /* Given the word "include", finds the quote or bracket that opens the header's name, or NULL. */
 static const char *header_name(const char *text, const char *word)
 {
-    static const char probe[] = "__has_";
     const char *name = word + strlen("include");
     name += strspn(name, BLANKS "(");
     if (*name != '"' && *name != '<')
         return NULL;
-    if ((size_t)(word - text) >= strlen(probe) &&
-        strncmp(word - strlen(probe), probe, strlen(probe)) == 0)
+    if (is_probe(text, word))
         return name;
     while (word > text && strchr(BLANKS, word[-1]))
         word--;
@@ -94,9 +142,10 @@ static bool redirect_includes(reading *r, const char *path, const char *text, FI
         gt_copy(name, length + 1, open + 1);
         for (char *slash = name; (slash = strchr(slash, '\\'));)
             *slash = '/';
-        if (!find_header(r, path, name, *open == '"', found))
+        bool is_users = find_header(r, path, name, *open == '"', found);
+        if (!is_users && is_probe(text, at))
             continue;
-        int index = add(r, found);
+        int index = is_users ? add_file(r, found) : add_wrapper(r, path, line_of(text, at), name);
         if (index < 0)
             return false;
         fprintf(out, "%.*s\"%s\"", (int)(open - written), written, r->sources->items[index].alias);
@@ -112,10 +161,7 @@ static bool rewrite(reading *r, gt_source *source, const char *text)
     FILE *out = open_memstream(&source->text, &size);
     if (!out)
         return gt_fail(r->error, "out of memory");
-    fputs("#line 1 \"", out);
-    for (const char *c = source->path; *c; c++)
-        fputc(strchr("\"\\\n", *c) ? '?' : *c, out);
-    fputs("\"\n", out);
+    write_place(out, source->path, 1);
     long start = ftell(out);
     bool ok = redirect_includes(r, source->path, text, out);
     if (fclose(out) != 0)
@@ -151,9 +197,9 @@ bool gt_sources_read(const char *folder, const gt_kernel_spec *spec, gt_sources 
             return gt_fail(error, "include[%d]: %s is not a folder", i, path);
     gt_error cause = {"the path is too long"};
     reading r = {folder, spec, sources, &cause};
-    bool ok = gt_path_join(path, folder, spec->source) && add(&r, path) == 0;
+    bool ok = gt_path_join(path, folder, spec->source) && add_file(&r, path) == 0;
     for (int i = 0; ok && i < sources->count; i++)
-        ok = load(&r, &sources->items[i]);
+        ok = sources->items[i].text || load(&r, &sources->items[i]);
     return ok || gt_fail(error, "source: %s", cause.message);
 }
 

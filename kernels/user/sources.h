@@ -6,6 +6,12 @@
 
 #include "schema/ops/kernel.h"
 
+/* NVRTC looks for a header beside the file that includes it, so the texts' names lead nowhere. */
+#define GT_NO_FOLDER "gputune.none/"
+/* The caller supplies these two, which are included around each of the toolkit's headers. */
+#define GT_HIDE_MACROS "gputune_hide_macros.h"
+#define GT_SHOW_MACROS "gputune_show_macros.h"
+
 typedef struct {
     char *path;      /* as messages show it */
     char *real_path; /* which tells whether two are one */

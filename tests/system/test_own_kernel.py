@@ -13,6 +13,7 @@ from user_ops import FAULTY, buffer, scalar, write_npy, write_op
 
 needs_toolkit = pytest.mark.skipif(not PROGRAM.exists(), reason="no CUDA toolkit")
 SCHEMA = json.loads((ROOT / "schema/manifest.schema.json").read_text())
+IN_TOOLKIT = ["T", "b", "width", "size"]
 OUT, X, N = buffer("out", "out"), buffer("x", "in"), scalar("n", "n")
 
 
@@ -148,10 +149,12 @@ def test_the_compilers_message_is_whole_and_names_the_headers_line(ctl):
 @needs_toolkit
 def test_macros_and_standard_headers_reach_the_source(ctl):
     headers = "stdint.h cuda_fp16.h cuda_bf16.h cuda/std/cstdint cfloat cooperative_groups.h"
+    headers += " mma.h cuda_fp8.h cuda_runtime.h cuda/barrier"
     source = "".join(f"#include <{name}>\n" for name in headers.split())
     source += """
     static_assert(TILE == 8 && ON == 1 && SHAPE_WIDE == 24 && FLAG == 3 && MODE_IS_slow, "");
     static_assert(sizeof(SHAPE_DTYPE) == 2 && SHAPE_DTYPE_IS_fp16 && sizeof(uintptr_t) == 8, "");
+    static_assert(T + b + width + size == 20, "");
     static_assert(INT32_MIN < 0 && FLT_MAX > 1e38 && std::uint8_t(257) == 1, "");
     #if defined(SHAPE_N) || defined(LATE)
     #error "these are known only at run time"
@@ -166,13 +169,28 @@ def test_macros_and_standard_headers_reach_the_source(ctl):
             "TILE": {"values": [7, 8, 16], "default": 16},
             "ON": {"values": [True, False]},
             "LATE": {"values": [1], "runtime": True},
-        },
+        }
+        | {name: {"values": [5]} for name in IN_TOOLKIT},
         constraints=["wide % TILE == 0"],
         kernel={"flags": ["-DFLAG=3", "-O3"]},
     )
     (report,) = ctl.json("ops", "--check", folder)
     assert report["message"] == ""
-    assert report["default"] == {"MODE": "slow", "TILE": 8, "ON": True, "LATE": 1}
+    own = {"MODE": "slow", "TILE": 8, "ON": True, "LATE": 1}
+    assert report["default"] == own | dict.fromkeys(IN_TOOLKIT, 5)
+
+
+@needs_toolkit
+def test_a_header_that_the_hash_would_miss_is_not_found(ctl):
+    folder = write_op(ctl.cwd / "op", '#define NAME "near.h"\n#include NAME\n' + FAULTY)
+    (folder / "near.h").touch()
+    with Runner(ctl.cwd / "cache", folder=folder) as runner:
+        reply = runner.ask("compile", arch="sm_90a", shape={"n": 1}, config={"MODE": "fast"})
+    assert 'k.cu(2): catastrophic error: cannot open source file "near.h"' in reply["message"]
+    write_op(folder, '\n\n#include "naer.h"\n' + FAULTY)
+    assert 'op/k.cu(3): catastrophic error: cannot open source file "naer.h"' in refusal(
+        ctl, folder
+    )
 
 
 @needs_toolkit
