@@ -1,12 +1,16 @@
 /* Ends each shape of a batch: races the leaders, and duels the best with the incumbent. */
 #include "daemon/tune/job.h"
 
+#include <math.h>
+
 #include "daemon/tune/stats.h"
 
 enum { TIMED_SAMPLES = 30, SAMPLES_PER_ROUND = 10, MAX_TIMING_ROUNDS = 12 };
 
 /* A leader this far behind the best rival, in log time, is not worth timing again. */
 static const double RACE_REACH = 0.04;
+/* A duel of sides this far apart needs only half the pairs. */
+static const double PLAIN_GAP = 0.08;
 
 static bool challenger_takes_over(const gt_concluding *state)
 {
@@ -66,6 +70,16 @@ static void duel(gt_tuner *tuner, int shape)
     gt_job_errand(tuner, GT_ERRAND_MEASURE, shape, configs, state->duel.side_count);
 }
 
+/* Whether the trials put the two sides far apart. */
+static bool plain_case(const gt_tuner *tuner, int shape)
+{
+    const int *sides = tuner->concluding.sides;
+    const gt_result *incumbent = gt_ledger_find(&tuner->ledger, shape, sides[GT_INCUMBENT]);
+    const gt_result *challenger = gt_ledger_find(&tuner->ledger, shape, sides[GT_CHALLENGER]);
+    return gt_result_timed(incumbent) && gt_result_timed(challenger) &&
+           fabs(incumbent->log_time - challenger->log_time) > PLAIN_GAP;
+}
+
 static void race(gt_tuner *tuner, int shape)
 {
     gt_concluding *state = &tuner->concluding;
@@ -79,12 +93,14 @@ static void race(gt_tuner *tuner, int shape)
     if (state->race.count)
         state->sides[GT_CHALLENGER] = state->race.entrants[0].config;
     int present = (state->sides[GT_INCUMBENT] != GT_NONE) + state->race.count;
-    if (present == 2)
+    if (present == 2) {
+        state->duel.brief = plain_case(tuner, shape);
         duel(tuner, shape);
-    else if (present == 1)
+    } else if (present == 1) {
         time_alone(tuner, shape);
-    else
+    } else {
         finish(tuner, shape);
+    }
 }
 
 static bool open_to_challenge(const gt_tuner *tuner, int shape)

@@ -15,8 +15,10 @@ typedef enum {
 
 /* {0} is a new duel. */
 typedef struct {
+    bool brief; /* half the pairs, for a gain that is expected to be plain; set it at the start */
     gt_timing timings[2]; /* of the clean pairs */
-    int wins;
+    int wins;             /* pairs in which the challenger was faster, */
+    int clear_wins;       /* and faster by the margin */
     int discarded;
     int sides[GT_MAX_MEASURE]; /* whose sample each entry of the current round is */
     int side_count;

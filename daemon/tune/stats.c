@@ -47,19 +47,27 @@ static double variation(const gt_timing *timing)
     return sqrt(squares / (timing->count - 1));
 }
 
-void gt_timing_add(gt_timing *timing, const gt_reply *reply, int index)
+void gt_timing_append(gt_timing *timing, const gt_reply *reply, int index)
 {
     if (timing->count == GT_MAX_SAMPLES)
         return;
     timing->samples_us[timing->count++] = reply->time_us[index];
-    timing->median_us = gt_stats_median(timing->samples_us, timing->count);
-
-    bool enough = timing->count >= GT_MIN_SPREAD_SAMPLES;
-    timing->spread = enough ? spread(timing) : -1;
-    timing->variation = enough ? variation(timing) : -1;
-
     double clock = reply->clock_mhz[index];
     if (clock > 0)
         timing->clock_mhz += (clock - timing->clock_mhz) / (timing->clock_mhz ? timing->count : 1);
     timing->temperature_c = fmax(timing->temperature_c, reply->temperature_c);
+}
+
+void gt_timing_summarise(gt_timing *timing)
+{
+    bool enough = timing->count >= GT_MIN_SPREAD_SAMPLES;
+    timing->median_us = gt_stats_median(timing->samples_us, timing->count);
+    timing->spread = enough ? spread(timing) : -1;
+    timing->variation = enough ? variation(timing) : -1;
+}
+
+void gt_timing_add(gt_timing *timing, const gt_reply *reply, int index)
+{
+    gt_timing_append(timing, reply, index);
+    gt_timing_summarise(timing);
 }

@@ -10,6 +10,9 @@ double gt_stats_median(const double *values, int count);
 /* The mean of the middle half: nearly as precise as the mean, and deaf to outliers. */
 double gt_stats_midmean(const double *values, int count);
 
-/* Appends entry `index` of a measure reply, unless the timing is full, and updates the summary.
- * {0} is the empty timing. */
+/* Takes entry `index` of a measure reply, unless the timing is full. {0} is the empty timing. */
+void gt_timing_append(gt_timing *timing, const gt_reply *reply, int index);
+/* Brings the median, the spread and the variation up to date. */
+void gt_timing_summarise(gt_timing *timing);
+/* Does both. */
 void gt_timing_add(gt_timing *timing, const gt_reply *reply, int index);

@@ -6,17 +6,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { TRACE_LENGTH = 2000, DUELS = 3000 };
+enum { TRACE_LENGTH = 2000, DUELS = TRACE_LENGTH };
 
 /* What one kernel would take, launch after launch. */
 typedef struct {
     double time_us[TRACE_LENGTH];
 } trace;
 
-static gt_duel_state duel_on(const trace *device, int start, double challenger_share,
+static gt_duel_state duel_on(const trace *device, int start, double challenger_share, bool brief,
                              gt_random *random)
 {
-    gt_duel duel = {0};
+    gt_duel duel = {.brief = brief};
     while (gt_duel_judge(&duel) == GT_DUEL_OPEN) {
         gt_duel_plan(&duel, random);
         gt_reply reply = {.sample_count = duel.side_count};
@@ -28,20 +28,22 @@ static gt_duel_state duel_on(const trace *device, int start, double challenger_s
     return gt_duel_judge(&duel);
 }
 
-static double win_rate(const trace *device, double challenger_share)
+static double win_rate(const trace *device, double challenger_share, bool brief)
 {
     gt_random random = {.seed = 7};
     int won = 0;
     for (int i = 0; i < DUELS; i++)
-        won += duel_on(device, i, challenger_share, &random) == GT_DUEL_WON;
+        won += duel_on(device, i, challenger_share, brief, &random) == GT_DUEL_WON;
     return (double)won / DUELS;
 }
 
 static void expect_promised_rates(const trace *device)
 {
-    ck_assert_double_le(win_rate(device, 1), 0.001);
-    ck_assert_double_eq(win_rate(device, 1.01), 0);
-    ck_assert_double_ge(win_rate(device, 0.97), 0.95);
+    for (int brief = 0; brief < 2; brief++) {
+        ck_assert_double_le(win_rate(device, 1, brief), 0.001);
+        ck_assert_double_eq(win_rate(device, 1.01, brief), 0);
+        ck_assert_double_ge(win_rate(device, 0.97, brief), 0.95);
+    }
 }
 
 static bool read_trace(trace *device)
@@ -103,6 +105,32 @@ START_TEST(holds_on_made_up_traces)
 }
 END_TEST
 
+static void make_noise(trace *device, double noise)
+{
+    gt_random random = {.seed = 3};
+    for (int i = 0; i < TRACE_LENGTH; i++)
+        device->time_us[i] = 100 * exp(noise * rig_gaussian(&random));
+}
+
+START_TEST(small_gains_pass_and_trifles_do_not)
+{
+    trace device;
+    make_noise(&device, 0.004);
+    ck_assert_double_ge(win_rate(&device, 0.9925, false), 0.95);
+    ck_assert_double_le(win_rate(&device, 0.9975, false), 0.02);
+}
+END_TEST
+
+START_TEST(holds_in_heavy_noise)
+{
+    trace device;
+    make_noise(&device, 0.02);
+    ck_assert_double_ge(win_rate(&device, 0.97, false), 0.95);
+    make_noise(&device, 0.2);
+    ck_assert_double_le(win_rate(&device, 1, _i), 0.001);
+}
+END_TEST
+
 START_TEST(order_is_balanced_and_disturbed_pairs_go_whole)
 {
     gt_random random = {.seed = (uint64_t)_i};
@@ -135,7 +163,7 @@ START_TEST(a_challenger_that_sometimes_stalls_loses)
             reply.time_us[i] = duel.sides[i] == GT_INCUMBENT ? 100 : ++launches % 10 ? 98 : 200;
         gt_duel_record(&duel, &reply);
     }
-    ck_assert_int_ge(duel.wins, 27);
+    ck_assert_int_ge(duel.wins, 54);
     ck_assert_int_eq(gt_duel_judge(&duel), GT_DUEL_LOST);
 }
 END_TEST
@@ -146,6 +174,8 @@ Suite *test_suite(void)
     TCase *tests = tcase_create("duel");
     tcase_add_test(tests, holds_on_a_recorded_trace);
     tcase_add_loop_test(tests, holds_on_made_up_traces, 0, SCENARIOS);
+    tcase_add_test(tests, small_gains_pass_and_trifles_do_not);
+    tcase_add_loop_test(tests, holds_in_heavy_noise, 0, 2);
     tcase_add_loop_test(tests, order_is_balanced_and_disturbed_pairs_go_whole, 0, 4);
     tcase_add_test(tests, a_challenger_that_sometimes_stalls_loses);
     suite_add_tcase(suite, tests);
