@@ -11,8 +11,8 @@ static const double SHAPE_EFFORT = 2.5;
  * So beyond the first shape's share of the trials, only this part may go to new configs. */
 static const double NOVEL_SHARE = 0.25;
 /* They are earned somewhat faster than trials are spent, to leave time for spreading the last. */
-static const double NOVELTY_HASTE = 0.4;
-static const double NOVELTY_DISCOUNT = 0.7;
+static const double NOVELTY_HASTE = 0.35;
+static const double NOVELTY_DISCOUNT = 0.85;
 /* Each time this many are spent ahead of their earning, the next counts for e times less. */
 static const double NOVELTY_CREDIT = 6;
 

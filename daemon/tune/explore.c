@@ -15,18 +15,16 @@ enum {
  * the second, when little is known yet, and later. */
 static const double FIRST_VISIT = 0.33;
 static const double SECOND_VISIT = 0.05;
-static const double LATER_VISIT = 0.15;
-static const double BUILDS_PER_VISIT = 3;
+static const double LATER_VISIT = 0.2;
+enum { BUILDS_PER_VISIT = 3 };
 
 /* Gains as shares of the round's bar: enough to stay at a shape, and to be looked at again. */
 static const double WORTH_STAYING = 0.4;
 static const double WORTH_A_LOOK = 0.3;
-static const double BAR_QUANTILE = 0.5;
-
-static const double FATIGUE = 0;
+static const double BAR_QUANTILE = 0.35;
 
 /* After so many trials without a new build, the oldest is put to use. */
-static const double QUIET_TRIALS = 6;
+enum { QUIET_TRIALS = 8 };
 
 static bool may_search(const gt_tuner *tuner, int shape)
 {
@@ -106,7 +104,8 @@ static double bar_at(const gt_tuner *tuner, int shape)
 static bool follow_offer(gt_tuner *tuner, int shape, gt_means means)
 {
     gt_offer offer = gt_search_offer(tuner->search, shape, means);
-    offer.gain *= pow(tuner->tasks[shape].trials + 1, -FATIGUE);
+    /* A shape that has had many trials has kept few of its promises. */
+    offer.gain /= sqrt(tuner->tasks[shape].trials + 1);
     tuner->tasks[shape].gain = offer.gain;
     if (!offer.found || offer.gain < bar_at(tuner, shape))
         return false;

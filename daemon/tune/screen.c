@@ -9,9 +9,9 @@ enum { CLOSE_SAMPLES = 3, LEADER_SAMPLES = 6, MAX_ROUNDS = 6 };
 
 /* Distances behind the anchor, in log time. One stray sample is rarely off by as much as SLOW. */
 static const double SLOW = 0.25;
-static const double CLOSE = 0.02;
+static const double CLOSE = 0.03;
 /* The anchor's own samples are noisy; a shift below this is left alone. */
-static const double SMALLEST_DRIFT = 0.01;
+static const double SMALLEST_DRIFT = 0.008;
 
 const gt_timing *gt_screen_timing(const gt_screen *screen)
 {

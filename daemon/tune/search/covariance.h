@@ -64,7 +64,10 @@ typedef struct {
     double last_slopes[GT_MAX_SETTINGS];
 } gt_covariance;
 
-void gt_covariance_init(gt_covariance *covariance, const gt_space *space);
+/* A figure between its bold and its cautious value, both positive. See gt_means. */
+double gt_blend(double caution, double bold, double cautious);
+
+void gt_covariance_init(gt_covariance *covariance, const gt_space *space, double caution);
 void gt_covariance_place(const gt_covariance *covariance, const gt_point *point, gt_place *place);
 /* What a term contributes for one config at two shapes. */
 double gt_covariance_height(const gt_covariance *covariance, int term, double distance);

@@ -7,40 +7,39 @@
 #include "daemon/tune/search/linear.h"
 
 /* A focus takes all the shape's own trials that fit, and others up to the smaller figure. */
-enum { MAX_OWN_ROWS = 200 };
-static const double MAX_MIXED_ROWS = 112;
+enum { MAX_OWN_ROWS = 200, MAX_MIXED_ROWS = 72 };
 
 /* Where a figure comes twice, caution blends from the bold one to the cautious one. */
 
 /* See `score`. A shape's knee is this share of the typical lag at and around that shape. */
 static const double BOLD_KNEE = 0.8;
-static const double CAUTIOUS_KNEE = 0.1;
+static const double CAUTIOUS_KNEE = 0.12;
 static const double KNEE_FADING = 0.65; /* of another shape's say, for each doubling */
 static const double ASSUMED_LAG = 0.1;
 static const double SMALLEST_LAG = 0.005;
-static const double LARGEST_LAG = 0.5;
+static const double LARGEST_LAG = 0.25;
 
 /* Trials gather where times are good, so an unknown config is expected to be worse than their
  * mean, by this many standard deviations. */
 static const double BOLD_PESSIMISM = 0.3;
-static const double CAUTIOUS_PESSIMISM = 1.8;
+static const double CAUTIOUS_PESSIMISM = 2.7;
 /* The model is too sure beside a trial and too hopeful far from any. Caution evens that out. */
-static const double CAUTIOUS_VARIANCE = 0.1;
-static const double BOLD_DOUBT = 1.1;
-static const double CAUTIOUS_DOUBT = 0.8;
+static const double CAUTIOUS_VARIANCE = 0.08;
+/* A shape's own surprises outweigh the model's expectation once they are more than this. */
+static const double TRUSTED_SURPRISES = 3;
+/* Gains are measured in knees, but a knee is itself a guess. So it is drawn towards a usual one. */
+static const double USUAL_KNEE = 0.01;
+static const double KNEE_TRUST = 0.65;
 
 /* Keeps single precision stable. */
 static const double LEAST_NOISE = 0.001;
 
-void gt_model_init(gt_model *model, const gt_ledger *ledger)
+void gt_model_init(gt_model *model, const gt_ledger *ledger, double caution)
 {
     model->ledger = ledger;
-    gt_covariance_init(&model->covariance, &ledger->space);
-}
-
-static double blend(const gt_model *model, double bold, double cautious)
-{
-    return bold + (cautious - bold) * model->caution;
+    model->caution = caution;
+    model->shape_count = model->count = 0;
+    gt_covariance_init(&model->covariance, &ledger->space, caution);
 }
 
 static double distance_between(const gt_ledger *ledger, int a, int b)
@@ -112,7 +111,8 @@ static void choose_rows(gt_model *model)
     }
     gt_rank(ranks, count);
     model->count = 0;
-    for (int i = 0; i < count; i++) {
+    /* The shape's own trials come last, so that each is a test of what all the others predict. */
+    for (int i = count - 1; i >= 0; i--) {
         const gt_result *result = &ledger->results[ranks[i].index];
         int slot = slot_of(model, result->shape);
         if (i < (slot ? MAX_MIXED_ROWS : MAX_OWN_ROWS))
@@ -188,7 +188,7 @@ static void choose_knees(gt_model *model, const double *lags)
             sum += say * sums[b];
             weight += say * counts[b];
         }
-        model->knees[a] = exp(sum / weight + blend(model, log(BOLD_KNEE), log(CAUTIOUS_KNEE)));
+        model->knees[a] = exp(sum / weight) * gt_blend(model->caution, BOLD_KNEE, CAUTIOUS_KNEE);
     }
 }
 
@@ -216,9 +216,24 @@ static void standardise(gt_model *model, double *values)
     double mean = sum / fmax(count, 1);
     /* One imagined trial keeps the first few from setting a scale of nothing. */
     model->scale = sqrt((squares - count * mean * mean + 0.5) / (count + 1));
-    model->target = -mean / model->scale - blend(model, BOLD_PESSIMISM, CAUTIOUS_PESSIMISM);
+    model->target =
+        -mean / model->scale - gt_blend(model->caution, BOLD_PESSIMISM, CAUTIOUS_PESSIMISM);
     for (int i = 0; i < model->count; i++)
         values[i] = values[i] / model->scale + model->target;
+}
+
+/* By how much the shape's own trials have missed their predictions, over what was expected. */
+static double measure_ruggedness(const gt_model *model, const double *values)
+{
+    double squares = TRUSTED_SURPRISES;
+    double count = TRUSTED_SURPRISES;
+    for (int i = 0; i < model->count; i++) {
+        if (model->rows[i].slot == 0 && !isnan(values[i])) {
+            squares += model->whitened[i] * model->whitened[i];
+            count++;
+        }
+    }
+    return pow(squares / count, model->caution / 2);
 }
 
 void gt_model_update(gt_model *model)
@@ -232,6 +247,8 @@ void gt_model_update(gt_model *model)
         double surprise = values[i] - gt_dot(row, model->whitened, i);
         model->whitened[i] = isnan(values[i]) ? 0 : (float)surprise / row[i];
     }
+    model->worth = model->scale * USUAL_KNEE * pow(model->knees[0] / USUAL_KNEE, KNEE_TRUST);
+    model->ruggedness = measure_ruggedness(model, values);
 }
 
 /* One step towards the settings under which the trials are likeliest. */
@@ -316,7 +333,7 @@ double gt_forecast_gain(const gt_model *model, gt_forecast *forecast)
         extend_forecast(model, forecast);
     double lead = model->target - gt_dot(forecast->solution, model->whitened, model->count);
     double noise = model->covariance.settings[GT_SET_NOISE];
-    double variance = fmax(forecast->variance, 0) + noise + blend(model, 0, CAUTIOUS_VARIANCE);
-    double sigma = blend(model, BOLD_DOUBT, CAUTIOUS_DOUBT) * sqrt(variance);
-    return expected_excess(lead, sigma) * model->scale * model->knees[0];
+    double variance = fmax(forecast->variance, 0) + noise + model->caution * CAUTIOUS_VARIANCE;
+    double sigma = model->ruggedness * sqrt(variance);
+    return expected_excess(lead, sigma) * model->worth;
 }

@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     const gt_ledger *ledger;
-    double caution; /* see gt_means; it may change before any update */
+    double caution; /* see gt_means */
     gt_covariance covariance;
     int shapes[GT_MODEL_SHAPES]; /* nearest first; the first is the one predicted */
     int shape_count;
@@ -29,6 +29,8 @@ typedef struct {
     float whitened[GT_MAX_ROWS];   /* the scores, solved through the factor */
     double knees[GT_MODEL_SHAPES]; /* see `score` in model.c */
     double scale;                  /* of the scores */
+    double ruggedness;             /* scales the uncertainty at this shape */
+    double worth;                  /* of one standardised score, in log time */
     double target;                 /* the best score, standardised */
 } gt_model;
 
@@ -40,7 +42,7 @@ typedef struct {
     float solution[GT_MAX_ROWS];
 } gt_forecast;
 
-void gt_model_init(gt_model *model, const gt_ledger *ledger);
+void gt_model_init(gt_model *model, const gt_ledger *ledger, double caution);
 /* Chooses the trials for a shape, and takes some steps of learning from them. */
 void gt_model_focus(gt_model *model, int shape, int lessons);
 /* Adds a trial, or one to come: that is taken to turn out as predicted. False if there is no room.

@@ -4,15 +4,14 @@
 
 /* Kernels are more rugged than the model believes, and its gains far from the leaders too rosy.
  * At full caution, each parameter that differs from the nearest leader costs this factor. */
-static const double STRAY_DISCOUNT = 0.35;
-static const double FARTHEST_STRAY = 4;
-static const double OWN_LANDMARKS = 2;
-static const double NEAR_LANDMARKS = 3;
+static const double STRAY_DISCOUNT = 0.3;
+enum { FARTHEST_STRAY = 4 };
 
 /* Powers of the chances of passing. A refusal costs no trial. */
 static const double FAILURE_FEAR = 0.8;
 static const double REFUSAL_FEAR = 0.5;
 
+/* The width, in log, of the random factor on a candidate's worth. */
 static const double LUCK = 0.2;
 
 /* A candidate below this share of the best is out of the running, and its odds are not needed. */
@@ -77,7 +76,7 @@ static int stray(const gt_pool *pool, const gt_point *point)
     const gt_space *space = &pool->model->ledger->space;
     int farthest = 0;
     for (int group = 0; group < space->group_count; group++) {
-        int nearest = (int)FARTHEST_STRAY;
+        int nearest = FARTHEST_STRAY;
         for (int i = 0; i < pool->landmark_count; i++) {
             int changes = 0;
             for (int param = 0; param < space->count; param++)
@@ -111,8 +110,8 @@ static void place_landmarks(gt_pool *pool)
     const gt_model *model = pool->model;
     const gt_ledger *ledger = model->ledger;
     int configs[GT_MAX_LANDMARKS];
-    int count = gt_ledger_leaders(ledger, model->shapes[0], configs, (int)OWN_LANDMARKS);
-    for (int slot = 1; slot < model->shape_count && slot <= NEAR_LANDMARKS; slot++)
+    int count = 0;
+    for (int slot = 0; slot < model->shape_count && slot < GT_MAX_LANDMARKS; slot++)
         count += gt_ledger_leaders(ledger, model->shapes[slot], &configs[count], 1);
     for (int i = 0; i < count; i++)
         pool->landmarks[i] = ledger->configs[configs[i]].point;

@@ -6,7 +6,7 @@
 #include "daemon/tune/search/odds.h"
 #include "daemon/tune/search/search.h"
 
-enum { GT_POOL_SIZE = 2048, GT_MAX_LANDMARKS = 8 };
+enum { GT_POOL_SIZE = 2048, GT_MAX_LANDMARKS = 5 };
 
 typedef struct {
     gt_point point;

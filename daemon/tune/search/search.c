@@ -18,8 +18,8 @@ enum {
 /* The model starts afresh once it has grown by this share. In between it is only extended. */
 static const double REFOCUS_GROWTH = 0.06;
 /* Steps of learning that a trial earns. Early ones earn more. */
-static const double LESSONS_PER_TRIAL = 0.15;
-static const double MAX_LESSONS = 3;
+static const double LESSONS_PER_TRIAL = 0.2;
+enum { MAX_LESSONS = 3 };
 
 struct gt_search {
     const gt_ledger *ledger;
@@ -39,7 +39,7 @@ gt_search *gt_search_new(const gt_builds *builds, gt_constraints *constraints, u
     search->ledger = builds->ledger;
     search->random.seed = seed;
     search->refusals.space = search->failures.space = &search->ledger->space;
-    gt_model_init(&search->model, search->ledger);
+    gt_model_init(&search->model, search->ledger, 0);
     search->pool.seed = gt_mix(seed, 1);
     search->pool.builds = builds;
     search->pool.constraints = constraints;
@@ -210,7 +210,8 @@ static void stock_pool(gt_search *search, int shape)
 gt_offer gt_search_offer(gt_search *search, int shape, gt_means means)
 {
     gt_pool *pool = &search->pool;
-    search->model.caution = means.caution;
+    if (search->model.caution != means.caution)
+        gt_model_init(&search->model, search->ledger, means.caution);
     catch_up(search, shape);
     gt_pool_appraise(pool, means);
     stock_pool(search, shape);

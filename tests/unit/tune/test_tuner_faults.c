@@ -170,6 +170,51 @@ START_TEST(accidents_and_interruptions_do_not_unseat_a_winner)
 }
 END_TEST
 
+/* Each pair of shape and config has a fixed fate, drawn from the test's seed. */
+static gt_why fails_by_lot(rig *r, rig_request request, const gt_shape *shape,
+                           const gt_config *config)
+{
+    gt_random lot = {.seed = r->options.seed, .drawn = request};
+    lot.drawn = gt_mix(lot.drawn, (uint64_t)gt_fields_int(shape, "n", 0));
+    for (int i = 0; config && i < config->count; i++)
+        lot.drawn = gt_mix(lot.drawn, (uint64_t)config->items[i].value.number);
+    if (gt_random_unit(&lot) > 0.1 * (double)(r->options.seed % 4))
+        return GT_WHY_NONE;
+    return (gt_why)(GT_WHY_INVALID + gt_random_below(&lot, GT_WHY_TIMEOUT));
+}
+
+START_TEST(any_mix_of_limits_and_faults_ends_soundly)
+{
+    rig *r = bowl_new(_i % 5 ? "n=1,n=2,n=6,n=16,n=64" : "n=8", (uint64_t)_i);
+    gt_random *random = &r->random;
+    r->fault = fails_by_lot;
+    r->options.mode = _i % 7 < 3 ? (gt_tune_mode)(_i % 7) : GT_TUNE_SEARCH;
+    r->options.trials = gt_random_below(random, 2) * (20 + gt_random_below(random, 400));
+    r->options.budget_s = gt_random_below(random, 3) ? 0 : 20 * gt_random_unit(random);
+    r->options.compile_workers = gt_random_below(random, 9);
+    r->op->axes[0].runtime = gt_random_below(random, 2);
+    gt_config winner;
+    rig_parse("a=4 b=2 mode=x", &winner);
+    gt_tuner_know_winner(rig_start(r), 0, &winner, _i % 11 == 0);
+    while (rig_step(r) != GT_STEP_DONE)
+        if (gt_random_below(random, 60) == 0)
+            rig_interrupt(r);
+
+    ck_assert_int_eq(r->verdict_count, r->shape_count);
+    if (r->options.trials) /* a broken winner's stand-in is timed whatever the cap */
+        ck_assert_int_le(r->counted_trials, r->options.trials + 1);
+    for (int i = 0; i < r->shape_count; i++) {
+        const gt_verdict *verdict = &r->verdicts[i];
+        if (verdict->outcome == GT_OUTCOME_FAILED)
+            continue;
+        ck_assert_int_eq(fails_by_lot(r, RIG_CHECK, &r->shapes[i], &verdict->winner), GT_WHY_NONE);
+        ck_assert_double_le(bowl_time_us(r, &r->shapes[i], &verdict->winner),
+                            bowl_time_us(r, &r->shapes[i], &verdict->incumbent));
+    }
+    rig_free(r);
+}
+END_TEST
+
 static void spoil_samples(rig *r, gt_reply *samples)
 {
     static const double nonsense[] = {0, -1, NAN, INFINITY};
@@ -246,6 +291,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, one_bad_shape_spares_the_others);
     tcase_add_loop_test(tests, a_crash_among_several_configs_is_traced, 0, 2);
     tcase_add_loop_test(tests, accidents_and_interruptions_do_not_unseat_a_winner, 0, 12);
+    tcase_add_loop_test(tests, any_mix_of_limits_and_faults_ends_soundly, 0, 150);
     tcase_add_loop_test(tests, nonsense_times_are_errors, 0, 5);
     tcase_add_test(tests, disturbed_samples_replace_nothing);
     tcase_add_test(tests, throttled_samples_are_discarded);
