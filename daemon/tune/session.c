@@ -2,12 +2,10 @@
 
 #include <math.h>
 
+#include "daemon/tune/stats.h"
 #include "schema/text.h"
 
 enum { MAX_ACCIDENTS = 3, MAX_DEATHS = 24 };
-
-/* A rested sample this far below the fastest clock of its request was throttled. */
-static const double THROTTLED_CLOCK = 0.95;
 
 void gt_session_init(gt_session *session, gt_ledger *ledger, gt_builds *builds)
 {
@@ -126,14 +124,9 @@ static void take_samples(gt_session *session, const gt_reply *reply)
     *samples = *reply;
     samples->message = NULL;
     session->state = GT_ERRAND_DONE;
-    if (session->ledger->space.op->regime != GT_REGIME_RESTED)
-        return;
-    double fastest = 0;
-    for (int i = 0; i < samples->sample_count; i++)
-        fastest = fmax(fastest, samples->clock_mhz[i]);
-    for (int i = 0; i < samples->sample_count; i++)
-        if (samples->clock_mhz[i] > 0 && samples->clock_mhz[i] < THROTTLED_CLOCK * fastest)
-            samples->disturbed[i] = true;
+    /* Under sustained load the clock moves all the time, for both sides of a pair alike. */
+    if (session->ledger->space.op->regime == GT_REGIME_RESTED)
+        gt_mark_throttled(samples, session->errand.configs);
 }
 
 /* The next entry of the errand that names a config for the first time, or GT_NONE. */

@@ -5,6 +5,9 @@
 /* Scales a median absolute deviation to a normal distribution's standard deviation. */
 static const double MAD_TO_SIGMA = 1.4826;
 
+/* A sample whose clock is below this share of the usual one was throttled. */
+static const double THROTTLED_CLOCK = 0.97;
+
 static double trimmed_mean(const double *values, int count, int trim)
 {
     double sorted[GT_MAX_SAMPLES] = {0};
@@ -70,4 +73,25 @@ void gt_timing_add(gt_timing *timing, const gt_reply *reply, int index)
 {
     gt_timing_append(timing, reply, index);
     gt_timing_summarise(timing);
+}
+
+/* The median, so that most samples stay; of two middle clocks, the faster. */
+static double usual_clock_mhz(const gt_reply *reply, const int *configs, int config)
+{
+    double clocks[GT_MAX_MEASURE];
+    int count = 0;
+    for (int i = 0; i < reply->sample_count; i++)
+        if (configs[i] == config && reply->clock_mhz[i] > 0)
+            clocks[count++] = reply->clock_mhz[i];
+    if (count % 2 == 0 && count < GT_MAX_MEASURE)
+        clocks[count++] = INFINITY;
+    return gt_stats_median(clocks, count);
+}
+
+void gt_mark_throttled(gt_reply *reply, const int *configs)
+{
+    for (int i = 0; i < reply->sample_count; i++)
+        if (reply->clock_mhz[i] > 0 &&
+            reply->clock_mhz[i] < THROTTLED_CLOCK * usual_clock_mhz(reply, configs, configs[i]))
+            reply->disturbed[i] = true;
 }

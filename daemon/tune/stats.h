@@ -16,3 +16,7 @@ void gt_timing_append(gt_timing *timing, const gt_reply *reply, int index);
 void gt_timing_summarise(gt_timing *timing);
 /* Does both. */
 void gt_timing_add(gt_timing *timing, const gt_reply *reply, int index);
+
+/* Marks samples as disturbed if their clock was well below that of the same config's others. A
+ * heavy config that always lowers the clock keeps its samples: that is part of its time. */
+void gt_mark_throttled(gt_reply *reply, const int *configs);

@@ -1,10 +1,13 @@
-/* The daemon's duel on a pipe: duel-judge COUNT. Prints "measure" with the side of each sample
- * that it wants, reads the runner's reply, and prints "won", "lost" or "disturbed" at each end. */
+/* The daemon's duel on a pipe: duel-judge COUNT REGIME. Prints "measure" with the side of each
+ * sample that it wants, reads the runner's reply, and prints "won", "lost" or "disturbed" at each
+ * end. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/queue/protocol.h"
 #include "daemon/tune/duel.h"
+#include "daemon/tune/stats.h"
 #include "schema/json.h"
 #include "schema/text.h"
 
@@ -20,7 +23,7 @@ static bool read_samples(gt_parsed_reply *parsed)
     return parsed->reply.why == GT_WHY_NONE;
 }
 
-static bool play_round(gt_duel *duel, gt_random *random)
+static bool play_round(gt_duel *duel, bool rested, gt_random *random)
 {
     gt_duel_plan(duel, random);
     printf("measure");
@@ -31,6 +34,8 @@ static bool play_round(gt_duel *duel, gt_random *random)
     gt_parsed_reply parsed = {0};
     if (!read_samples(&parsed) || parsed.reply.sample_count != duel->side_count)
         return false;
+    if (rested)
+        gt_mark_throttled(&parsed.reply, duel->sides);
     gt_duel_record(duel, &parsed.reply);
     return true;
 }
@@ -40,13 +45,14 @@ int main(int argc, char **argv)
     static const char *const ends[] = {
         [GT_DUEL_WON] = "won", [GT_DUEL_LOST] = "lost", [GT_DUEL_DISTURBED] = "disturbed"};
     int64_t count;
-    if (argc != 2 || !gt_parse_int(argv[1], &count))
+    if (argc != 3 || !gt_parse_int(argv[1], &count))
         return EXIT_FAILURE;
+    bool rested = strcmp(argv[2], "rested") == 0;
     gt_random random = {.seed = 1};
     for (int64_t i = 0; i < count; i++) {
         gt_duel duel = {0};
         while (gt_duel_judge(&duel) == GT_DUEL_OPEN)
-            if (!play_round(&duel, &random))
+            if (!play_round(&duel, rested, &random))
                 return EXIT_FAILURE;
         printf("%s\n", ends[gt_duel_judge(&duel)]);
     }

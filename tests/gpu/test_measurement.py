@@ -20,11 +20,12 @@ MIB = 2**20
 TILES = list(itertools.product([16, 32, 48, 64, 96, 128], [32, 64, 128], [64, 128], [1, 2]))
 
 
-def duel(runner, sides, count):
+def duel(runner, regime, sides, count):
     """How many duels ended in which way, and all their samples."""
     ends, samples = Counter(), []
     pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-    with subprocess.Popen([BUILD / "tests/bin/duel-judge", str(count)], **pipes) as judge:
+    command = [BUILD / "tests/bin/duel-judge", str(count), regime]
+    with subprocess.Popen(command, **pipes) as judge:
         for word, *order in map(str.split, judge.stdout):
             if word == "measure":
                 reply = runner.must("measure", configs=[sides[int(side)] for side in order])
@@ -44,13 +45,24 @@ def test_a_config_never_replaces_itself(gpu, cache, regime):
         config = runner.must("prepare", shape=SHAPE, regime=regime)["default"]
         runner.must("check", config=config)
         runner.must("check", config=slow)
-        ends, samples = duel(runner, [config, config], DUELS)
-        control, _ = duel(runner, [slow, config], 1)
+        ends, samples = duel(runner, regime, [config, config], DUELS)
+        control, _ = duel(runner, regime, [slow, config], 1)
     mean = statistics.mean(samples)
     variation = statistics.stdev(samples) / mean
     print(f"\n{gpu['target']}, {regime}: {dict(ends)}, {mean:.1f} us, variation {variation:.2%}")
     assert ends == {"lost": DUELS}
     assert control == {"won": 1}
+
+
+def test_a_heavy_shape_gets_a_verdict(gpu, cache):
+    """Its kernels lower the clock in every sample."""
+    with Runner(cache) as runner:
+        runner.hello()
+        shape = moe_shape(1024, 8, 2, 4096, 7168)
+        config = runner.must("prepare", shape=shape, regime="rested")["default"]
+        runner.must("check", config=config)
+        ends, _ = duel(runner, "rested", [config, config], 5)
+    assert ends == {"lost": 5}
 
 
 def memory_in_use(runner):

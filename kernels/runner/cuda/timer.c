@@ -12,7 +12,6 @@ enum { EVICTION_L2_SIZES = 3, SETTLED_ROUNDS = 3 };
 #define SETTLING_ROUND_S 0.1
 #define SETTLING_LIMIT_S 3.0
 #define SETTLED_CHANGE 0.01
-#define CLOCK_TOLERANCE 0.03
 
 static double now_s(void)
 {
@@ -93,18 +92,17 @@ static gt_why queue_batch(gt_timer *timer, gt_rig *rig, const CUfunction *kernel
     return GT_WHY_NONE;
 }
 
-static gt_why collect(const gt_timer *timer, bool sustained, int count, gt_sample *samples,
-                      gt_error *error)
+/* A heavy kernel pulls the clock down in every sample, which is no disturbance. So the clock is
+ * only reported, and the daemon compares it with the config's other samples. */
+static gt_why collect(const gt_timer *timer, int count, gt_sample *samples, gt_error *error)
 {
     for (int i = 0; i < count; i++) {
         float milliseconds;
         GT_TRY_CUDA(cuEventElapsedTime, &milliseconds, timer->events[i][0], timer->events[i][1]);
         double before = timer->board->clock_mhz[i][0];
         double after = timer->board->clock_mhz[i][1];
-        /* Under sustained load the clock moves all the time, for both sides of a pair alike. */
-        bool throttled = !sustained && fabs(after - before) > CLOCK_TOLERANCE * before;
-        samples[i] = (gt_sample){1e3 * milliseconds, round(fmin(before, after)),
-                                 timer->board->gave_up || throttled};
+        samples[i] =
+            (gt_sample){1e3 * milliseconds, round(fmin(before, after)), timer->board->gave_up};
     }
     return GT_WHY_NONE;
 }
@@ -130,5 +128,5 @@ gt_why gt_timer_sample(gt_timer *timer, gt_rig *rig, bool sustained, gt_workload
     *(volatile int *)&timer->board->released = 1;
     GT_TRY_CUDA(cuStreamSynchronize, rig->stream);
     timer->last_busy_s = now_s();
-    return why ? why : collect(timer, sustained, count, samples, error);
+    return why ? why : collect(timer, count, samples, error);
 }

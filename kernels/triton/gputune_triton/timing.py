@@ -26,7 +26,6 @@ SETTLING_ROUND_S = 0.1
 SETTLING_LIMIT_S = 3.0
 SETTLED_ROUNDS = 3
 SETTLED_CHANGE = 0.01
-CLOCK_TOLERANCE = 0.03
 
 HOLD_LIMIT_NS = tl.constexpr(200_000_000)
 REST_LIMIT_NS = tl.constexpr(1_000_000_000)
@@ -176,9 +175,7 @@ class Timer:
         board = self._board.tolist()
         samples = []
         for index, (start, stop) in enumerate(self._events[: len(launches)]):
-            before, after = board[CLOCKS.value + 2 * index :][:2]
-            # Under sustained load the clock moves all the time, for both sides of a pair alike.
-            throttled = not sustained and abs(after - before) > CLOCK_TOLERANCE * before
-            disturbed = bool(board[GAVE_UP.value]) or throttled
-            samples.append(Sample(1000 * start.elapsed_time(stop), min(before, after), disturbed))
+            clock_mhz = min(board[CLOCKS.value + 2 * index :][:2])
+            gave_up = bool(board[GAVE_UP.value])
+            samples.append(Sample(1000 * start.elapsed_time(stop), clock_mhz, gave_up))
         return samples

@@ -280,6 +280,27 @@ START_TEST(throttled_samples_are_discarded)
 }
 END_TEST
 
+/* The fast configs draw the most power, and how far the clock falls varies from sample to sample.
+ */
+static void sag_under_load(rig *r, gt_reply *samples)
+{
+    for (int i = 0; i < samples->sample_count; i++)
+        samples->clock_mhz[i] =
+            samples->time_us[i] < 110 ? 1400 + 400 * gt_random_unit(&r->random) : 1980;
+}
+
+START_TEST(a_config_that_always_lowers_the_clock_gets_its_duel)
+{
+    rig *r = bowl_new("n=4", (uint64_t)_i);
+    r->tamper = sag_under_load;
+    rig_run(r);
+    ck_assert_int_eq(r->verdicts[0].outcome, GT_OUTCOME_REPLACED);
+    ck_assert(rig_is(&r->verdicts[0].winner, BOWL_BEST));
+    ck_assert_double_lt(r->verdicts[0].challenger_timing.clock_mhz, 1800);
+    rig_free(r);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("tuner faults");
@@ -295,6 +316,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, nonsense_times_are_errors, 0, 5);
     tcase_add_test(tests, disturbed_samples_replace_nothing);
     tcase_add_test(tests, throttled_samples_are_discarded);
+    tcase_add_loop_test(tests, a_config_that_always_lowers_the_clock_gets_its_duel, 0, 5);
     suite_add_tcase(suite, tests);
     return suite;
 }
