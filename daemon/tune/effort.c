@@ -6,6 +6,10 @@
 /* Default effort, in trials for each parameter: once for a batch, and for each of its shapes. */
 static const double BATCH_EFFORT = 12;
 static const double SHAPE_EFFORT = 2.5;
+/* Parameters beyond so many add none, so that a wide manifest still tunes while one waits. */
+enum { MOST_PAID_PARAMS = 7 };
+/* Default effort compiles at most so many pieces of code for a batch. */
+static const double DEFAULT_NOVELTIES = 112;
 
 /* A new config costs a compile, and one that serves several shapes is worth more than several.
  * So beyond the first shape's share of the trials, only this part may go to new configs. */
@@ -17,9 +21,21 @@ static const double NOVELTY_DISCOUNT = 0.85;
 static const double NOVELTY_CREDIT = 6;
 
 static const double QUEUE_PER_WORKER = 1.25;
-static const double TRIALS_PER_PENDING_BUILD = 8;
+/* New configs come in at least so many waves, each chosen knowing how the last ones did. */
+static const double WAVES = 7;
 /* The last trials are worth most when chosen knowing all, so the pipeline drains before the end. */
 static const double TRIALS_LEFT_PER_BUILD = 4;
+
+static double novelty_allowance(const gt_tuner *tuner)
+{
+    double sharing = tuner->effort.sharing;
+    int groups = tuner->ledger.space.group_count;
+    double trials = tuner->effort.trials;
+    double allowance = trials * ((1 - sharing) * groups + sharing * NOVEL_SHARE);
+    if (tuner->options.trials)
+        return allowance;
+    return fmin(allowance, fmax(DEFAULT_NOVELTIES, trials * (1 - sharing)));
+}
 
 static int searched_shapes(const gt_tuner *tuner)
 {
@@ -39,6 +55,7 @@ static int default_trials(const gt_space *space, int shapes)
             params += space->ladders[i].count > 1 && gt_space_in_group(space, i, group);
         most = params > most ? params : most;
     }
+    most = most < MOST_PAID_PARAMS ? most : MOST_PAID_PARAMS;
     return shapes ? (int)((most + 1) * (BATCH_EFFORT + SHAPE_EFFORT * shapes)) : 0;
 }
 
@@ -121,8 +138,8 @@ int gt_effort_lookahead(const gt_tuner *tuner)
         refused += builds->items[i].why == GT_WHY_INVALID;
     double accepted = fmax(0.25, 1 - refused / (builds->settled + 4.0));
     /* Builds are used in order but end in any, so a few more than the workers are needed. */
-    double useful =
-        fmin(builds->workers * QUEUE_PER_WORKER, tuner->effort.trials / TRIALS_PER_PENDING_BUILD);
+    double novel = fmin(tuner->effort.trials, novelty_allowance(tuner));
+    double useful = fmin(builds->workers * QUEUE_PER_WORKER, novel / WAVES);
     double usable = gt_effort_trials_left(tuner) / TRIALS_LEFT_PER_BUILD;
     return (int)(fmin(useful, usable) / accepted);
 }
@@ -144,7 +161,7 @@ static double novelty_worth(const gt_tuner *tuner)
 {
     double sharing = tuner->effort.sharing;
     int groups = tuner->ledger.space.group_count;
-    double allowance = tuner->effort.trials * ((1 - sharing) * groups + sharing * NOVEL_SHARE);
+    double allowance = novelty_allowance(tuner);
     double earned = allowance * gt_effort_fraction(tuner) * (1 + NOVELTY_HASTE * sharing);
     int spent = novelty_spent(tuner);
     double debt = fmax(0, spent - earned - groups * gt_effort_lookahead(tuner));
@@ -157,5 +174,5 @@ gt_means gt_effort_means(const gt_tuner *tuner)
 {
     return (gt_means){.build = gt_builds_pending(&tuner->builds) < gt_effort_trials_left(tuner),
                       .novelty = novelty_worth(tuner),
-                      .caution = tuner->effort.sharing};
+                      .temper = gt_temper_for(tuner->effort.sharing, gt_effort_fraction(tuner))};
 }

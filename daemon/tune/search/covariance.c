@@ -6,20 +6,14 @@
 #include "daemon/tune/containers.h"
 #include "daemon/tune/search/linear.h"
 
-/* What is expected before any trial. Scores have a variance of about 1. A cautious model looks
- * closely at the leaders, where every change matters more. */
-static const double IDENTITY_WEIGHT = 0.08;    /* of a parameter that also has a size */
-static const double BOLD_CHOICE_WEIGHT = 0.15; /* of one that has not */
-static const double CAUTIOUS_CHOICE_WEIGHT = 1;
-static const double BOLD_SIZE_WEIGHT = 0.9;
-static const double CAUTIOUS_SIZE_WEIGHT = 3.8;
+/* What is expected before any trial, beside the temper's part. Scores have a variance of about 1.
+ */
+static const double IDENTITY_WEIGHT = 0.08; /* of a parameter that also has a size */
 static const double ALIGNMENT_WEIGHT = 0.2;
 static const double NOISE = 0.01;
 static const double OFFSET = 0.01;
 static const double TREND_HEIGHT = 0.4;
 static const double LOCAL_HEIGHT = 0.35;
-static const double BOLD_QUIRK_HEIGHT = 0.05;
-static const double CAUTIOUS_QUIRK_HEIGHT = 0.2;
 static const double TREND_SHARPNESS = 0.35;
 static const double QUIRK_SHARPNESS = 3.5;
 static const double TREND_FADING = 0.3;
@@ -28,13 +22,10 @@ static const double QUIRK_FADING = 0.7;
 
 /* A parameter that has not mattered so far may yet, so its weights fall only this far in log. */
 static const double DEEPEST_FALL = 1.2;
+/* The precision of the prior on each setting's logarithm. */
+static const double PRIOR_PULL = 1;
 static const double SHORTEST_STRIDE = 0.05;
 static const double LONGEST_STRIDE = 0.4;
-
-double gt_blend(double caution, double bold, double cautious)
-{
-    return bold * pow(cautious / bold, caution);
-}
 
 static int64_t number_at(const gt_ladder *ladder, int level)
 {
@@ -65,16 +56,15 @@ static void add_feature(gt_covariance *covariance, gt_feature_kind kind, int par
     covariance->features[covariance->feature_count++] = (gt_feature){kind, param};
 }
 
-static void add_features(gt_covariance *covariance, int param, double caution)
+static void add_features(gt_covariance *covariance, int param, const gt_temper *temper)
 {
     const gt_ladder *ladder = &covariance->space->ladders[param];
-    double choice = gt_blend(caution, BOLD_CHOICE_WEIGHT, CAUTIOUS_CHOICE_WEIGHT);
     bool sized = ladder->ordered && ladder->count > 2;
     if (ladder->count > 1)
-        add_feature(covariance, GT_FEATURE_IDENTITY, param, sized ? IDENTITY_WEIGHT : choice);
+        add_feature(covariance, GT_FEATURE_IDENTITY, param,
+                    sized ? IDENTITY_WEIGHT : temper->choice_weight);
     if (sized)
-        add_feature(covariance, GT_FEATURE_SIZE, param,
-                    gt_blend(caution, BOLD_SIZE_WEIGHT, CAUTIOUS_SIZE_WEIGHT));
+        add_feature(covariance, GT_FEATURE_SIZE, param, temper->size_weight);
     if (sized && alignment_varies(ladder))
         add_feature(covariance, GT_FEATURE_ALIGNMENT, param, ALIGNMENT_WEIGHT);
 }
@@ -87,23 +77,31 @@ static void expect_term(gt_covariance *covariance, int term, double height, doub
     covariance->expected[GT_SET_FADING + term] = log(fading);
 }
 
-void gt_covariance_init(gt_covariance *covariance, const gt_space *space, double caution)
+static void apply_lessons(gt_covariance *covariance)
 {
-    *covariance = (gt_covariance){.space = space};
-    for (int param = 0; param < space->count; param++)
-        add_features(covariance, param, caution);
+    for (int i = 0; i < covariance->setting_count; i++)
+        covariance->settings[i] = exp(covariance->expected[i] + covariance->learned[i]);
+}
+
+void gt_covariance_expect(gt_covariance *covariance, const gt_temper *temper)
+{
+    covariance->feature_count = 0;
+    for (int param = 0; param < covariance->space->count; param++)
+        add_features(covariance, param, temper);
     covariance->setting_count = GT_SET_WEIGHT + covariance->feature_count;
     covariance->expected[GT_SET_NOISE] = log(NOISE);
     covariance->expected[GT_SET_OFFSET] = log(OFFSET);
     expect_term(covariance, 0, TREND_HEIGHT, TREND_SHARPNESS, TREND_FADING);
     expect_term(covariance, 1, LOCAL_HEIGHT, 1, LOCAL_FADING);
-    expect_term(covariance, 2, gt_blend(caution, BOLD_QUIRK_HEIGHT, CAUTIOUS_QUIRK_HEIGHT),
-                QUIRK_SHARPNESS, QUIRK_FADING);
-    for (int i = 0; i < covariance->setting_count; i++) {
-        covariance->logs[i] = covariance->expected[i];
-        covariance->settings[i] = exp(covariance->logs[i]);
+    expect_term(covariance, 2, temper->quirk_height, QUIRK_SHARPNESS, QUIRK_FADING);
+    apply_lessons(covariance);
+}
+
+void gt_covariance_init(gt_covariance *covariance, const gt_space *space)
+{
+    *covariance = (gt_covariance){.space = space};
+    for (int i = 0; i < GT_MAX_SETTINGS; i++)
         covariance->strides[i] = LONGEST_STRIDE;
-    }
 }
 
 /* 0 at the first listed value and 1 at the last, by rank and by ratio alike. */
@@ -255,11 +253,11 @@ void gt_covariance_slopes(const gt_covariance *covariance, const gt_comparison *
 }
 
 /* Resilient propagation: a setting's stride grows while its slope keeps its sign. The prior is
- * log-normal about the expected value, with a deviation of 1. */
+ * log-normal about the expected value. */
 void gt_covariance_climb(gt_covariance *covariance, const double *slopes)
 {
     for (int i = 0; i < covariance->setting_count; i++) {
-        double slope = slopes[i] - (covariance->logs[i] - covariance->expected[i]);
+        double slope = slopes[i] - PRIOR_PULL * covariance->learned[i];
         if (!isfinite(slope))
             continue;
         double stride =
@@ -267,9 +265,9 @@ void gt_covariance_climb(gt_covariance *covariance, const double *slopes)
         stride = fmin(LONGEST_STRIDE, fmax(SHORTEST_STRIDE, stride));
         covariance->strides[i] = stride;
         covariance->last_slopes[i] = slope;
-        covariance->logs[i] += fmax(-stride, fmin(stride, slope));
+        covariance->learned[i] += fmax(-stride, fmin(stride, slope));
         if (i >= GT_SET_WEIGHT)
-            covariance->logs[i] = fmax(covariance->logs[i], covariance->expected[i] - DEEPEST_FALL);
-        covariance->settings[i] = exp(covariance->logs[i]);
+            covariance->learned[i] = fmax(covariance->learned[i], -DEEPEST_FALL);
     }
+    apply_lessons(covariance);
 }

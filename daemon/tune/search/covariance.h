@@ -4,11 +4,12 @@
  * belong to few configs and shapes. */
 #pragma once
 
+#include "daemon/tune/search/temper.h"
 #include "daemon/tune/space.h"
 
 enum { GT_MAX_FEATURES = 3 * GT_MAX_FIELDS, GT_TERMS = 3, GT_MAX_ROWS = 256 };
 
-/* The settings, which are kept as logarithms. */
+/* Indices of the settings. */
 enum {
     GT_SET_NOISE,
     GT_SET_OFFSET,                               /* of a shape as a whole */
@@ -57,17 +58,16 @@ typedef struct {
     gt_feature features[GT_MAX_FEATURES];
     int feature_count;
     int setting_count;
-    double expected[GT_MAX_SETTINGS]; /* before any trial */
-    double logs[GT_MAX_SETTINGS];
+    double expected[GT_MAX_SETTINGS]; /* logarithms, before any trial */
+    double learned[GT_MAX_SETTINGS];  /* added to those */
     double settings[GT_MAX_SETTINGS];
     double strides[GT_MAX_SETTINGS];
     double last_slopes[GT_MAX_SETTINGS];
 } gt_covariance;
 
-/* A figure between its bold and its cautious value, both positive. See gt_means. */
-double gt_blend(double caution, double bold, double cautious);
-
-void gt_covariance_init(gt_covariance *covariance, const gt_space *space, double caution);
+void gt_covariance_init(gt_covariance *covariance, const gt_space *space);
+/* Needed before any other use. A later call keeps what has been learned. */
+void gt_covariance_expect(gt_covariance *covariance, const gt_temper *temper);
 void gt_covariance_place(const gt_covariance *covariance, const gt_point *point, gt_place *place);
 /* What a term contributes for one config at two shapes. */
 double gt_covariance_height(const gt_covariance *covariance, int term, double distance);

@@ -7,24 +7,17 @@
 #include "daemon/tune/search/linear.h"
 
 /* A focus takes all the shape's own trials that fit, and others up to the smaller figure. */
-enum { MAX_OWN_ROWS = 200, MAX_MIXED_ROWS = 72 };
+enum { MAX_OWN_ROWS = 200 };
+static const double MAX_MIXED_ROWS = 72;
+/* See `irrelevance`: what a doubling between shapes counts for. */
+static const double SHAPE_RELEVANCE = 1;
 
-/* Where a figure comes twice, caution blends from the bold one to the cautious one. */
-
-/* See `score`. A shape's knee is this share of the typical lag at and around that shape. */
-static const double BOLD_KNEE = 0.8;
-static const double CAUTIOUS_KNEE = 0.12;
+/* See `score`. A shape's knee follows the typical lag at and around that shape. */
 static const double KNEE_FADING = 0.65; /* of another shape's say, for each doubling */
 static const double ASSUMED_LAG = 0.1;
 static const double SMALLEST_LAG = 0.005;
 static const double LARGEST_LAG = 0.25;
 
-/* Trials gather where times are good, so an unknown config is expected to be worse than their
- * mean, by this many standard deviations. */
-static const double BOLD_PESSIMISM = 0.3;
-static const double CAUTIOUS_PESSIMISM = 2.7;
-/* The model is too sure beside a trial and too hopeful far from any. Caution evens that out. */
-static const double CAUTIOUS_VARIANCE = 0.08;
 /* A shape's own surprises outweigh the model's expectation once they are more than this. */
 static const double TRUSTED_SURPRISES = 3;
 /* Gains are measured in knees, but a knee is itself a guess. So it is drawn towards a usual one. */
@@ -34,12 +27,17 @@ static const double KNEE_TRUST = 0.65;
 /* Keeps single precision stable. */
 static const double LEAST_NOISE = 0.001;
 
-void gt_model_init(gt_model *model, const gt_ledger *ledger, double caution)
+void gt_model_init(gt_model *model, const gt_ledger *ledger)
 {
     model->ledger = ledger;
-    model->caution = caution;
-    model->shape_count = model->count = 0;
-    gt_covariance_init(&model->covariance, &ledger->space, caution);
+    gt_covariance_init(&model->covariance, &ledger->space);
+}
+
+void gt_model_set_temper(gt_model *model, const gt_temper *temper)
+{
+    model->temper = *temper;
+    model->shape_count = 0;
+    gt_covariance_expect(&model->covariance, temper);
 }
 
 static double distance_between(const gt_ledger *ledger, int a, int b)
@@ -92,7 +90,8 @@ static double irrelevance(const gt_model *model, int slot, int index, const gt_r
     gt_random dice = {.seed = (uint64_t)ledger->result_count, .drawn = (uint64_t)index};
     double lag = ledger->results[index].log_time - best->log_time;
     double slowness = lag / (lag + ASSUMED_LAG);
-    return (slot ? 1 + model->distances[0][slot] : 0) + slowness * gt_random_unit(&dice);
+    return (slot ? 1 + SHAPE_RELEVANCE * model->distances[0][slot] : 0) +
+           slowness * gt_random_unit(&dice);
 }
 
 static void choose_rows(gt_model *model)
@@ -188,7 +187,7 @@ static void choose_knees(gt_model *model, const double *lags)
             sum += say * sums[b];
             weight += say * counts[b];
         }
-        model->knees[a] = exp(sum / weight) * gt_blend(model->caution, BOLD_KNEE, CAUTIOUS_KNEE);
+        model->knees[a] = exp(sum / weight) * model->temper.knee;
     }
 }
 
@@ -216,8 +215,7 @@ static void standardise(gt_model *model, double *values)
     double mean = sum / fmax(count, 1);
     /* One imagined trial keeps the first few from setting a scale of nothing. */
     model->scale = sqrt((squares - count * mean * mean + 0.5) / (count + 1));
-    model->target =
-        -mean / model->scale - gt_blend(model->caution, BOLD_PESSIMISM, CAUTIOUS_PESSIMISM);
+    model->target = -mean / model->scale - model->temper.pessimism;
     for (int i = 0; i < model->count; i++)
         values[i] = values[i] / model->scale + model->target;
 }
@@ -233,7 +231,7 @@ static double measure_ruggedness(const gt_model *model, const double *values)
             count++;
         }
     }
-    return pow(squares / count, model->caution / 2);
+    return pow(squares / count, model->temper.humility / 2);
 }
 
 void gt_model_update(gt_model *model)
@@ -333,7 +331,7 @@ double gt_forecast_gain(const gt_model *model, gt_forecast *forecast)
         extend_forecast(model, forecast);
     double lead = model->target - gt_dot(forecast->solution, model->whitened, model->count);
     double noise = model->covariance.settings[GT_SET_NOISE];
-    double variance = fmax(forecast->variance, 0) + noise + model->caution * CAUTIOUS_VARIANCE;
+    double variance = fmax(forecast->variance, 0) + noise + model->temper.doubt;
     double sigma = model->ruggedness * sqrt(variance);
     return expected_excess(lead, sigma) * model->worth;
 }

@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     const gt_ledger *ledger;
-    double caution; /* see gt_means */
+    gt_temper temper;
     gt_covariance covariance;
     int shapes[GT_MODEL_SHAPES]; /* nearest first; the first is the one predicted */
     int shape_count;
@@ -42,7 +42,9 @@ typedef struct {
     float solution[GT_MAX_ROWS];
 } gt_forecast;
 
-void gt_model_init(gt_model *model, const gt_ledger *ledger, double caution);
+void gt_model_init(gt_model *model, const gt_ledger *ledger);
+/* Needed before the first focus. It drops the current one. */
+void gt_model_set_temper(gt_model *model, const gt_temper *temper);
 /* Chooses the trials for a shape, and takes some steps of learning from them. */
 void gt_model_focus(gt_model *model, int shape, int lessons);
 /* Adds a trial, or one to come: that is taken to turn out as predicted. False if there is no room.

@@ -3,8 +3,7 @@
 #include <math.h>
 
 /* Kernels are more rugged than the model believes, and its gains far from the leaders too rosy.
- * At full caution, each parameter that differs from the nearest leader costs this factor. */
-static const double STRAY_DISCOUNT = 0.3;
+ * So straying has a cost, up to this many parameters. */
 enum { FARTHEST_STRAY = 4 };
 
 /* Powers of the chances of passing. A refusal costs no trial. */
@@ -96,8 +95,8 @@ static void appraise(gt_pool *pool, gt_candidate *candidate, double factor)
     if (factor == 0)
         return;
     double worth = factor * candidate->luck * gt_forecast_gain(pool->model, &candidate->forecast);
-    if (worth >= CONTENDER * pool->best_worth && pool->means.caution > 0)
-        worth *= pow(STRAY_DISCOUNT, pool->means.caution * stray(pool, point));
+    if (worth >= CONTENDER * pool->best_worth && pool->model->temper.stray > 0)
+        worth *= exp(-pool->model->temper.stray * stray(pool, point));
     if (worth >= CONTENDER * pool->best_worth)
         worth *= pow(gt_odds_of_passing(pool->failures, point), FAILURE_FEAR) *
                  pow(gt_odds_of_passing(pool->refusals, point), REFUSAL_FEAR);

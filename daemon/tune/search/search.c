@@ -39,7 +39,7 @@ gt_search *gt_search_new(const gt_builds *builds, gt_constraints *constraints, u
     search->ledger = builds->ledger;
     search->random.seed = seed;
     search->refusals.space = search->failures.space = &search->ledger->space;
-    gt_model_init(&search->model, search->ledger, 0);
+    gt_model_init(&search->model, search->ledger);
     search->pool.seed = gt_mix(seed, 1);
     search->pool.builds = builds;
     search->pool.constraints = constraints;
@@ -210,8 +210,8 @@ static void stock_pool(gt_search *search, int shape)
 gt_offer gt_search_offer(gt_search *search, int shape, gt_means means)
 {
     gt_pool *pool = &search->pool;
-    if (search->model.caution != means.caution)
-        gt_model_init(&search->model, search->ledger, means.caution);
+    if (!gt_temper_equal(&search->model.temper, &means.temper))
+        gt_model_set_temper(&search->model, &means.temper);
     catch_up(search, shape);
     gt_pool_appraise(pool, means);
     stock_pool(search, shape);

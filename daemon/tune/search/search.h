@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/tune/builds.h"
+#include "daemon/tune/search/temper.h"
 
 typedef struct gt_search gt_search;
 
@@ -11,7 +12,7 @@ typedef struct gt_search gt_search;
 typedef struct {
     bool build;     /* a config whose code is missing */
     double novelty; /* what the gain of a novel config counts for, from 0 to 1 */
-    double caution; /* how closely to keep to the leaders, from 0 to 1 */
+    gt_temper temper;
 } gt_means;
 
 typedef struct {

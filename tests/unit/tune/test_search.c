@@ -160,7 +160,9 @@ START_TEST(covariance_slopes_match_differences)
     gt_space_init(&space, r->op);
     static gt_covariance covariance;
     static gt_places rows;
-    gt_covariance_init(&covariance, &space, 0);
+    gt_covariance_init(&covariance, &space);
+    gt_temper temper = gt_temper_for(0, 0);
+    gt_covariance_expect(&covariance, &temper);
     gt_place place;
     gt_covariance_place(&covariance, &(gt_point){{1, 5, 2, 9}}, &place);
     for (int i = 0; i < covariance.feature_count; i++)
