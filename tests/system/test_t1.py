@@ -5,6 +5,7 @@ import json
 import math
 import os
 import random
+import struct
 import sys
 
 import pytest
@@ -181,6 +182,62 @@ def test_the_command_writes_an_op_that_compiles_and_can_be_tuned(node):
     refused = command(folder / "op.json")
     assert (refused.returncode, refused.stdout) == (2, "")
     assert "not a T1 file" in refused.stderr
+
+
+def vector(name, access, kind, source, **more):
+    spec = {"Name": name, "Type": "float", "Size": 4, "AccessType": access}
+    return spec | {"FillType": kind, "DataSource": source} | more
+
+
+def floats_in(path, code):
+    return list(struct.unpack(f"<4{code}", path.read_bytes()[128:]))
+
+
+@needs_toolkit
+def test_generated_raw_and_reference_data_become_files(node):
+    reference = vector("", "", "Generator", "i / 2 if i % 2 else -i", TargetName="y")
+    path = write_t1(
+        node.folder,
+        Arguments=[
+            vector("y", "ReadWrite", "Generator", "(2 * i + 3) % 7 / 2"),
+            vector("w", "ReadOnly", "BinaryRaw", "w.bin"),
+            {"Name": "n", "Type": "int32", "FillValue": 7},
+        ],
+        ReferenceArguments=[reference | {"ValidationThreshold": 0.25}],
+    )
+    partial = convert(path)
+    assert partial.manifest["arguments"][1]["fill"] == "w.npy"
+    assert "w.bin is not there; save its data as w.npy" in partial.problems[0]
+    (node.folder / "w.bin").write_bytes(struct.pack("<4f", 9, 8, 7, 6))
+    folder = node.ops_dir / "t1"
+    folder.mkdir()
+    (folder / "w.npy").write_text("precious")
+    assert command(path, folder).returncode == 2
+    assert [file.read_text() for file in folder.iterdir()] == ["precious"]
+    (folder / "w.npy").unlink()
+    assert command(path, folder).returncode == 0
+    assert floats_in(folder / "y.npy", "d") == [1.5, 2.5, 0, 1]
+    assert floats_in(folder / "w.npy", "f") == [9, 8, 7, 6]
+    assert floats_in(folder / "y.expected.npy", "d") == [0, 0.5, -2, 1.5]
+    output = json.loads((folder / "op.json").read_text())["arguments"][0]
+    assert (output["expected"], output["rtol"], output["atol"]) == ("y.expected.npy", 0, 0.25)
+    assert Tunectl(node).json("ops", "--check", folder)[0]["message"] == ""
+
+
+def test_each_tuners_habits_are_kept(tmp_path):
+    arguments = [vector("y", "ReadWrite", "Random", "", FillValue=20)]
+    ktt = convert(write_t1(tmp_path, Arguments=arguments)).manifest
+    assert ktt["arguments"][0]["fill"] == {"random": [0, 20]}
+    assert "flags" not in ktt["kernel"]
+    params = {"block_size_x": [32], "rows": [2]}
+    sizes = {"ProblemSize": [64], "LocalSize": {"X": "block_size_x", "Y": "rows"}}
+    other = convert(write_t1(tmp_path, [], params, Arguments=arguments, **sizes)).manifest
+    assert other["arguments"][0]["fill"] == "random"
+    assert other["kernel"]["flags"] == [
+        "-Dkernel_tuner=1",
+        "-Dblock_size_y=rows",
+        "-Dblock_size_z=1",
+    ]
 
 
 @needs_toolkit

@@ -29,6 +29,21 @@ def _manifest_text(manifest: dict[str, object]) -> str:
     return "{\n" + ",\n".join(f'  "{k}": {block(v)}' for k, v in manifest.items()) + "\n}\n"
 
 
+def _write(folder: Path, files: dict[str, bytes]) -> None:
+    """Replaces nothing, and leaves nothing behind if it fails."""
+    folder.mkdir(parents=True, exist_ok=True)
+    written = []
+    try:
+        for name, data in files.items():
+            with (folder / name).open("xb") as file:
+                written.append(folder / name)
+                file.write(data)
+    except OSError:
+        for path in written:
+            path.unlink()
+        raise
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         prog="python -m gputune.t1",
@@ -41,11 +56,10 @@ def main() -> int:
         conversion = convert(arguments.file, arguments.dir)
         text = _manifest_text(conversion.manifest)
         if arguments.dir:
-            arguments.dir.mkdir(parents=True, exist_ok=True)
-            with (arguments.dir / "op.json").open("x") as file:
-                file.write(text)
+            _write(arguments.dir, {"op.json": text.encode(), **conversion.files})
         else:
             print(text, end="")
+            conversion.notes += [f"give a folder to get {name}" for name in conversion.files]
     except (InvalidError, OSError) as error:
         _say(str(error))
         return BAD_INPUT

@@ -7,6 +7,7 @@ from typing import Any
 
 from gputune._json_file import read_json
 from gputune.errors import InvalidError
+from gputune.t1.data import Data, convert_data
 from gputune.t1.expressions import Translator, stored
 from gputune.t1.interpreter import MAX_ITEMS, UnconvertibleError, evaluate, parse
 from gputune.t1.kernel import convert_kernel
@@ -107,6 +108,7 @@ def convert(
         )
         if len(result.problems) == before:
             result.manifest |= {"runner": "cuda", **launch, "reference": "default"}
+            convert_data(result, kernel, launch["arguments"], Data(result, translator, path.parent))
     if result.manifest["runner"] != "cuda":
         result.notes.append("only the space was converted: supply the runner ./run, or a kernel")
     result.note_unused(

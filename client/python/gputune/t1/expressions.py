@@ -254,6 +254,15 @@ class Translator:
             raise UnconvertibleError("it is not a number")
         return min(values), max(values)
 
+    def fixed(self, text: object) -> Any:
+        least, greatest = self.span(text)
+        if least != greatest:
+            raise UnconvertibleError(f"{text!r} may not depend on a tuning parameter")
+        return int(least) if isinstance(least, bool) else least
+
+    def is_param(self, name: str) -> bool:
+        return name in self._params
+
 
 def _shallow(result: Term) -> str:
     depths = itertools.accumulate((c == "(") - (c == ")") for c in result.text)

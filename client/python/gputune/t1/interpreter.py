@@ -2,14 +2,16 @@
 the operators and functions listed here are reachable."""
 
 import ast
+import itertools
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 MAX_TEXT = 1 << 16
 MAX_ITEMS = 4096
 MAX_STEPS = 200_000
+MAX_STEPS_FOR_ALL = 1 << 23
 MAX_BITS = 256
 
 OPERATORS: dict[type, Callable[..., Any]] = {
@@ -38,6 +40,7 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.In: lambda item, items: item in items,
     ast.NotIn: lambda item, items: item not in items,
 }
+PLAIN_ARITHMETIC = {ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod}
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f.__name__: f for f in (min, max, abs, int, float, bool, len, list, tuple, sorted, range)},
     **{f.__name__: f for f in (all, any, math.ceil, math.floor, math.log2, math.sqrt, math.gcd)},
@@ -90,13 +93,14 @@ def _binary(op: ast.operator, left: Any, right: Any) -> Any:
 
 
 class _Walk:
-    def __init__(self) -> None:
+    def __init__(self, limit: int = MAX_STEPS) -> None:
         self._steps = 0
+        self._limit = limit
 
     def value(self, node: ast.expr, names: Mapping[str, Any]) -> Any:
         result = self._value(node, names)
         self._steps += 1 + (len(result[:MAX_ITEMS]) // 16 if hasattr(result, "__len__") else 0)
-        if self._steps > MAX_STEPS:
+        if self._steps > self._limit:
             raise UnconvertibleError("it takes too long to work out")
         return _bounded(result)
 
@@ -158,11 +162,33 @@ class _Walk:
                 yield from self._loop(loops[1:], inner)
 
 
-def evaluate(node: ast.expr, names: Mapping[str, Any]) -> Any:
+def evaluate(node: ast.expr, names: Mapping[str, Any], walk: _Walk | None = None) -> Any:
     """None after a division by zero."""
     try:
-        return _Walk().value(node, names)
+        return (walk or _Walk()).value(node, names)
     except ZeroDivisionError:
         return None
     except (TypeError, ValueError, LookupError, OverflowError) as error:
         raise UnconvertibleError(f"Python would fail with: {error}") from error
+
+
+def _column(node: ast.expr, name: str, count: int) -> Iterable[Any] | None:
+    """Plain arithmetic needs no walk for each element."""
+    match node:
+        case ast.Constant(int() | float() as constant) if abs(constant) < 2**MAX_BITS:
+            return itertools.repeat(constant, count)
+        case ast.Name(found) if found == name:
+            return range(count)
+        case ast.BinOp(left, op, right) if type(op) in PLAIN_ARITHMETIC:
+            a, b = _column(left, name, count), _column(right, name, count)
+            return None if a is None or b is None else map(OPERATORS[type(op)], a, b)
+    return None
+
+
+def evaluate_each(node: ast.expr, name: str, count: int) -> Iterable[Any]:
+    """With `name` at 0, 1, 2 and so on."""
+    most = MAX_STEPS_FOR_ALL // sum(isinstance(part, ast.expr) for part in ast.walk(node))
+    if count > most:
+        raise UnconvertibleError(f"this expression is worked out for at most {most} elements")
+    walk = _Walk(MAX_STEPS_FOR_ALL)
+    return _column(node, name, count) or (evaluate(node, {name: i}, walk) for i in range(count))

@@ -15,7 +15,7 @@ DTYPES |= {"int": "int32", "uint": "uint32"}
 DTYPES |= {f"{u}int{bits}": f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)}
 USED = {"Language", "CompilerOptions", "BenchmarkName", "KernelName", "KernelFile", "Arguments"}
 USED |= {"GlobalSizeType", "LocalSize", "GlobalSize", "ProblemSize", "SharedMemory"}
-USED |= {"GridDivX", "GridDivY", "GridDivZ"}
+USED |= {"GridDivX", "GridDivY", "GridDivZ", "ReferenceArguments"}
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -51,22 +51,6 @@ def _dimensions(
     return sizes
 
 
-def _fixed_number(text: Any, translator: Translator) -> Any:
-    least, greatest = translator.span(text)
-    if least != greatest:
-        raise UnconvertibleError("its FillValue may not depend on a tuning parameter")
-    return int(least) if isinstance(least, bool) else least
-
-
-def _fill(spec: dict[str, Any], translator: Translator) -> Any:
-    kind = member(spec, "FillType", str, "Constant")
-    if kind.lower() == "random":
-        return "random"
-    if kind.lower() == "constant":
-        return _fixed_number(spec.get("FillValue") or 0, translator)
-    raise UnconvertibleError(f"FillType {kind} is not supported; give it a .npy file as its fill")
-
-
 def _buffer(
     result: Conversion, spec: dict[str, Any], lanes: int, translator: Translator
 ) -> dict[str, Any]:
@@ -81,7 +65,7 @@ def _buffer(
         return converted | {"role": "out"}
     # T1 fills outputs too, and a kernel may count on that for the elements that it leaves alone.
     read_only = access == "readonly" and not spec.get("Output")
-    converted |= {"role": "in" if read_only else "in-out", "fill": _fill(spec, translator)}
+    converted |= {"role": "in" if read_only else "in-out"}
     if read_only and member(spec, "MemType", str, "").lower() == "constant":
         converted["symbol"] = spec["Name"]
     return converted
@@ -100,7 +84,7 @@ def _argument(result: Conversion, spec: Any, index: int, translator: Translator)
         return converted | _buffer(result, spec, int(vector[2]) if vector else 1, translator)
     if memory.lower() != "scalar":
         raise UnconvertibleError(f"MemoryType {memory} is not supported")
-    convert = translator.integer if "int" in dtype else lambda text: _fixed_number(text, translator)
+    convert = translator.integer if "int" in dtype else translator.fixed
     return converted | {"value": convert(spec.get("FillValue"))}
 
 
@@ -123,7 +107,10 @@ def _build(result: Conversion, spec: dict[str, Any], home: Path, folder: Path) -
     def moved(name: str) -> str:
         return os.path.relpath((home / name.replace("\\", "/")).resolve(), folder.resolve())
 
-    source = member(spec, "KernelFile", str)
+    source = member(spec, "KernelFile", str).replace("\\", "/")
+    # Kernel Tuner looks there too.
+    if not os.path.isfile(home / source) and os.path.isfile(home / ".." / source):
+        source = f"../{source}"
     build: dict[str, Any] = {"source": moved(source), "entry": member(spec, "KernelName", str)}
     if not (folder.resolve() / build["source"]).resolve().is_file():
         result.notes.append(f"KernelFile {source} is not there; put it beside the T1 file")
@@ -140,6 +127,15 @@ def _build(result: Conversion, spec: dict[str, Any], home: Path, folder: Path) -
     return build
 
 
+def _kernel_tuner_macros(block: list[Any], translator: Translator) -> list[str]:
+    """Its kernels test for `kernel_tuner`, and without it define the parameters themselves."""
+    sizes = zip(("block_size_x", "block_size_y", "block_size_z"), [*block, 1, 1, 1], strict=False)
+    plain = [(name, size) for name, size in sizes if re.fullmatch(r"\w+", str(size))]
+    return ["-Dkernel_tuner=1"] + [
+        f"-D{n}={size}" for n, size in plain if not translator.is_param(n)
+    ]
+
+
 def convert_kernel(
     result: Conversion, spec: dict[str, Any], translator: Translator, home: Path, folder: Path
 ) -> dict[str, Any]:
@@ -153,6 +149,8 @@ def convert_kernel(
     kernel = _build(result, spec, home, folder)
     kernel["grid"] = _dimensions(result, "grid", _grid_texts(result, spec, block), translator)
     kernel["block"] = _dimensions(result, "LocalSize", block, translator)
+    if "ProblemSize" in spec:
+        kernel.setdefault("flags", []).extend(_kernel_tuner_macros(kernel["block"], translator))
     if shared := spec.get("SharedMemory"):
         with result.part("SharedMemory", shared):
             kernel["shared_bytes"] = translator.integer(shared)

@@ -15,17 +15,18 @@ class Conversion:
     manifest: dict[str, Any] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)  # parts that are missing from the manifest
     notes: list[str] = field(default_factory=list)  # choices made, and settings with no effect
+    files: dict[str, bytes] = field(default_factory=dict)  # .npy files that the manifest names
 
     @contextlib.contextmanager
-    def part(self, place: str, text: object = None) -> Iterator[None]:
+    def part(self, place: str, text: object = None, advice: str = "") -> Iterator[None]:
         """Leaves out a part that cannot be converted, and names it."""
         quote = "" if text is None else f" {str(text)[:200]!r}"
         try:
             yield
-        except UnconvertibleError as error:
-            self.problems.append(f"{place}{quote}: {error}")
+        except (UnconvertibleError, OSError) as error:
+            self.problems.append(f"{place}{quote}: {error}{advice}")
         except RecursionError:
-            self.problems.append(f"{place}{quote}: it is nested too deeply")
+            self.problems.append(f"{place}{quote}: it is nested too deeply{advice}")
 
     def note_unused(self, place: str, members: Mapping[str, Any], used: set[str]) -> None:
         if unused := [name for name, value in members.items() if name not in used and value]:
