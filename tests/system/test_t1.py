@@ -230,9 +230,10 @@ def test_each_tuners_habits_are_kept(tmp_path):
     assert ktt["arguments"][0]["fill"] == {"random": [0, 20]}
     assert "flags" not in ktt["kernel"]
     params = {"block_size_x": [32], "rows": [2]}
-    sizes = {"ProblemSize": [64], "LocalSize": {"X": "block_size_x", "Y": "rows"}}
+    sizes = {"ProblemSize": ["64"], "LocalSize": {"X": "block_size_x", "Y": "rows"}}
+    arguments[0]["Size"] = "ProblemSize[0] + 1"
     other = convert(write_t1(tmp_path, [], params, Arguments=arguments, **sizes)).manifest
-    assert other["arguments"][0]["fill"] == "random"
+    assert (other["arguments"][0]["fill"], other["arguments"][0]["size"]) == ("random", 65)
     assert other["kernel"]["flags"] == [
         "-Dkernel_tuner=1",
         "-Dblock_size_y=rows",

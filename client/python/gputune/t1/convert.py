@@ -11,7 +11,7 @@ from gputune.t1.data import Data, convert_data
 from gputune.t1.expressions import Translator, stored
 from gputune.t1.interpreter import MAX_ITEMS, UnconvertibleError, evaluate, parse
 from gputune.t1.kernel import convert_kernel
-from gputune.t1.report import Conversion, member
+from gputune.t1.report import Conversion, as_list, member
 
 __all__ = ["Conversion", "convert"]
 
@@ -76,6 +76,11 @@ def _space(result: Conversion, space: dict[str, Any], constants: dict[str, Any])
     return translator
 
 
+def _problem_size(kernel: dict[str, Any]) -> list[Any]:
+    sizes = as_list(kernel.get("ProblemSize"))
+    return [int(s) if re.fullmatch(r" *[0-9]{1,18} *", str(s)) else s for s in sizes]
+
+
 def _name(document: dict[str, Any], path: Path) -> str:
     given = member(member(document, "General", dict, {}), "BenchmarkName", str, "") or path.stem
     name = re.sub(r"[^A-Za-z0-9_]", "_", given)
@@ -95,10 +100,7 @@ def convert(
         kernel = member(document, "KernelSpecification", dict, {})
         result.manifest = {"name": _name(document, path), "runner": ["./run"], "shape": {}}
         result.manifest |= {"params": {}, "constraints": []}
-        sizes = kernel.get("ProblemSize")
-        translator = _space(
-            result, space, {"ProblemSize": sizes if isinstance(sizes, list) else [sizes]}
-        )
+        translator = _space(result, space, {"ProblemSize": _problem_size(kernel)})
     except UnconvertibleError as error:
         raise InvalidError(f"{path}: not a T1 file: {error}") from error
     before = len(result.problems)

@@ -7,7 +7,7 @@ from typing import Any
 
 from gputune.t1.expressions import Translator
 from gputune.t1.interpreter import UnconvertibleError
-from gputune.t1.report import Conversion, member
+from gputune.t1.report import Conversion, as_list, member
 
 MAX_ARGUMENTS = 64
 DTYPES = {"half": "fp16", "float": "fp32", "double": "fp64", "bool": "uint8"}
@@ -18,20 +18,16 @@ USED |= {"GlobalSizeType", "LocalSize", "GlobalSize", "ProblemSize", "SharedMemo
 USED |= {"GridDivX", "GridDivY", "GridDivZ", "ReferenceArguments"}
 
 
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
 def _grid_texts(result: Conversion, spec: dict[str, Any], block: list[Any]) -> list[Any]:
     """Kernel Tuner divides ProblemSize, whatever GlobalSize says. KTT has only the latter."""
     divisors = [spec.get(f"GridDiv{axis}") for axis in "XYZ"]
     if spec.get("ProblemSize") and (any(divisors) or not spec.get("GlobalSize")):
         if spec.get("GlobalSize"):
             result.notes.append("the grid is ProblemSize over GridDiv; GlobalSize is ignored")
-        factors = [[b] if d is None else _as_list(d) for d, b in zip(divisors, block, strict=True)]
+        factors = [[b] if d is None else as_list(d) for d, b in zip(divisors, block, strict=True)]
         return [
             f"ceil(({size}) / ({' * '.join(f'({factor})' for factor in listed) or 1}))"
-            for size, listed in zip(_as_list(spec["ProblemSize"]), factors, strict=False)
+            for size, listed in zip(as_list(spec["ProblemSize"]), factors, strict=False)
         ]
     sizes = [member(spec, "GlobalSize", dict).get(axis) or 1 for axis in "XYZ"]
     if member(spec, "GlobalSizeType", str, "CUDA").lower() != "opencl":

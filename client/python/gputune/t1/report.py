@@ -33,6 +33,10 @@ class Conversion:
             self.notes.append(f"{place}: ignored {', '.join(unused)}")
 
 
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
 def member(owner: Any, name: str, kind: type, fallback: Any = None) -> Any:
     """Required unless there is a fallback."""
     value = owner.get(name) if isinstance(owner, dict) else None
