@@ -20,6 +20,9 @@ static const char *const libc_headers[] = {
     "cfloat",   "math.h",  "cmath",    "stdio.h", "cstdio",   "stdlib.h", "cstdlib",
     "assert.h", "cassert", "string.h", "cstring", "stdbool.h"};
 
+static const char *const libcxx_headers[] = {"array", "bit",         "limits",
+                                             "tuple", "type_traits", "utility"};
+
 /* All that the compiler is given, beside the headers. */
 typedef struct {
     gt_compiler_options options;
@@ -90,7 +93,8 @@ uint64_t gt_build_key(const gt_build *build)
 
 static nvrtcResult create(const gt_sources *sources, const input *in, nvrtcProgram *unit)
 {
-    size_t room = (size_t)sources->count + GT_COUNT(libc_headers) + MAX_OWN_HEADERS;
+    size_t room = (size_t)sources->count + GT_COUNT(libc_headers) + GT_COUNT(libcxx_headers) +
+                  MAX_OWN_HEADERS;
     const char **names = calloc(2 * room, sizeof *names);
     if (!names)
         return NVRTC_ERROR_OUT_OF_MEMORY;
@@ -103,6 +107,14 @@ static nvrtcResult create(const gt_sources *sources, const input *in, nvrtcProgr
     for (size_t i = 0; i < GT_COUNT(libc_headers); i++, count++) {
         names[count] = libc_headers[i];
         texts[count] = "#include <gputune_libc.cuh>\n";
+    }
+    char forwards[GT_COUNT(libcxx_headers)][128];
+    for (size_t i = 0; i < GT_COUNT(libcxx_headers); i++, count++) {
+        names[count] = libcxx_headers[i];
+        texts[count] = forwards[i];
+        snprintf(forwards[i], sizeof forwards[i],
+                 "#include <cuda/std/%s>\nnamespace std { using namespace ::cuda::std; }\n",
+                 libcxx_headers[i]);
     }
     for (const gt_embedded_file *file = gt_user_headers; file->name; file++, count++) {
         names[count] = file->name;

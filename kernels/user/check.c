@@ -2,12 +2,14 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernels/cuda/plan.h"
 #include "kernels/user/build.h"
 #include "kernels/user/call.h"
 #include "kernels/user/runner.h"
 #include "schema/ops/defaults.h"
+#include "schema/text.h"
 
 enum { EXIT_BAD_INPUT = 2 };
 
@@ -30,6 +32,24 @@ static bool check_data(const gt_user_op *user, const gt_scope *scope, const gt_u
     return ok;
 }
 
+static void print_log(const char *log)
+{
+    static const char *const signs_of_host_code[] = {"cannot open source file", "in JIT mode",
+                                                     "device-side kernel launch"};
+    /* The summary names a file that the user has never seen. */
+    const char *summary = strstr(log, " detected in the compilation of");
+    while (summary && summary > log && summary[-1] != '\n')
+        summary--;
+    printf("%.*s\n", (int)(summary ? (size_t)(summary - log) : strlen(log)), log);
+    for (size_t i = 0; i < GT_COUNT(signs_of_host_code); i++) {
+        if (strstr(log, signs_of_host_code[i])) {
+            puts("Only device code is compiled. Put host code and its headers inside #ifndef "
+                 "__CUDACC_RTC__, and list your own headers' folders under \"include\".");
+            return;
+        }
+    }
+}
+
 static gt_why check_program(const gt_user_op *user, const gt_user_program *program,
                             const gt_gpu *gpu, const gt_scope *scope, gt_error *error)
 {
@@ -40,7 +60,7 @@ static gt_why check_program(const gt_user_op *user, const gt_user_program *progr
     gt_built built;
     gt_why why = gt_build_run(&(gt_build){user, program, scope, gpu->arch, NULL}, &built, error);
     if (built.log && *built.log) {
-        puts(built.log);
+        print_log(built.log);
         *error->message = '\0';
     }
     gt_built_free(&built);

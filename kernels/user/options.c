@@ -45,6 +45,17 @@ static void add_toolkit_headers(gt_compiler_options *options)
     }
 }
 
+/* NVRTC would refuse these, and behaves as if they were given. */
+static bool is_nvcc_habit(const char *flag)
+{
+    static const char *const habits[] = {"-O2", "-O3", "--expt-relaxed-constexpr",
+                                         "--expt-extended-lambda", "--extended-lambda"};
+    for (size_t i = 0; i < GT_COUNT(habits); i++)
+        if (strcmp(flag, habits[i]) == 0)
+            return true;
+    return false;
+}
+
 void gt_compiler_options_make(const gt_user_program *program, const char *arch,
                               gt_compiler_options *options)
 {
@@ -54,11 +65,9 @@ void gt_compiler_options_make(const gt_user_program *program, const char *arch,
     add(options, "--no-cache");
 #endif
     add_toolkit_headers(options);
-    for (char *const *flag = program->spec->flags; flag && *flag; flag++) {
-        /* Habits from nvcc, which NVRTC would refuse. It always optimises. */
-        if (strcmp(*flag, "-O2") != 0 && strcmp(*flag, "-O3") != 0)
+    for (char *const *flag = program->spec->flags; flag && *flag; flag++)
+        if (!is_nvcc_habit(*flag))
             add(options, "%s", *flag);
-    }
 }
 
 void gt_compiler_options_free(gt_compiler_options *options)

@@ -24,6 +24,16 @@ static void write_argument(FILE *out, int index, const gt_argument *argument, co
         scalar ? type->format.bytes : (int)sizeof(CUdeviceptr), index, argument->name,
         scalar ? "scalar" : "buffer", type->name, scalar ? " plain " : " ",
         scalar ? type->cuda_name : "pointer");
+    if (scalar || !type->format.mantissa_bits)
+        return;
+    for (int bytes = sizeof(float); bytes <= (int)sizeof(double); bytes *= 2)
+        if (bytes != type->format.bytes)
+            fprintf(out,
+                    "static_assert(gputune_float_bytes<%d>(gputune_parameters()) != %d, \"" MARK
+                    "arguments[%d]: dtype: '%s' holds %s, but the kernel takes a pointer to "
+                    "%s\");\n",
+                    index, bytes, index, argument->name, type->name,
+                    bytes == sizeof(float) ? "float" : "double");
 }
 
 void gt_signature_write(FILE *out, const gt_user_op *user, const gt_user_program *program,

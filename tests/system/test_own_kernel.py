@@ -123,6 +123,7 @@ def test_a_manifests_errors_name_file_line_and_field(ctl, changes, on_line, word
         ({"arguments": [OUT, N, X]}, '"name": "n"', "is a scalar of int32"),
         ({"arguments": [OUT, X, N | {"dtype": "int64"}]}, '"name": "n"', "long long"),
         ({"arguments": [OUT, X, N | {"dtype": "fp32"}]}, '"name": "n"', "plain float"),
+        ({"arguments": [OUT, X | {"dtype": "bf16"}, N]}, "bf16", "takes a pointer to float"),
         ({"arguments": [OUT, X, N | {"dtype": "int8"}]}, '"value"', "-128 to 127"),
         ({"arguments": [OUT, X | {"fill": {"range": [5, 5]}}, N]}, '"fill"', "no value"),
         ({"arguments": [OUT, X | {"dtype": "uint8", "fill": -1}, N]}, '"fill"', "cannot hold"),
@@ -150,11 +151,13 @@ def test_the_compilers_message_is_whole_and_names_the_headers_line(ctl):
 def test_macros_and_standard_headers_reach_the_source(ctl):
     headers = "stdint.h cuda_fp16.h cuda_bf16.h cuda/std/cstdint cfloat cooperative_groups.h"
     headers += " mma.h cuda_fp8.h cuda_runtime.h cuda/barrier"
+    headers += " array bit limits tuple type_traits utility"
     source = "".join(f"#include <{name}>\n" for name in headers.split())
     source += """
     static_assert(TILE == 8 && ON == 1 && SHAPE_WIDE == 24 && FLAG == 3 && MODE_IS_slow, "");
     static_assert(sizeof(SHAPE_DTYPE) == 2 && SHAPE_DTYPE_IS_fp16 && sizeof(uintptr_t) == 8, "");
     static_assert(T + b + width + size == 20, "");
+    static_assert(std::is_same_v<SHAPE_DTYPE, half> && std::numeric_limits<int>::max() > 9, "");
     static_assert(INT32_MIN < 0 && FLT_MAX > 1e38 && std::uint8_t(257) == 1, "");
     #if defined(SHAPE_N) || defined(LATE)
     #error "these are known only at run time"
@@ -172,12 +175,20 @@ def test_macros_and_standard_headers_reach_the_source(ctl):
         }
         | {name: {"values": [5]} for name in IN_TOOLKIT},
         constraints=["wide % TILE == 0"],
-        kernel={"flags": ["-DFLAG=3", "-O3"]},
+        kernel={"flags": ["-DFLAG=3", "-O3", "--expt-relaxed-constexpr"]},
     )
     (report,) = ctl.json("ops", "--check", folder)
     assert report["message"] == ""
     own = {"MODE": "slow", "TILE": 8, "ON": True, "LATE": 1}
     assert report["default"] == own | dict.fromkeys(IN_TOOLKIT, 5)
+
+
+@needs_toolkit
+def test_host_code_gets_advice_that_works(ctl):
+    host = "#include <vector>\nint main() { twice<<<1, 1>>>(0, 0, 0); }\n"
+    assert "#ifndef __CUDACC_RTC__" in refusal(ctl, write_op(ctl.cwd / "op", FAULTY + host))
+    folder = write_op(ctl.cwd / "op", f"{FAULTY}#ifndef __CUDACC_RTC__\n{host}#endif\n")
+    assert ctl.json("ops", "--check", folder)[0]["message"] == ""
 
 
 @needs_toolkit

@@ -96,11 +96,14 @@ def test_failures_are_exceptions_that_name_the_cause(node, toy):
 def test_pip_installs_it_offline_and_it_finds_the_library(daemon, tmp_path):
     pytest.importorskip("pip")
     checkout, site = tmp_path / "check out", tmp_path / "site"
-    shutil.copytree(ROOT / "client/python", checkout / "client/python")
+    shutil.copytree(ROOT / "client/python", checkout / "client/python", symlinks=True)
+    shutil.copytree(ROOT / "kernels/triton", checkout / "kernels/triton")
     pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-build-isolation"]
     installed = run(*pip, "--target", site, checkout / "client/python")
     assert installed.returncode == 0, installed.stderr
     assert (site / "gputune/py.typed").exists()
+    for_authors = "import gputune.author, gputune.t1"
+    run(sys.executable, "-S", "-c", for_authors, env={"PYTHONPATH": str(site)}, check=True)
     daemon.tune()
 
     def look_up(**settings):

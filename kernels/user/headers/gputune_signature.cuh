@@ -49,3 +49,37 @@ constexpr bool gputune_fits(gputune_list<gputune_first, gputune_rest...>)
                                    (gputune_kind(gputune_list<gputune_first>()) == gputune_wanted ||
                                     gputune_kind(gputune_list<gputune_first>()) == 'c');
 }
+
+// The size of the float or double pointed to, or else 0: other types may be packs, or plain bits.
+template <class gputune_type> struct gputune_float {
+    static constexpr int gputune_bytes = 0;
+};
+
+template <class gputune_type>
+struct gputune_float<gputune_type *__restrict__> : gputune_float<gputune_type *> {
+};
+
+template <class gputune_type>
+struct gputune_float<const gputune_type *> : gputune_float<gputune_type *> {
+};
+
+template <> struct gputune_float<float *> {
+    static constexpr int gputune_bytes = sizeof(float);
+};
+
+template <> struct gputune_float<double *> {
+    static constexpr int gputune_bytes = sizeof(double);
+};
+
+template <int> constexpr int gputune_float_bytes(gputune_list<>)
+{
+    return 0;
+}
+
+template <int gputune_index, class gputune_first, class... gputune_rest>
+constexpr int gputune_float_bytes(gputune_list<gputune_first, gputune_rest...>)
+{
+    return gputune_index > 0
+               ? gputune_float_bytes<gputune_index - 1>(gputune_list<gputune_rest...>())
+               : gputune_float<gputune_first>::gputune_bytes;
+}
