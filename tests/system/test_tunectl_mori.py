@@ -40,6 +40,19 @@ def test_every_sample_comes_back(ctl):
         assert load_all(ctl.cwd / "out") == load_all(samples("mori"))
 
 
+def test_every_rule_of_the_current_samples_is_served(ctl, node):
+    ctl.run("import", samples("mori"))
+    for content in load_all(samples("mori")).values():
+        for each in content.get("rules", []):
+            axes = ("dtype", "num_tokens", "hidden_dim", "zero_copy", "quant_type", "topk")
+            shape = {name: each[name] for name in axes if name in each}
+            shape |= {name: content[name] for name in ("kernel_type", "ep_size")}
+            target = f"AMD Instinct {content['gpu_model'].upper()}"
+            winner = node.call("get", op=f"mori_{content['phase']}", shape=shape, target=target)
+            assert winner["match"] == "exact"
+            assert winner["config"].items() <= each.items()
+
+
 def test_lookup_is_exact_but_for_a_clamped_ceiling_on_tokens(ctl):
     rules = [rule(512, 3, 1), rule(64, 2, 1), rule(64, 9, 1, dtype="fp4")]
     ctl.run("import", save(ctl.cwd / NAME, table(*rules)))
@@ -111,4 +124,5 @@ def test_winners_of_a_supplied_runner_become_rules(node):
     ctl.run("tune", *lookup(64)[1:], "--trials", "5", "--wait")
     ctl.run(*EXPORT)
     tuned = {"dtype": "bf16", "num_tokens": 64, "hidden_dim": 7168, "latency_us": 100} | launch
+    tuned["bandwidth_gbps"] = 2.32
     assert load_all(ctl.cwd / "out") == {NAME: table(tuned, rule(128, 32, 5))}
