@@ -24,3 +24,9 @@ target_sources(gputuned PRIVATE server/request.c server/request_book.c)
 target_sources(gputuned PRIVATE server/bench.c server/pins.c server/recheck.c server/subject.c)
 target_link_libraries(gputuned PRIVATE gt_queue)
 target_sources(gputuned PRIVATE server/transfer.c)
+
+add_library(gt_report STATIC report/effects.c report/failures.c report/history.c report/metrics.c
+                             report/report.c report/rows.c)
+target_link_libraries(gt_report PUBLIC gt_base gt_store PRIVATE PkgConfig::sqlite)
+target_sources(gputuned PRIVATE server/metrics.c server/report.c)
+target_link_libraries(gputuned PRIVATE gt_report)

@@ -23,18 +23,24 @@ has_library() {
     has_program pkg-config && pkg-config --exists "$1"
 }
 
+apt_as_root() {
+    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
+    ((EUID == 0)) || apt=(sudo "${apt[@]}")
+    "${apt[@]}" "$@"
+}
+
+# One unreachable third-party source should not stop an installation.
+update_package_lists() {
+    apt_as_root update || echo "dev: going on with the package lists as they are" >&2
+}
+
 install_packages() {
     (($# > 0)) || return 0
     has_program apt-get || fail "install the equivalents of these Debian packages: $*"
-    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
-    if ((EUID != 0)); then
-        has_program sudo || fail "as root, run: apt-get install $*"
-        apt=(sudo "${apt[@]}")
-    fi
+    ((EUID == 0)) || has_program sudo || fail "as root, run: apt-get install $*"
     heading "Installing $*"
-    # One unreachable third-party source should not stop the installation.
-    "${apt[@]}" update || echo "dev: going on with the package lists as they are" >&2
-    "${apt[@]}" install -y --no-install-recommends "$@" >/dev/null ||
+    update_package_lists
+    apt_as_root install -y --no-install-recommends "$@" >/dev/null ||
         fail "could not install: $*"
 }
 
@@ -58,6 +64,24 @@ need_toolchain() {
     need program:pkg-config:pkg-config
     need program:cmake:cmake "${builder[@]}" library:libuv:libuv1-dev \
         library:sqlite3:libsqlite3-dev library:libcjson:libcjson-dev "$@"
+}
+
+# Only unpacked, into .deps/bin: installing Debian's package would also start a Prometheus server.
+need_promtool() {
+    if has_program promtool || [[ -x .deps/bin/promtool ]]; then
+        return
+    fi
+    has_program apt-get || fail "install promtool, which comes with Prometheus"
+    heading "Unpacking promtool into .deps/bin"
+    update_package_lists
+    local folder package=prometheus
+    [[ -z $(apt-cache show promtool 2>/dev/null) ]] || package=promtool
+    folder=$(mktemp -d)
+    (cd "$folder" && apt-get -qq download $package) || fail "could not download: $package"
+    mkdir -p .deps/bin
+    dpkg-deb --fsys-tarfile "$folder"/*.deb |
+        tar -x -C .deps/bin --strip-components=3 ./usr/bin/promtool
+    rm -r "$folder"
 }
 
 # Whether the interpreter $1 has the other arguments, each NAME or NAME==VERSION.

@@ -48,6 +48,7 @@ test_races() {
 run_test() {
     need_toolchain library:check:check program:mpirun:openmpi-bin library:ompi-c:libopenmpi-dev
     need_python pytest jsonschema
+    need_promtool
     local failed=()
     build_in build
     test_build build || failed+=(build/)

@@ -11,6 +11,11 @@ target_sources(gt_tunectl PRIVATE
   formats/model_shapes.c formats/moe_name.c formats/moe_plan.c formats/moe_read.c
   formats/mori_names.c formats/mori_plan.c formats/mori_read.c)
 target_sources(gt_tunectl PRIVATE formats/bench_csv.c view/bench_report.c)
+target_sources(gt_tunectl PRIVATE
+  formats/prometheus.c report/effects.c report/failures.c report/history.c report/html.c
+  report/page.c report/plot.c report/scale.c report/times.c)
+gputune_embed(gt_tunectl gt_report_style BASE ${CMAKE_CURRENT_SOURCE_DIR}/report
+              FILES ${CMAKE_CURRENT_SOURCE_DIR}/report/style.css)
 target_link_libraries(gt_tunectl PUBLIC m gt_json)
 
 add_executable(tunectl
@@ -20,7 +25,7 @@ add_executable(tunectl
   link/interrupt.c link/private_daemon.c link/session.c)
 target_sources(tunectl PRIVATE
   commands/export.c commands/import.c commands/model_request.c commands/shard.c)
-target_sources(tunectl PRIVATE commands/bench.c commands/recheck.c)
+target_sources(tunectl PRIVATE commands/bench.c commands/recheck.c commands/report.c)
 target_link_libraries(tunectl PRIVATE gt_tunectl gputune_static)
 
 # For kernel authors: new, and ops --check.

@@ -93,6 +93,7 @@ static char *duel_detail(const gt_verdict *verdict)
     gt_put_positive(detail, "flops", verdict->flops);
     gt_put_positive(detail, "bytes", verdict->bytes);
     gt_put_positive(detail, "floor_us", verdict->floor_us);
+    gt_put_positive(detail, "default_us", verdict->default_us);
     return gt_print_json(detail);
 }
 

@@ -144,6 +144,12 @@ static const method METHODS[] = {
       {"shape", &SHAPE, true},
       {"target", &TEXT, false},
       {"regime", &TEXT, false}}},
+    {"report",
+     GT_ACCESS_READ,
+     gt_method_report,
+     false,
+     {{"op", &TEXT, false}, {"shape", &SHAPE, false}, {"target", &TEXT, false}}},
+    {"metrics", GT_ACCESS_READ, gt_method_metrics, false, {{0}}},
 };
 
 static const method *find_method(gt_request *request)

@@ -7,6 +7,13 @@
 #include "daemon/server/store_turns.h"
 #include "schema/ops/shapes.h"
 
+/* Its thread exists only while reports are pending. */
+typedef struct {
+    int pending;
+    gt_worker *thread;
+    gt_store_turns turns;
+} gt_reporter;
+
 typedef struct {
     gt_node *node;
     gt_queue *queue;
@@ -15,6 +22,7 @@ typedef struct {
     gt_recent_requests recent_requests;
     gt_request_limits request_limits;
     gt_store_turns store_turns;
+    gt_reporter reporter;
 } gt_server;
 
 /* One call on its way through a method. */
@@ -76,6 +84,8 @@ void gt_method_regime(void *data);
 void gt_method_pin(void *data);
 void gt_method_unpin(void *data);
 void gt_method_rollback(void *data);
+void gt_method_report(void *data);
+void gt_method_metrics(void *data);
 
 /* These run on the store's thread, and only fill in the result or the error. */
 void gt_method_ops(void *data);

@@ -23,6 +23,8 @@ void gt_subject_free(gt_subject *asked);
 
 /* The parameter "target", or "". */
 bool gt_param_target(gt_request *request, const char **name);
+/* For listing: a local GPU's UUID stands for its kind, and "" gives NULL, for every target. */
+const char *gt_target_filter(const gt_devices *devices, const char *name);
 /* Leaves `*regime` alone if the parameter "regime" is absent. */
 bool gt_param_regime(gt_request *request, gt_regime *regime);
 

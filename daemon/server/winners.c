@@ -47,8 +47,7 @@ static bool add_winner(void *rows, const gt_stored_winner *winner)
     return true;
 }
 
-/* A local GPU's UUID stands for its kind. NULL means every target. */
-static const char *target_filter(const gt_devices *devices, const char *name)
+const char *gt_target_filter(const gt_devices *devices, const char *name)
 {
     for (int i = 0; i < devices->gpu_count; i++)
         if (strcmp(devices->items[i].info.uuid, name) == 0)
@@ -66,7 +65,7 @@ void gt_method_list(void *data)
              (!gt_json_text(request->params, "op", NULL) || gt_subject_find_op(request, &asked)) &&
                  gt_param_target(request, &target) &&
                  gt_store_list(request->node->store, asked.op ? asked.op->name : NULL,
-                               target_filter(&request->node->devices, target), add_winner, rows,
+                               gt_target_filter(&request->node->devices, target), add_winner, rows,
                                &request->error));
     gt_subject_free(&asked);
 }

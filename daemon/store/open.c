@@ -98,23 +98,39 @@ static bool set_up(gt_store *store, const char *path, gt_error *error)
     return migrate(store, version, error);
 }
 
-gt_store *gt_store_open(const char *path, gt_error *error)
+static gt_store *connect_to(const char *path, int flags, gt_error *error)
 {
     gt_store *store = calloc(1, sizeof *store);
     if (!store) {
         gt_error_set(error, "out of memory");
         return NULL;
     }
-    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-    if (sqlite3_open_v2(path, &store->db, flags, NULL) != SQLITE_OK) {
-        int cause = store->db ? sqlite3_system_errno(store->db) : 0;
-        gt_error_set(error, "cannot open database %s: %s", path,
-                     cause ? strerror(cause) : sqlite3_errmsg(store->db));
-    } else if (set_up(store, path, error)) {
+    if (sqlite3_open_v2(path, &store->db, flags | SQLITE_OPEN_NOMUTEX, NULL) == SQLITE_OK)
         return store;
-    }
+    int cause = store->db ? sqlite3_system_errno(store->db) : 0;
+    gt_error_set(error, "cannot open database %s: %s", path,
+                 cause ? strerror(cause) : sqlite3_errmsg(store->db));
     gt_store_close(store);
     return NULL;
+}
+
+gt_store *gt_store_open(const char *path, gt_error *error)
+{
+    gt_store *store = connect_to(path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, error);
+    if (!store || set_up(store, path, error))
+        return store;
+    gt_store_close(store);
+    return NULL;
+}
+
+gt_store *gt_store_open_reader(const char *path, gt_error *error)
+{
+    gt_store *store = connect_to(path, SQLITE_OPEN_READONLY, error);
+    if (!store)
+        return NULL;
+    sqlite3_busy_timeout(store->db, BUSY_TIMEOUT_MS);
+    gt_db_script(store, "PRAGMA temp_store = MEMORY; BEGIN");
+    return store;
 }
 
 void gt_store_close(gt_store *store)

@@ -37,6 +37,9 @@ typedef struct {
 /* Creates or upgrades the database file at `path`, whose folder must exist. One that is newer,
  * foreign or corrupt is refused and left as it is. Keeping a second daemon out is the caller's. */
 gt_store *gt_store_open(const char *path, gt_error *error);
+/* A second connection, for long reads on another thread. It cannot write, and all that it reads is
+ * of one moment. Close it soon: until then the log only grows. */
+gt_store *gt_store_open_reader(const char *path, gt_error *error);
 void gt_store_close(gt_store *store);
 
 /* Makes the writes up to gt_store_end one transaction, for bulk work. Pairs may nest. With `keep`

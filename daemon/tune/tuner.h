@@ -75,6 +75,7 @@ typedef struct {
     bool winner_broken; /* the stored winner no longer passes check: stop serving it */
     gt_config winner;   /* the rest is empty if the shape failed */
     double winner_us;
+    double default_us; /* on the scale of `winner_us`; 0 if the default was not timed */
     gt_config incumbent;
     gt_timing incumbent_timing;
     gt_config challenger; /* without a duel, these two repeat the incumbent's */

@@ -2,6 +2,7 @@
 #include "daemon/tune/job.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "schema/text.h"
 
@@ -145,6 +146,26 @@ static void report_sides(gt_tuner *tuner)
     verdict->wins = state->duel.wins;
 }
 
+/* From the duel if the default was in it, and else from how the search ranked the two. */
+static double default_time(const gt_tuner *tuner, int shape, bool replaced)
+{
+    const gt_verdict *verdict = &tuner->verdict;
+    const int *sides = tuner->concluding.sides;
+    int fallback = tuner->tasks[shape].default_config;
+    int winner = sides[replaced ? GT_CHALLENGER : GT_INCUMBENT];
+    if (fallback == GT_NONE)
+        return 0;
+    if (fallback == winner)
+        return verdict->winner_us;
+    if (verdict->pairs > 0 && fallback == sides[replaced ? GT_INCUMBENT : GT_CHALLENGER])
+        return (replaced ? verdict->incumbent_timing : verdict->challenger_timing).median_us;
+    const gt_result *slow = gt_ledger_find(&tuner->ledger, shape, fallback);
+    const gt_result *fast = gt_ledger_find(&tuner->ledger, shape, winner);
+    if (!slow || !fast || !gt_result_timed(slow) || !gt_result_timed(fast))
+        return 0;
+    return verdict->winner_us * exp(slow->log_time - fast->log_time);
+}
+
 static void report_winner(gt_tuner *tuner, int shape, bool replaced)
 {
     const gt_task *task = &tuner->tasks[shape];
@@ -153,6 +174,7 @@ static void report_winner(gt_tuner *tuner, int shape, bool replaced)
     verdict->winner = replaced ? verdict->challenger : verdict->incumbent;
     verdict->winner_us =
         (replaced ? verdict->challenger_timing : verdict->incumbent_timing).median_us;
+    verdict->default_us = default_time(tuner, shape, replaced);
     if (tuner->options.mode == GT_TUNE_BENCH)
         verdict->outcome = GT_OUTCOME_TIMED;
     else if (replaced)

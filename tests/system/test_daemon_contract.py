@@ -32,6 +32,8 @@ def test_every_method_keeps_to_the_socket_schema(daemon, toy):
         "get": key,
         "list": {"op": "toy", "target": "Toy"},
         "history": key | {"regime": "rested"},
+        "report": {"op": "toy", "shape": {"hidden": 64}},
+        "metrics": {},
         "pin": key,
         "unpin": key,
         "rollback": key,

@@ -34,6 +34,8 @@ const gt_option gt_options[GT_OPTION_COUNT] = {
     [GT_OPT_CSV] = {"csv", "[FILE]",
                     "write one row for each figure, to FILE or else to standard output",
                     GT_TAKES_OUTPUT, 0, 0},
+    [GT_OPT_OUTPUT] = {"output", "FILE", "write to FILE, which readers never see half written",
+                       GT_TAKES_TEXT, 0, 0},
     [GT_OPT_REGIME] = {"regime", "NAME", "rested or sustained, if not the op's present one",
                        GT_TAKES_TEXT, 0, 0},
     [GT_OPT_CHECK] = {"check", "DIR",

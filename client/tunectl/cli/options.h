@@ -16,6 +16,7 @@ typedef enum {
     GT_OPT_BASELINE,
     GT_OPT_FAIL_OVER,
     GT_OPT_CSV,
+    GT_OPT_OUTPUT,
     GT_OPT_REGIME,
     GT_OPT_CHECK,
     GT_OPT_ARCH,

@@ -13,6 +13,9 @@ bool gt_folder_scan(const char *folder, cJSON *paths, gt_error *error);
  * failure. */
 int gt_folder_lock(const char *folder, gt_error *error);
 
+/* Writes a draft beside `path` and renames it. Errors start with the path. */
+bool gt_replace_file(const char *path, const char *text, gt_error *error);
+
 /* Readers see the old file or the new one, never a part. A file that gputune did not write, or that
  * has been edited since, is merged if the format does that, and else kept unless `force`. Errors
  * start with the path. */

@@ -79,7 +79,7 @@ static void sync_folder_of(const char *path)
     free(folder);
 }
 
-static bool replace_file(const char *path, const char *text, gt_error *error)
+bool gt_replace_file(const char *path, const char *text, gt_error *error)
 {
     char *draft = gt_format("%.*s.gputune-XXXXXX", (int)(gt_base_name(path) - path), path);
     int descriptor = mkostemp(draft, O_CLOEXEC);
@@ -160,7 +160,7 @@ static bool write_side(const char *side_path, const gt_output *output, const cha
         cJSON_AddStringToObject(side, "replaces", replaces);
     gt_json_set(side, "rows", gt_json_copy(output->side));
     char *text = gt_json_pretty(side, 2);
-    bool ok = replace_file(side_path, text, error);
+    bool ok = gt_replace_file(side_path, text, error);
     free(text);
     cJSON_Delete(side);
     return ok;
@@ -182,7 +182,7 @@ static bool write_claimed(const char *path, const char *text, const gt_output *o
                      path);
     else
         ok = write_side(side_path, output, hash, ours ? old : "", error) &&
-             replace_file(path, text, error) &&
+             gt_replace_file(path, text, error) &&
              (!ours || write_side(side_path, output, hash, "", error));
     free(side_path);
     return ok;
@@ -201,7 +201,7 @@ static bool write_text(const char *path, const gt_file_format *format, const gt_
     else if (*changed && *old && !format->merge && !force)
         ok = gt_fail(error, "%s: the file has been edited; add --force to overwrite it", path);
     else if (*changed)
-        ok = replace_file(path, text, error);
+        ok = gt_replace_file(path, text, error);
     free(text);
     return ok;
 }

@@ -1,0 +1,8 @@
+/* The result of `report` as one HTML page, with no script and nothing to fetch. */
+#pragma once
+
+#include <stdio.h>
+
+#include "schema/json.h"
+
+void gt_write_report_page(FILE *page, const cJSON *report);
