@@ -10,7 +10,8 @@ from harness import ROOT
 def validate(protocol, definition, value):
     jsonschema = pytest.importorskip("jsonschema")
     definitions = json.loads((ROOT / f"schema/{protocol}.schema.json").read_text())["$defs"]
-    jsonschema.validate(value, {"$ref": f"#/$defs/{definition}", "$defs": definitions})
+    schema = {"$ref": f"#/$defs/{definition}", "$defs": definitions}
+    jsonschema.Draft202012Validator(schema).validate(value)
 
 
 def test_every_method_keeps_to_the_socket_schema(daemon, toy):
@@ -71,3 +72,9 @@ def test_the_runner_in_the_manual_works(node):
     (folder / "run.py").chmod(0o755)
     assert node.start().tune("chunked_sum", {"n": 10000})["state"] == "done"
     assert node.get("chunked_sum", n=10000)["time_us"] > 0
+
+
+@pytest.mark.parametrize("protocol", ["socket", "runner"])
+def test_the_schemas_are_valid(protocol):
+    schema = json.loads((ROOT / f"schema/{protocol}.schema.json").read_text())
+    pytest.importorskip("jsonschema").Draft202012Validator.check_schema(schema)
