@@ -3,7 +3,7 @@ add_subdirectory(tune)
 
 add_library(gt_base STATIC base/json_out.c base/lines.c base/settings.c base/stream.c base/util.c
                            base/worker.c)
-target_sources(gt_base PRIVATE base/callers.c)
+target_sources(gt_base PRIVATE base/callers.c base/store_turns.c base/trim.c)
 target_link_libraries(gt_base PUBLIC gt_json PkgConfig::uv Threads::Threads)
 
 add_library(gt_queue STATIC
@@ -13,13 +13,14 @@ add_library(gt_queue STATIC
   queue/reload.c queue/schedule.c queue/spawn.c queue/turn.c)
 target_sources(gt_queue PRIVATE queue/assign.c queue/intake.c queue/part.c queue/recheck.c
                                 queue/lifecycle.c queue/placing.c queue/recorder_bench.c queue/series.c)
+target_sources(gt_queue PRIVATE queue/janitor.c)
 target_link_libraries(gt_queue PUBLIC gt_base gt_ops gt_store gt_tune ${CMAKE_DL_LIBS})
 
 add_executable(gputuned main.c server/claim.c server/dispatch.c server/jobs.c server/rpc.c
                         server/status.c server/submit.c server/winners.c)
 target_sources(gputuned PRIVATE server/service.c server/stop_signal.c)
 target_sources(gputuned PRIVATE server/access.c server/connection.c server/envelope.c
-                                server/hoarding.c server/seats.c server/store_turns.c)
+                                server/hoarding.c server/seats.c server/backup.c)
 target_sources(gputuned PRIVATE server/request.c server/request_book.c)
 target_sources(gputuned PRIVATE server/bench.c server/pins.c server/recheck.c server/subject.c)
 target_link_libraries(gputuned PRIVATE gt_queue)

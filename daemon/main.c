@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "daemon/base/util.h"
+#include "daemon/queue/janitor.h"
 #include "daemon/queue/reload.h"
 #include "daemon/server/claim.h"
 #include "daemon/server/methods.h"
@@ -18,6 +19,7 @@ typedef struct {
     gt_node node;
     gt_claim claim;
     gt_queue queue;
+    gt_janitor janitor;
     gt_server server;
     gt_rpc *rpc;
     gt_service service;
@@ -37,6 +39,8 @@ static void stop(program *self)
     if (self->rpc)
         gt_rpc_close(self->rpc);
     gt_server_stop(&self->server);
+    gt_backups_stop(&self->server.backups);
+    gt_janitor_stop(&self->janitor);
     if (self->queue.node)
         gt_queue_stop(&self->queue);
 }
@@ -88,13 +92,22 @@ static bool listen_early(program *self, gt_error *error)
     return gt_rpc_listen(self->rpc, node->settings.socket, node->settings.activated_fd, error);
 }
 
+static void on_job_changed(void *observer, int64_t id)
+{
+    program *self = observer;
+    gt_server_job_changed(&self->server, id);
+    if (!gt_queue_find(&self->queue, id))
+        gt_janitor_wake(&self->janitor);
+}
+
 static bool serve(program *self, gt_error *error)
 {
     gt_node *node = &self->node;
-    self->queue =
-        (gt_queue){.node = node, .on_change = gt_server_job_changed, .observer = &self->server};
+    self->queue = (gt_queue){.node = node, .on_change = on_job_changed, .observer = self};
     if (!gt_queue_open(&self->queue, error))
         return false;
+    gt_backups_clean(node);
+    gt_janitor_start(&self->janitor, &self->queue);
     if (node->settings.private) {
         printf("%s\n", node->settings.socket);
         fflush(stdout);

@@ -2,7 +2,7 @@
 add_library(gt_tunectl STATIC
   memory.c
   cli/axes.c cli/options.c
-  formats/csv.c formats/shapes_csv.c formats/sheet_number.c formats/text_file.c
+  formats/csv.c formats/draft.c formats/shapes_csv.c formats/sheet_number.c formats/text_file.c
   view/glyphs.c view/job_report.c view/progress.c view/requests.c view/screen.c view/spread.c view/table.c
   view/units.c view/values.c)
 target_sources(gt_tunectl PRIVATE
@@ -24,7 +24,7 @@ add_executable(tunectl
   commands/status.c commands/tune.c commands/winners.c
   link/interrupt.c link/private_daemon.c link/session.c)
 target_sources(tunectl PRIVATE
-  commands/export.c commands/import.c commands/model_request.c commands/shard.c)
+  commands/backup.c commands/export.c commands/import.c commands/model_request.c commands/shard.c)
 target_sources(tunectl PRIVATE commands/bench.c commands/recheck.c commands/report.c)
 target_link_libraries(tunectl PRIVATE gt_tunectl gputune_static)
 

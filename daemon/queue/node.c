@@ -49,7 +49,7 @@ static void link_cache(const gt_node *node)
 
 bool gt_node_open_store(gt_node *node, gt_error *error)
 {
-    char *path = gt_format("%s/gputune.db", node->settings.state_dir);
+    char *path = gt_format("%s/" GT_DATABASE_NAME, node->settings.state_dir);
     node->store = gt_store_open(path, error);
     free(path);
     if (!node->store)

@@ -9,6 +9,8 @@
 #include "daemon/queue/reaper.h"
 #include "daemon/store/publisher.h"
 
+#define GT_DATABASE_NAME "gputune.db" /* in the state folder */
+
 typedef struct {
     uv_loop_t loop;
     gt_settings settings;

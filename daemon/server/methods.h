@@ -1,10 +1,11 @@
 /* The socket's methods (docs/socket.md). */
 #pragma once
 
+#include "daemon/base/store_turns.h"
 #include "daemon/queue/queue.h"
+#include "daemon/server/backup.h"
 #include "daemon/server/request_book.h"
 #include "daemon/server/rpc.h"
-#include "daemon/server/store_turns.h"
 #include "schema/ops/shapes.h"
 
 /* Its thread exists only while reports are pending. */
@@ -23,6 +24,7 @@ typedef struct {
     gt_request_limits request_limits;
     gt_store_turns store_turns;
     gt_reporter reporter;
+    gt_backups backups;
 } gt_server;
 
 /* One call on its way through a method. */
@@ -73,6 +75,7 @@ bool gt_submit_shapes(gt_request *request, const gt_entry *entry, const gt_shape
 void gt_method_status(void *data);
 void gt_method_pause(void *data);
 void gt_method_resume(void *data);
+void gt_method_backup(void *data);
 void gt_method_tune(void *data);
 void gt_method_request(void *data);
 void gt_method_jobs(void *data);

@@ -24,6 +24,7 @@ def test_every_method_keeps_to_the_socket_schema(daemon, toy):
         "request": {"op": "toy", "shape": {}, "values": [4]},
         "import": {"source": "s", "rows": [key | {"target": "Toy", "config": {"a": 1, "b": 2}}]},
         "export": {"op": "toy"},
+        "backup": {},
         "status": {},
         "ops": {},
         "jobs": {"limit": 5},

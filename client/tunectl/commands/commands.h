@@ -22,6 +22,7 @@ extern const gt_command gt_commands[];
 /* NULL, with a suggestion in `error`, if there is none. */
 const gt_command *gt_command_find(const char *name, gt_error *error);
 
+gt_exit gt_run_backup(gt_session *session);
 gt_exit gt_run_bench(gt_session *session);
 gt_exit gt_run_cancel(gt_session *session);
 gt_exit gt_run_export(gt_session *session);

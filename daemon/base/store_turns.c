@@ -1,4 +1,4 @@
-#include "daemon/server/store_turns.h"
+#include "daemon/base/store_turns.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>

@@ -1,0 +1,19 @@
+/* A file that takes its name, and replaces what had it, only once it is whole and on the disk. */
+#pragma once
+
+#include <stddef.h>
+
+#include "schema/error.h"
+
+typedef struct {
+    const char *path;
+    int descriptor;
+    char *name; /* NULL while it has none, so that a kill leaves nothing behind */
+} gt_draft;
+
+/* Keeps `path`. If this succeeds, end with gt_draft_close. */
+bool gt_draft_open(gt_draft *draft, const char *path, gt_error *error);
+bool gt_draft_write(gt_draft *draft, const void *bytes, size_t count, gt_error *error);
+bool gt_draft_commit(gt_draft *draft, gt_error *error);
+/* Discards it, unless it was committed. */
+void gt_draft_close(gt_draft *draft);
