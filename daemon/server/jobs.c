@@ -10,7 +10,6 @@
 #include "daemon/store/owners.h"
 
 enum { DEFAULT_LIMIT = 100, MAX_LIMIT = 10000, DEFAULT_TIMEOUT_S = 10, MAX_TIMEOUT_S = 60 };
-enum { WAKES_A_MS = 2 }; /* so that other clients are served between a crowd's answers */
 
 /* A request that waits for a job to change. Its timer also brings the answer back to the top of
  * the loop, so that the client's next request never runs in the middle of the queue's work. */
@@ -92,6 +91,7 @@ static bool pending(const gt_job *job)
     return job && !gt_job_state_final(job->state);
 }
 
+/* Wakes one a millisecond, so that other clients are served between a crowd's answers. */
 void gt_server_job_changed(void *observer, int64_t id)
 {
     gt_server *server = observer;
@@ -101,7 +101,7 @@ void gt_server_job_changed(void *observer, int64_t id)
     for (waiter *each = LIST_FIRST(&server->waiters); each; each = LIST_NEXT(each, link))
         if (each->id == id && !each->woken &&
             !(each->until_finished && pending(gt_queue_find(server->queue, id))))
-            wake(each, ahead++ / WAKES_A_MS);
+            wake(each, ahead++);
 }
 
 void gt_server_stop(gt_server *server)

@@ -118,8 +118,7 @@ static bool take_rows(intake *job, const cJSON *rows)
     const cJSON *row = NULL;
     cJSON_ArrayForEach(row, rows)
     {
-        if (++job->rows > MAX_ROWS)
-            return gt_request_bad(job->request, "an import has at most %d rows", MAX_ROWS);
+        job->rows++;
         if (!take_row(job, row))
             return false;
     }
@@ -134,13 +133,22 @@ static bool take_part(void *job, const char *text)
     return ok;
 }
 
+static bool check_size(gt_request *request, const char *upload)
+{
+    int64_t rows;
+    if (!gt_store_count_upload_rows(request->node->store, upload, &rows, &request->error))
+        return false;
+    rows += cJSON_GetArraySize(gt_json_get(request->params, "rows"));
+    return rows <= MAX_ROWS || gt_request_bad(request, "an import has at most %d rows", MAX_ROWS);
+}
+
 static void commit(intake *job, const char *upload)
 {
     gt_request *request = job->request;
     gt_store *store = request->node->store;
     gt_error *error = &request->error;
     const char *source = gt_json_text(request->params, "source", "");
-    if (!gt_store_begin(store, error))
+    if (!check_size(request, upload) || !gt_store_begin(store, error))
         return;
     bool ok = gt_store_start_import(store, &job->batch, error) &&
               gt_store_parts(store, upload, take_part, job, error) &&

@@ -41,6 +41,15 @@ bool gt_store_add_part(gt_store *store, char upload[GT_UPLOAD_ID_SIZE], const ch
     return gt_db_commit(store, error);
 }
 
+bool gt_store_count_upload_rows(gt_store *store, const char *upload, int64_t *count,
+                                gt_error *error)
+{
+    *count =
+        gt_db_run(store, "SELECT sum(json_array_length(rows)) FROM upload_parts WHERE upload = ?",
+                  "s", upload);
+    return gt_db_report(store, error);
+}
+
 bool gt_store_parts(gt_store *store, const char *upload, gt_part_visitor *visit, void *context,
                     gt_error *error)
 {

@@ -19,6 +19,9 @@ bool gt_store_find_upload(gt_store *store, const char *upload, bool *known, gt_e
 bool gt_store_add_part(gt_store *store, char upload[GT_UPLOAD_ID_SIZE], const char *rows,
                        gt_error *error);
 
+bool gt_store_count_upload_rows(gt_store *store, const char *upload, int64_t *count,
+                                gt_error *error);
+
 /* In order. False, leaving `error` alone, if `visit` returns false. */
 bool gt_store_parts(gt_store *store, const char *upload, gt_part_visitor *visit, void *context,
                     gt_error *error);

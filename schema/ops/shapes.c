@@ -144,7 +144,10 @@ static bool append_new(gt_shape_list *list, const gt_shape *shape, gt_error *err
     uint64_t hash = hash_values(shape);
     for (int i = 0; i < list->count; i++)
         if (list->hashes[i] == hash && gt_fields_equal(&list->items[i], shape))
-            return true;
+            return ++list->repeats <= GT_MAX_REPEATED_SHAPES ||
+                   gt_fail(error,
+                           "over %d of the shapes are repeats; name each once, and at most %d",
+                           GT_MAX_REPEATED_SHAPES, GT_MAX_JOB_SHAPES);
     if (list->count == GT_MAX_JOB_SHAPES)
         return fail_too_many(error);
     if (list->count == list->capacity) {

@@ -5,7 +5,7 @@
 
 #include "schema/ops/constraints.h"
 
-enum { GT_MAX_JOB_SHAPES = 4096 };
+enum { GT_MAX_JOB_SHAPES = 4096, GT_MAX_REPEATED_SHAPES = 65536 };
 
 /* {0} is the empty list. */
 typedef struct {
@@ -13,6 +13,7 @@ typedef struct {
     int count;
     int capacity;
     uint64_t *hashes; /* of the items, to find repeats quickly */
+    int repeats;      /* bounded too, as a short request can name millions */
 } gt_shape_list;
 
 /* Reads one shape from an object of axis to value. Names and dtypes may have any spelling,

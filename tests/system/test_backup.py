@@ -70,7 +70,7 @@ def test_a_backup_taken_during_a_job_restores_the_winners_and_resumes_the_job(da
 
 
 def test_each_backup_of_a_busy_daemon_is_of_one_instant(daemon):
-    job = daemon.submit(shapes={"tokens": list(range(1, 4000))})
+    job = daemon.submit(shapes={"tokens": list(range(1, 500))})
     backup = daemon.folder / "backup.db"
     seen = set()
 

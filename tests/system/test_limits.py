@@ -78,13 +78,13 @@ def test_shapes_are_taken_to_their_limit_and_a_huge_product_is_not_spelt_out(dae
         assert refusal.value.code == BAD_INPUT
 
 
-def test_an_import_with_too_many_rows_is_refused_at_the_part_that_passes_the_limit(daemon):
-    part = [ROW | {"shape": {"tokens": 1}}] * 10_000
+def test_an_import_with_too_many_rows_is_refused_before_any_is_read(daemon):
+    part = [{"op": "no such op"}] * 10_000
     upload = None
     for _ in range(5):
         upload = daemon.call("import", rows=part, more=True, upload=upload)["upload"]
     with pytest.raises(RpcError, match="at most 50000 rows"):
-        daemon.call("import", rows=part[:1], more=True, upload=upload)
+        daemon.call("import", rows=part[:1], upload=upload)
     assert daemon.call("export") == []
 
 

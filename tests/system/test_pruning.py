@@ -50,10 +50,10 @@ def test_the_newest_trials_stay_with_every_winner_and_duel(daemon):
 
 def test_a_pending_job_keeps_its_trials_and_its_log(node, toy):
     node.config |= {"max_trials": 0, "max_logs_mib": 0}
-    toy.script(hold={"do": "prepare", "shape": {"tokens": 16}})
+    toy.script(hold={"do": "check", "config": {"a": 3, "b": 2}, "shape": {"tokens": 16}})
     node.start()
-    job = node.submit(shapes={"tokens": list(range(1, 17))})
-    eventually(lambda: any(r["shape"]["tokens"] == 16 for r in toy.requests("prepare")))
+    job = node.submit(shapes={"tokens": [1, 16]})
+    eventually(node.stored_trials)
     node.call("pause")
     node.wait(job, lambda job: job["state"] == "queued")
     trials = node.stored_trials()
