@@ -30,7 +30,8 @@ static void report_damage(gt_store *store, sqlite3_stmt *check, const char *path
             gt_db_fail(store, "database %s is corrupt, so restore a backup or move it away", path);
 }
 
-/* A large file is checked without its trials, so that start-up does not grow with them. */
+/* A large file is checked without its record of the past, so that start-up does not grow with it.
+ */
 static void check_integrity(gt_store *store, const char *path)
 {
     int64_t bytes =
@@ -39,7 +40,8 @@ static void check_integrity(gt_store *store, const char *path)
         bytes <= FULL_CHECK_BYTES
             ? "PRAGMA quick_check(1)"
             : "SELECT c.quick_check FROM sqlite_schema t, pragma_quick_check(t.name) c"
-              " WHERE t.type = 'table' AND t.name != 'trials'";
+              " WHERE t.type = 'table' AND t.name NOT IN"
+              " ('trials', 'duels', 'configs', 'jobs', 'job_results', 'timings', 'former_winners')";
     report_damage(store, gt_db_query(store, sql, ""), path);
 }
 
