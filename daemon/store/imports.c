@@ -99,17 +99,31 @@ bool gt_store_add_import(gt_store *store, int64_t batch, const gt_stored_import 
     return gt_db_report(store, error);
 }
 
+/* The rows of source ?1 from batch ?2, and its older rows that they supersede. */
+#define WITH_FRESH_AND_OLD                                                                         \
+    "WITH listed AS MATERIALIZED (SELECT i.*, s.family, s.bucket, f.op, f.target" FROM_IMPORTS     \
+    "  WHERE i.source = ?1),"                                                                      \
+    " fresh AS MATERIALIZED (SELECT * FROM listed WHERE batch = ?2),"                              \
+    " old AS (SELECT * FROM listed WHERE batch != ?2 AND (family IN (SELECT family FROM fresh)"    \
+    "  OR (op, target, NOT partial) IN (SELECT op, target, partial FROM fresh))) "
+
 bool gt_store_prune_imports(gt_store *store, int64_t batch, const char *source, gt_error *error)
 {
-    /* RETURNING deletes every row before it yields the first. */
-    sqlite3_stmt *gone = gt_db_query(
-        store,
-        "DELETE FROM imports WHERE source = ?1 AND batch != ?2 AND shape IN (SELECT id FROM shapes"
-        " WHERE family IN (SELECT s.family FROM imports i JOIN shapes s ON s.id = i.shape"
-        "  WHERE i.source = ?1 AND i.batch = ?2)) RETURNING shape",
-        "sl", source, batch);
-    while (gt_db_row(store, gone))
-        settle(store, sqlite3_column_int64(gone, 0));
+    static const char *const steps[] = {
+        WITH_FRESH_AND_OLD
+        "UPDATE imports SET config = n.config, provenance = n.provenance"
+        " FROM old o JOIN fresh n USING (op, target, bucket) WHERE imports.source = ?1"
+        " AND imports.shape = o.shape AND o.partial != n.partial RETURNING shape",
+        WITH_FRESH_AND_OLD
+        "DELETE FROM imports WHERE source = ?1 AND shape IN (SELECT shape FROM old WHERE"
+        " (op, target, bucket, NOT partial) NOT IN (SELECT op, target, bucket, partial FROM fresh))"
+        " RETURNING shape"};
+    for (size_t i = 0; i < sizeof steps / sizeof *steps; i++) {
+        /* RETURNING changes every row before it yields the first. */
+        sqlite3_stmt *changed = gt_db_query(store, steps[i], "sl", source, batch);
+        while (gt_db_row(store, changed))
+            settle(store, sqlite3_column_int64(changed, 0));
+    }
     return gt_db_report(store, error);
 }
 

@@ -36,7 +36,8 @@ typedef bool gt_import_visitor(void *context, const gt_stored_import *import);
 bool gt_store_start_import(gt_store *store, int64_t *batch, gt_error *error);
 bool gt_store_add_import(gt_store *store, int64_t batch, const gt_stored_import *import,
                          gt_merge merge, gt_import_fate *fate, gt_error *error);
-/* Removes the older rows of `source` from the families that this batch gave rows of it. */
+/* Removes the older rows of `source` from the families that this batch gave rows of it. Where it
+ * was imported both with partial shapes and with whole ones, the older form follows the new. */
 bool gt_store_prune_imports(gt_store *store, int64_t batch, const char *source, gt_error *error);
 
 /* The challengers of a job: the best `limit` imports of one shape, and all partial ones. */

@@ -123,6 +123,17 @@ def test_a_model_completes_the_shapes(ctl):
     assert winner["config"] == tiles(32, waves_per_eu=2)
 
 
+@pytest.mark.parametrize("step", [1, -1], ids=["open-then-keyed", "keyed-then-open"])
+def test_an_edited_table_replaces_its_import_with_or_without_a_model(ctl, step):
+    first, second = [(), ("hidden=4096", "topk=2")][::step]
+    ctl.run("import", save(ctl.cwd / NAME, {"1": tiles(16), "2": tiles(32)}), *first)
+    edited = {"8": tiles(128), "1": tiles(64)}
+    ctl.run("import", save(ctl.cwd / NAME, edited), *second)
+    ctl.run(*EXPORT)
+    assert list(json.loads((ctl.cwd / "out" / NAME).read_text()).items()) == list(edited.items())
+    assert ctl.json("get", "vllm_moe", "tokens=2", *LAYER)["config"] == tiles(64)
+
+
 @pytest.mark.parametrize("axes", [(), ("hidden=4096", "topk=2")], ids=["open", "keyed"])
 def test_imports_challenge_and_winners_lie_over_them(ctl, runner, axes):
     unlisted = tiles(16, GROUP_SIZE_M=7)

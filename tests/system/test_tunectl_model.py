@@ -113,6 +113,7 @@ def test_unusual_configs_are_read_and_assumptions_stated(ctl):
 
 UNCLEAR = [
     ({"num_local_experts": None}, "dense model", "experts=8"),
+    ({"enable_moe_block": False}, "enable_moe_block is false", "experts=8"),
     ({"num_local_experts": None, "expert_count": 8}, "expert_count", "experts=8"),
     ({"num_experts_per_tok": None, "moe_picks": 2}, "moe_picks", "topk=2"),
     ({"n_routed_experts": 64}, "n_routed_experts is 64 but num_local_experts is 8", "experts=8"),

@@ -235,7 +235,8 @@ static void read_traits(const gt_model_reader *reader)
     gt_copy(model->architecture, sizeof model->architecture, name ? name : "");
     for (const char *const *shared = SHARED; *shared; shared++)
         gt_json_int(gt_model_field(reader, *shared), &model->shared_experts);
-    for (const char *const *field = WORDS("hidden_act", "mlp_hidden_act"); *field; field++) {
+    for (const char *const *field = WORDS("hidden_act", "hidden_activation", "mlp_hidden_act");
+         *field; field++) {
         const char *activation = field_text(reader, *field);
         if (*activation && !has_any(activation, WORDS("silu", "swi")))
             note(reader, gt_format("%s is '%.40s', but the layer is timed with a gated SiLU",
@@ -243,12 +244,27 @@ static void read_traits(const gt_model_reader *reader)
     }
 }
 
+/* Some dense models carry the expert fields of their family. */
+static bool check_enabled(const gt_model_reader *reader, const cJSON *given)
+{
+    for (const char *const *name = WORDS("enable_moe_block", "is_moe"); *name; name++) {
+        const cJSON *flag = gt_model_field(reader, *name);
+        if (cJSON_IsFalse(flag) && !cJSON_GetObjectItem(given, "experts"))
+            return gt_fail_at(&reader->file, flag, reader->error,
+                              "this is a dense model, with no experts to tune: %s is false. If it "
+                              "has experts, add experts=N",
+                              *name);
+    }
+    return true;
+}
+
 static bool read_layer(gt_model_reader *reader, const cJSON *given, bool need_dtype)
 {
     gt_model *model = reader->model;
     add_scopes(reader, reader->file.root);
     read_traits(reader);
-    if (!read_axis(reader, given, "experts", EXPERTS, NULL, &model->experts) ||
+    if (!check_enabled(reader, given) ||
+        !read_axis(reader, given, "experts", EXPERTS, NULL, &model->experts) ||
         !read_axis(reader, given, "topk", TOPK, NULL, &model->topk) ||
         !read_axis(reader, given, "hidden", EXPERT_INPUT, HIDDEN, &model->hidden) ||
         !read_axis(reader, given, "intermediate", EXPERT_SIZE, LAYER_SIZE, &model->intermediate) ||

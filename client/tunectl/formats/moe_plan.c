@@ -184,7 +184,7 @@ static void fill(const planner *plan, entries *table, gt_output *output)
 {
     bool untouched = true;
     for (size_t i = 0; i < table->count; i++)
-        untouched &= table->items[i].layer == table->items[0].layer;
+        untouched &= (table->items[i].layer == WINNER) == (table->items[0].layer == WINNER);
     /* The engines break ties by the order of the file, so an imported one keeps its own. */
     for (size_t i = 0; i < table->count && untouched; i++)
         table->items[i].order =
