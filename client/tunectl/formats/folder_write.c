@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "client/tunectl/formats/draft.h"
 #include "client/tunectl/formats/folder.h"
 #include "client/tunectl/memory.h"
 #include "client/tunectl/view/values.h"
@@ -58,44 +59,13 @@ int gt_folder_lock(const char *folder, gt_error *error)
     return -1;
 }
 
-static mode_t mode_for(const char *path)
-{
-    struct stat status;
-    if (stat(path, &status) == 0)
-        return status.st_mode & 0777;
-    mode_t mask = umask(0);
-    umask(mask);
-    return 0666 & ~mask;
-}
-
-static void sync_folder_of(const char *path)
-{
-    char *folder = gt_format("%.*s.", (int)(gt_base_name(path) - path), path);
-    int descriptor = open(folder, O_RDONLY | O_CLOEXEC);
-    if (descriptor >= 0) {
-        fsync(descriptor);
-        close(descriptor);
-    }
-    free(folder);
-}
-
 bool gt_replace_file(const char *path, const char *text, gt_error *error)
 {
-    char *draft = gt_format("%.*s.gputune-XXXXXX", (int)(gt_base_name(path) - path), path);
-    int descriptor = mkostemp(draft, O_CLOEXEC);
-    bool ok = descriptor >= 0 && fchmod(descriptor, mode_for(path)) == 0 &&
-              dprintf(descriptor, "%s", text) == (int)strlen(text) && fsync(descriptor) == 0 &&
-              rename(draft, path) == 0;
-    if (ok)
-        sync_folder_of(path);
-    else
-        fail_on(path, error);
-    if (descriptor >= 0) {
-        close(descriptor);
-        if (!ok)
-            unlink(draft);
-    }
-    free(draft);
+    gt_draft draft;
+    if (!gt_draft_open(&draft, path, error))
+        return false;
+    bool ok = gt_draft_write(&draft, text, strlen(text), error) && gt_draft_commit(&draft, error);
+    gt_draft_close(&draft);
     return ok;
 }
 
