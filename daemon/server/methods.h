@@ -25,6 +25,7 @@ typedef struct {
     gt_store_turns store_turns;
     gt_reporter reporter;
     gt_backups backups;
+    void *status_waiters; /* requests that wait for the driver, linked through `extra` */
 } gt_server;
 
 /* One call on its way through a method. */

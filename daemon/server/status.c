@@ -59,6 +59,28 @@ static void send_status(void *data)
     gt_request_finish(request);
 }
 
+static void send_to_waiters(void *data)
+{
+    gt_server *server = data;
+    gt_request *next = server->status_waiters;
+    server->status_waiters = NULL;
+    while (next) {
+        gt_request *request = next;
+        next = request->extra;
+        send_status(request);
+    }
+}
+
+/* A crowd shares one reading, or else the jobs' own would wait behind theirs. */
+static void wait_for_reading(gt_request *request)
+{
+    gt_server *server = request->server;
+    request->extra = server->status_waiters;
+    server->status_waiters = request;
+    if (!request->extra)
+        gt_devices_read(&request->node->devices, send_to_waiters, server);
+}
+
 void gt_method_status(void *data)
 {
     gt_request *request = data;
@@ -71,7 +93,7 @@ void gt_method_status(void *data)
     if (current)
         send_status(request);
     else
-        gt_devices_read(devices, send_status, request);
+        wait_for_reading(request);
 }
 
 static void set_paused(gt_request *request, bool paused)

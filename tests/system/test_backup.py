@@ -4,6 +4,7 @@ import base64
 import contextlib
 import os
 import random
+import resource
 import shutil
 import signal
 import sqlite3
@@ -138,3 +139,29 @@ def test_a_copy_that_a_killed_daemon_left_is_removed(node):
     (node.state / "backup-0.tmp").write_text("half")
     Tunectl(node.start()).run("backup", "backup.db")
     assert not list(node.state.glob("backup*"))
+
+
+def test_a_copy_that_cannot_be_written_fails_the_backup_alone(daemon):
+    import_bulk(daemon)
+    ctl = Tunectl(daemon)
+    (daemon.folder / "backup.db").write_text("yesterday")
+    limits = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (2**16, limits[1]))
+    for _ in range(5):
+        assert "the backup failed" in ctl.error("backup", "backup.db", status=1)
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, limits)
+    assert (daemon.folder / "backup.db").read_text() == "yesterday"
+    assert not list(daemon.state.glob("backup*"))
+    assert daemon.tune()["state"] == "done"
+    ctl.run("backup", "backup.db")
+
+
+def test_the_daemon_stops_cleanly_with_backups_under_way(daemon):
+    import_bulk(daemon)
+    fetched = daemon.call("backup")["backup"]
+    piece(daemon, fetched)
+    daemon.call("backup")
+    daemon.stop()
+    assert not list(daemon.state.glob("backup*"))
+    with pytest.raises(RpcError, match="start again"):
+        piece(daemon.start(), fetched)

@@ -5,10 +5,12 @@ import json
 import os
 import re
 import select
+import signal
 import socket
+import time
 
 import pytest
-from harness import BAD_INPUT, PATIENCE_S, ROOT, RpcError, eventually
+from harness import BAD_INPUT, PATIENCE_S, ROOT, Gpu, RpcError, eventually
 from users import User, needs_root
 
 MIB = 2**20
@@ -101,6 +103,31 @@ def test_a_stalled_client_is_dropped_and_an_idle_or_waiting_one_is_not(node, toy
         assert hung_up(stalled, PATIENCE_S)
         assert idle.call("resume") == {"paused": False}
         assert waiting.receive()["result"]["id"] == job
+
+
+def test_a_slow_client_that_keeps_going_is_not_dropped(node):
+    node.config["stall_timeout"] = 3
+    with node.start().connect() as slow:
+        for _ in range(40):
+            slow.socket.sendall(b" ")
+            assert not hung_up(slow, wait_s=0.1)
+        assert slow.call("jobs") == []
+
+
+def test_a_crowd_that_waits_for_the_driver_is_all_answered(node):
+    node.set_gpus(Gpu("GPU-a"))
+    node.start()
+    with contextlib.ExitStack() as stack:
+        crowd = [stack.enter_context(node.connect()) for _ in range(50)]
+        node.process.send_signal(signal.SIGSTOP)
+        try:
+            for client in crowd:
+                client.send("status")
+            node.set_gpus(Gpu("GPU-a", free=1))
+            time.sleep(1.6)  # so that the last reading is out of date
+        finally:
+            node.process.send_signal(signal.SIGCONT)
+        assert {client.receive()["result"]["devices"][0]["free_bytes"] for client in crowd} == {1}
 
 
 @needs_root
