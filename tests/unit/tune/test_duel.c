@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { TRACE_LENGTH = 2000, DUELS = TRACE_LENGTH };
+enum { TRACE_LENGTH = 2000, DUELS = 2 * TRACE_LENGTH };
 
 /* What one kernel would take, launch after launch. */
 typedef struct {
@@ -37,12 +37,16 @@ static double win_rate(const trace *device, double challenger_share, bool brief)
     return (double)won / DUELS;
 }
 
-static void expect_promised_rates(const trace *device)
+static void expect_promised_rates(const char *name, const trace *device)
 {
     for (int brief = 0; brief < 2; brief++) {
-        ck_assert_double_le(win_rate(device, 1, brief), 0.001);
+        double twin = win_rate(device, 1, brief);
+        double faster = win_rate(device, 0.97, brief);
+        printf("%s, %s duel: a twin wins %.2f%%, a 3%% gain %.2f%%\n", name,
+               brief ? "brief" : "full", 100 * twin, 100 * faster);
+        ck_assert_double_le(twin, 0.001);
+        ck_assert_double_ge(faster, 0.95);
         ck_assert_double_eq(win_rate(device, 1.01, brief), 0);
-        ck_assert_double_ge(win_rate(device, 0.97, brief), 0.95);
     }
 }
 
@@ -65,7 +69,7 @@ START_TEST(holds_on_a_recorded_trace)
 {
     trace device;
     if (read_trace(&device))
-        expect_promised_rates(&device);
+        expect_promised_rates("drift.csv", &device);
     else
         puts("SKIP: ../shared/data/peers/drift.csv is absent");
 }
@@ -99,9 +103,11 @@ static void make_trace(trace *device, int scenario)
 
 START_TEST(holds_on_made_up_traces)
 {
+    static const char *const names[SCENARIOS] = {"rising", "falling", "steps", "outliers",
+                                                 "second is faster"};
     trace device;
     make_trace(&device, _i);
-    expect_promised_rates(&device);
+    expect_promised_rates(names[_i], &device);
 }
 END_TEST
 
