@@ -26,6 +26,7 @@ RUNNER = Path(__file__).resolve().parent / "search_replay/runner.py"
 
 EXPERTS = {"mixtral_tp8": 8, "qwen3_30b_tp1": 128}
 TABLE_TRIALS, TABLE_CONFIGS, TABLE_GEOMEAN, TABLE_WORST = 345, 100, 1.005, 1.03
+DEFAULT_EFFORT_CONFIGS = 115  # without a budget, it has to come near the same goals
 PUBLIC_GOALS = {50: 0.89, 100: 0.94, 200: 0.975}
 
 
@@ -144,14 +145,15 @@ def report_table(runs):
     geomean = statistics.geometric_mean(run.geomean for run in runs)
     worst = statistics.mean(run.worst for run in runs)
     configs = max(run.configs for run in runs)
-    met = geomean <= TABLE_GEOMEAN and worst <= TABLE_WORST and configs <= TABLE_CONFIGS
+    most_configs = TABLE_CONFIGS if runs[0].budget else DEFAULT_EFFORT_CONFIGS
+    met = geomean <= TABLE_GEOMEAN and worst <= TABLE_WORST and configs <= most_configs
     print(
         f"{runs[0].space:<16}{runs[0].budget or 'default':>8}{max(r.trials for r in runs):>8}"
         f"{configs:>9}{geomean:>9.4f}{worst:>8.4f}{max(r.worst for r in runs):>12.4f}"
-        f"  {verdict(met) if runs[0].budget else ''}",
+        f"  {verdict(met)}",
         flush=True,
     )
-    return met or not runs[0].budget
+    return met
 
 
 def report_public(budget, runs_by_space):
