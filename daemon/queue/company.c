@@ -11,15 +11,20 @@ typedef struct {
     double bytes;
 } share;
 
-static share recognise(const gt_gpu_state *state, pid_t runner)
+static share recognise(const gt_gpu_state *state, pid_t runner, int hidden)
 {
     share ours = {0};
+    bool unlisted = false;
     for (int i = 0; i < state->process_count; i++) {
+        unlisted |= state->processes[i] == GT_UNLISTED_PID;
         if (state->processes[i] > 0 && getsid(state->processes[i]) == runner) {
             ours.processes++;
             ours.bytes += state->process_bytes[i];
         }
     }
+    /* The driver books some memory to nobody, such as managed memory. */
+    if (unlisted && ours.processes > 0 && ours.processes < hidden)
+        ours.processes++;
     return ours;
 }
 
@@ -53,7 +58,7 @@ bool gt_company_check(gt_part *part, pid_t runner, gt_devices *devices)
         const gt_gpu_state *state = &device->state;
         if (!gt_device_in(part->devices, i))
             continue;
-        share ours = recognise(state, runner);
+        share ours = recognise(state, runner, company->hidden);
         int others = gt_foreign_processes(state->process_count, ours.processes, company->hidden);
         device->busy = others > 0;
         if (others > count_askers(part, state) && !need->share && state->process_count > listed)
@@ -87,8 +92,11 @@ void gt_company_learn(gt_job *job, const gt_devices *devices)
         alone &= device->state.process_count == 0;
         free_bytes = fmin(free_bytes, device->state.free_bytes);
     }
-    if (alone && company->listed > company->hidden)
-        company->hidden = company->listed;
+    /* Once may be chance: a short load that ended while the runner did. */
+    int vanished = alone ? company->listed : 0;
+    if (vanished > company->hidden && company->vanished > company->hidden)
+        company->hidden = vanished < company->vanished ? vanished : company->vanished;
+    company->vanished = vanished;
     /* Doubling bounds the restarts of a runner whose use grows from shape to shape. */
     if (company->free_bytes >= 0 && free_bytes >= job->need.memory_bytes)
         company->own_bytes = fmax(free_bytes - company->free_bytes, 2 * company->own_bytes);

@@ -11,6 +11,6 @@ void gt_company_start(gt_part *part, const gt_devices *devices);
  * the part's GPUs, and returns true if it must step aside. */
 bool gt_company_check(gt_part *part, pid_t runner, gt_devices *devices);
 
-/* Call after each reading. If what the job stepped aside for left with its runner, those
- * processes or that memory were the runner's own, and are not mistaken again. */
+/* Call after each reading. If what the job stepped aside for left with its runner, that
+ * memory, or the second time those processes, were the runner's own, and are not mistaken again. */
 void gt_company_learn(gt_job *job, const gt_devices *devices);

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "daemon/base/util.h"
+#include "daemon/queue/gpu_lock.h"
 #include "schema/text.h"
 
 static const double CURRENT_FOR_S = 1.5;
@@ -14,6 +15,7 @@ typedef struct {
     gt_task_fn *done;
     void *data;
     double started_at;
+    bool locked[GT_MAX_GPUS];
     gt_gpu_state states[];
 } reading;
 
@@ -112,8 +114,10 @@ static void read_states(void *data)
     reading *task = data;
     const gt_devices *devices = task->devices;
     task->started_at = gt_now();
-    for (int i = 0; i < devices->gpu_count; i++)
+    for (int i = 0; i < devices->gpu_count; i++) {
+        task->locked[i] = gt_gpu_locked(devices->items[i].info.uuid);
         gt_nvml_sample(devices->nvml, &devices->items[i].info, &task->states[i]);
+    }
 }
 
 static void keep_states(void *data)
@@ -125,6 +129,7 @@ static void keep_states(void *data)
             continue; /* it may still show our own runner */
         device->state = task->states[i];
         device->read_at = gt_now();
+        device->locked = task->locked[i] && !device->job;
         if (!device->job)
             device->busy = device->state.process_count > 0;
     }
@@ -155,19 +160,40 @@ void gt_devices_slots(const gt_devices *devices, gt_slot slots[GT_MAX_DEVICES])
             .taken = device->job != 0,
             .current = device->kind == GT_DEVICE_CPU || read_lately,
             .busy = device->busy,
+            .locked = device->locked,
             .free_bytes = device->state.free_bytes,
         };
     }
 }
 
-void gt_devices_assign(gt_devices *devices, gt_device_set set, int64_t job)
+bool gt_devices_take(gt_devices *devices, gt_device_set set, int64_t job)
 {
+    gt_device_set taken = 0;
     for (int i = 0; i < devices->count; i++) {
+        gt_device *device = &devices->items[i];
         if (!gt_device_in(set, i))
             continue;
-        devices->items[i].job = job;
-        if (!job)
-            devices->items[i].released_at = gt_now();
+        if (device->kind == GT_DEVICE_GPU && !gt_gpu_lock(device->info.uuid, &device->lock)) {
+            device->locked = true;
+            gt_devices_release(devices, taken);
+            return false;
+        }
+        device->job = job;
+        taken |= (gt_device_set)1 << i;
+    }
+    return true;
+}
+
+void gt_devices_release(gt_devices *devices, gt_device_set set)
+{
+    for (int i = 0; i < devices->count; i++) {
+        gt_device *device = &devices->items[i];
+        if (!gt_device_in(set, i))
+            continue;
+        if (device->kind == GT_DEVICE_GPU)
+            gt_gpu_unlock(device->lock);
+        device->job = 0;
+        device->released_at = gt_now();
     }
 }
 

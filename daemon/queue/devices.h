@@ -12,6 +12,8 @@ typedef struct {
     double read_at;
     double released_at;
     int64_t job; /* 0 if none */
+    int lock;    /* held for `job` */
+    bool locked; /* by another daemon */
     bool busy;
 } gt_device;
 
@@ -28,12 +30,14 @@ typedef struct {
 bool gt_devices_open(gt_devices *devices, uv_loop_t *loop, const char *list, gt_error *error);
 void gt_devices_close(gt_devices *devices);
 
-/* Reads the GPUs' state off the loop, then calls `done`. Sets `busy` where we have no job. */
+/* Reads the GPUs' state off the loop, then calls `done`. Sets `busy` and `locked` where we have
+ * no job. */
 void gt_devices_read(gt_devices *devices, gt_task_fn *done, void *data);
 
 void gt_devices_slots(const gt_devices *devices, gt_slot slots[GT_MAX_DEVICES]);
-/* `job` is 0 to release them. */
-void gt_devices_assign(gt_devices *devices, gt_device_set set, int64_t job);
+/* All or none. False if another daemon has taken one since the last reading. */
+bool gt_devices_take(gt_devices *devices, gt_device_set set, int64_t job);
+void gt_devices_release(gt_devices *devices, gt_device_set set);
 /* Of the largest device of this kind; 0 if unknown. */
 double gt_devices_memory(const gt_devices *devices, gt_device_kind kind);
 /* For CUDA_VISIBLE_DEVICES. The caller frees it. */

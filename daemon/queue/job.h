@@ -33,6 +33,7 @@ typedef struct {
     bool invited;     /* its askers are no company */
     int hidden;       /* how many listed processes are our runner's, if PIDs do not tell */
     double own_bytes; /* how much memory is our runner's, likewise */
+    int vanished;     /* how many left together with our runner when it last stepped aside */
     /* What it has just stepped aside for, until the next reading of those devices. */
     gt_device_set left;
     int listed;

@@ -2,14 +2,19 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "daemon/base/util.h"
 #include "schema/text.h"
 
+/* More than the driver's own bookkeeping, and less than a working CUDA process holds. */
+static const double LEAST_PROCESS_BYTES = 256 << 20;
+
 /* The few declarations of nvml.h that we need, so that building takes no CUDA toolkit. */
-enum { NVML_SUCCESS = 0, NVML_ERROR_INSUFFICIENT_SIZE = 7, NVML_TEMPERATURE_GPU = 0 };
+enum { NVML_SUCCESS = 0, NVML_ERROR_NOT_SUPPORTED = 3, NVML_ERROR_INSUFFICIENT_SIZE = 7 };
+enum { NVML_TEMPERATURE_GPU = 0 };
 
 typedef struct {
     unsigned long long total;
@@ -18,11 +23,21 @@ typedef struct {
 } nvml_memory;
 
 typedef struct {
+    unsigned version;
+    unsigned long long total;
+    unsigned long long reserved;
+    unsigned long long free;
+    unsigned long long used;
+} nvml_memory_v2;
+
+typedef struct {
     unsigned pid;
     unsigned long long used_memory;
     unsigned gpu_instance;
     unsigned compute_instance;
 } nvml_process;
+
+typedef int nvml_lister(void *device, unsigned *count, nvml_process *processes);
 
 struct gt_nvml {
     int (*init)(void);
@@ -35,7 +50,10 @@ struct gt_nvml {
     const char *(*error_text)(int code);
     int (*memory)(void *device, nvml_memory *memory);
     int (*temperature)(void *device, int sensor, unsigned *celsius);
-    int (*processes)(void *device, unsigned *count, nvml_process *processes);
+    int (*memory_v2)(void *device, nvml_memory_v2 *memory);
+    int (*display_active)(void *device, int *active);
+    nvml_lister *processes;
+    nvml_lister *graphics_processes;
     int (*slice_limit)(void *device, unsigned *count);
     int (*slice)(void *device, unsigned index, void **slice);
 };
@@ -54,6 +72,9 @@ static bool find_all(void *library, gt_nvml *nvml)
     find(library, "nvmlDeviceGetTemperature", &nvml->temperature);
     if (!find(library, "nvmlDeviceGetComputeRunningProcesses_v3", &nvml->processes))
         find(library, "nvmlDeviceGetComputeRunningProcesses_v2", &nvml->processes);
+    find(library, "nvmlDeviceGetGraphicsRunningProcesses_v3", &nvml->graphics_processes);
+    find(library, "nvmlDeviceGetMemoryInfo_v2", &nvml->memory_v2);
+    find(library, "nvmlDeviceGetDisplayActive", &nvml->display_active);
     find(library, "nvmlDeviceGetMaxMigDeviceCount", &nvml->slice_limit);
     find(library, "nvmlDeviceGetMigDeviceHandleByIndex", &nvml->slice);
     return find(library, "nvmlInit_v2", &nvml->init) &&
@@ -136,19 +157,63 @@ int gt_nvml_list(const gt_nvml *nvml, gt_gpu gpus[GT_MAX_GPUS])
     return count;
 }
 
-static void sample_processes(const gt_nvml *nvml, void *device, gt_gpu_state *state)
+/* False if the driver gives no list. */
+static bool list_processes(nvml_lister *list, void *device, gt_gpu_state *state)
 {
     /* Twice the room, because some drivers write longer entries than their header declares. */
     nvml_process processes[2 * GT_MAX_GPU_PROCESSES] = {0};
     unsigned count = GT_MAX_GPU_PROCESSES;
-    int code = nvml->processes(device, &count, processes);
+    int code = list ? list(device, &count, processes) : NVML_ERROR_NOT_SUPPORTED;
     if (code != NVML_SUCCESS && code != NVML_ERROR_INSUFFICIENT_SIZE)
-        return;
+        return false;
     state->process_count = count < GT_MAX_GPU_PROCESSES ? (int)count : GT_MAX_GPU_PROCESSES;
     for (int i = 0; i < state->process_count; i++) {
         unsigned long long used = processes[i].used_memory;
         state->processes[i] = (pid_t)processes[i].pid;
         state->process_bytes[i] = used == ULLONG_MAX ? 0 : (double)used;
+    }
+    return true;
+}
+
+/* 0 if unknown. Releases of NVML disagree on whether `used` includes `reserved`. */
+static double allocated_bytes(const gt_nvml *nvml, void *device)
+{
+    nvml_memory_v2 memory = {.version = sizeof memory | 2 << 24};
+    if (!nvml->memory_v2 || nvml->memory_v2(device, &memory) != NVML_SUCCESS)
+        return 0;
+    return (double)memory.total - (double)memory.free - (double)memory.reserved;
+}
+
+/* Infinite if the driver does not tell for each process. */
+static double listed_bytes(const gt_gpu_state *state)
+{
+    double sum = 0;
+    for (int i = 0; i < state->process_count; i++)
+        sum += state->process_bytes[i] > 0 ? state->process_bytes[i] : INFINITY;
+    return sum;
+}
+
+static bool drives_display(const gt_nvml *nvml, void *device)
+{
+    int active = 0;
+    return nvml->display_active && nvml->display_active(device, &active) == NVML_SUCCESS && active;
+}
+
+/* In a container the driver may leave out the processes of other containers. Their memory still
+ * shows. It is read on both sides of the list, so that a change in between is not taken for one. */
+static void sample_processes(const gt_nvml *nvml, void *device, gt_gpu_state *state)
+{
+    double before = allocated_bytes(nvml, device);
+    if (!list_processes(nvml->processes, device, state) || before < LEAST_PROCESS_BYTES ||
+        state->process_count == GT_MAX_GPU_PROCESSES || drives_display(nvml, device))
+        return;
+    gt_gpu_state graphics = {0};
+    list_processes(nvml->graphics_processes, device, &graphics);
+    double unlisted =
+        fmin(before, allocated_bytes(nvml, device)) - listed_bytes(state) - listed_bytes(&graphics);
+    if (unlisted >= LEAST_PROCESS_BYTES) {
+        state->processes[state->process_count] = GT_UNLISTED_PID;
+        state->process_bytes[state->process_count++] = unlisted;
     }
 }
 
@@ -162,6 +227,5 @@ void gt_nvml_sample(const gt_nvml *nvml, const gt_gpu *gpu, gt_gpu_state *state)
     if (nvml->temperature &&
         nvml->temperature(gpu->handle, NVML_TEMPERATURE_GPU, &celsius) == NVML_SUCCESS)
         state->temperature_c = celsius;
-    if (nvml->processes)
-        sample_processes(nvml, gpu->handle, state);
+    sample_processes(nvml, gpu->handle, state);
 }

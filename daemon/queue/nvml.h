@@ -7,6 +7,9 @@
 
 enum { GT_MAX_GPUS = 63, GT_MAX_GPU_PROCESSES = 64, GT_GPU_TEXT_SIZE = 96 };
 
+/* Stands for all processes that the driver does not list, where their memory gives them away. */
+enum { GT_UNLISTED_PID = 0 };
+
 typedef struct gt_nvml gt_nvml;
 
 typedef struct {

@@ -12,10 +12,8 @@ static void start(gt_queue *queue, gt_job *job, const gt_assignment *assignment)
     gt_copy(job->options.kind, sizeof job->options.kind,
             devices->items[__builtin_ctzll(assignment->parts[0])].info.name);
     job->need.name = job->options.kind;
-    for (int i = 0; i < assignment->count; i++) {
-        gt_devices_assign(devices, assignment->parts[i], job->id);
+    for (int i = 0; i < assignment->count; i++)
         gt_company_start(gt_part_new(job, assignment->parts[i], assignment->count - i), devices);
-    }
     for (gt_part *part = LIST_FIRST(&job->parts); part; part = LIST_NEXT(part, link)) {
         if (!part->run)
             part->run = gt_run_start(queue->node, part, &queue->hooks);
@@ -75,6 +73,9 @@ static gt_device_set place(gt_queue *queue, gt_job *job, const gt_slot *slots,
     int open = gt_job_count_shapes(job, GT_SHAPE_OPEN);
     gt_assignment placement = gt_assign(slots, queue->node->devices.count, reserved, &job->need,
                                         spreads(job) && open > 0 ? open : 1);
+    if (placement.wait == GT_WAIT_NONE &&
+        !gt_devices_take(&queue->node->devices, placement.withheld, job->id))
+        placement.wait = GT_WAIT_DAEMON;
     char memory[sizeof job->waiting_for] = "";
     switch (placement.wait) {
     case GT_WAIT_NONE:
@@ -90,6 +91,9 @@ static gt_device_set place(gt_queue *queue, gt_job *job, const gt_slot *slots,
             ask_for_way(queue, placement.withheld);
         }
         wait_for(queue, job, "earlier jobs to finish");
+        break;
+    case GT_WAIT_DAEMON:
+        wait_for(queue, job, "another gputuned to finish its job on the GPU");
         break;
     case GT_WAIT_BUSY:
         wait_for(queue, job,

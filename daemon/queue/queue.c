@@ -38,7 +38,7 @@ static void on_run_end(void *context, gt_part *part, gt_run_end end, const char 
 {
     gt_queue *queue = context;
     gt_job *job = part->job;
-    gt_devices_assign(&queue->node->devices, part->devices, 0);
+    gt_devices_release(&queue->node->devices, part->devices);
     gt_part_free(part, end == GT_RUN_COMPLETE);
     if (end == GT_RUN_FAILED && !job->error.message[0]) {
         gt_error_set(&job->error, "%s", message);

@@ -14,7 +14,8 @@ typedef struct {
     gt_device_kind kind;
     bool taken;   /* by one of our jobs */
     bool busy;    /* another process computes on it */
-    bool current; /* `busy` and `free_bytes` were read lately, and since our last job there */
+    bool locked;  /* by a job of another daemon */
+    bool current; /* these were read lately, and since our last job there */
 } gt_slot;
 
 typedef struct {
@@ -31,6 +32,7 @@ typedef enum {
     GT_WAIT_IMPOSSIBLE, /* this node has no such devices */
     GT_WAIT_MEMORY,
     GT_WAIT_BUSY,
+    GT_WAIT_DAEMON,
     GT_WAIT_TURN,
     GT_WAIT_READING,
     GT_WAIT_NONE,

@@ -1,4 +1,5 @@
-/* jobs, watch and cancel. Pending jobs come from the queue, and finished ones from the store. */
+/* jobs, watch, cancel, pause and resume. Pending jobs come from the queue, and finished ones from
+ * the store. */
 #include "daemon/server/methods.h"
 
 #include <inttypes.h>
@@ -10,6 +11,7 @@
 #include "daemon/store/owners.h"
 
 enum { DEFAULT_LIMIT = 100, MAX_LIMIT = 10000, DEFAULT_TIMEOUT_S = 10, MAX_TIMEOUT_S = 60 };
+enum { ALL_JOBS = 0 }; /* in place of an id: a pause waits for all to leave their devices */
 
 /* A request that waits for a job to change. Its timer also brings the answer back to the top of
  * the loop, so that the client's next request never runs in the middle of the queue's work. */
@@ -50,6 +52,13 @@ static void send_job(gt_request *request, int64_t id)
     gt_request_finish(request);
 }
 
+static void send_paused(gt_request *request)
+{
+    request->result = cJSON_CreateObject();
+    cJSON_AddBoolToObject(request->result, "paused", request->server->queue->paused);
+    gt_request_finish(request);
+}
+
 static void free_waiter(uv_handle_t *timer)
 {
     free(timer->data);
@@ -61,7 +70,10 @@ static void stop_waiting(uv_timer_t *timer)
     LIST_REMOVE(waiting, link);
     waiting->request->call->on_abandoned = NULL;
     uv_close((uv_handle_t *)timer, free_waiter);
-    send_job(waiting->request, waiting->id);
+    if (waiting->id == ALL_JOBS)
+        send_paused(waiting->request);
+    else
+        send_job(waiting->request, waiting->id);
 }
 
 static void wake(waiter *waiting, int delay_ms)
@@ -91,6 +103,23 @@ static bool pending(const gt_job *job)
     return job && !gt_job_state_final(job->state);
 }
 
+static bool pausing(const gt_queue *queue)
+{
+    const gt_devices *devices = &queue->node->devices;
+    for (int i = 0; i < devices->count && queue->paused; i++)
+        if (devices->items[i].job)
+            return true;
+    return false;
+}
+
+static bool wait_is_over(const waiter *waiting, const gt_queue *queue, int64_t changed)
+{
+    if (waiting->id == ALL_JOBS)
+        return !pausing(queue);
+    return waiting->id == changed &&
+           !(waiting->until_finished && pending(gt_queue_find(queue, changed)));
+}
+
 /* Wakes one a millisecond, so that other clients are served between a crowd's answers. */
 void gt_server_job_changed(void *observer, int64_t id)
 {
@@ -99,8 +128,7 @@ void gt_server_job_changed(void *observer, int64_t id)
     for (waiter *each = LIST_FIRST(&server->waiters); each; each = LIST_NEXT(each, link))
         ahead += each->woken;
     for (waiter *each = LIST_FIRST(&server->waiters); each; each = LIST_NEXT(each, link))
-        if (each->id == id && !each->woken &&
-            !(each->until_finished && pending(gt_queue_find(server->queue, id))))
+        if (!each->woken && wait_is_over(each, server->queue, id))
             wake(each, ahead++);
 }
 
@@ -172,6 +200,23 @@ void gt_method_cancel(void *data)
         cancel(request);
     else
         gt_request_offload(request, check_owner, cancel);
+}
+
+void gt_method_pause(void *data)
+{
+    gt_request *request = data;
+    gt_queue_pause(request->server->queue, true);
+    if (pausing(request->server->queue))
+        wait_for_job(request, ALL_JOBS, DEFAULT_TIMEOUT_S, false);
+    else
+        send_paused(request);
+}
+
+void gt_method_resume(void *data)
+{
+    gt_request *request = data;
+    gt_queue_pause(request->server->queue, false);
+    send_paused(request);
 }
 
 static void list_finished(void *data)

@@ -1,4 +1,4 @@
-/* status, pause, resume and ops: the state of the daemon itself. */
+/* status and ops: the state of the daemon itself. */
 #include "daemon/server/methods.h"
 
 #include <unistd.h>
@@ -16,7 +16,7 @@ static cJSON *device_to_json(const gt_device *device)
     gt_put_text(json, "name", device->info.name);
     gt_put_positive(json, "memory_bytes", device->info.memory_bytes);
     gt_put_figure(json, "free_bytes", device->state.free_bytes, device->state.free_bytes >= 0);
-    cJSON_AddBoolToObject(json, "busy", device->busy);
+    cJSON_AddBoolToObject(json, "busy", device->busy || device->locked);
     gt_put_positive(json, "job", (double)device->job);
     return json;
 }
@@ -94,24 +94,6 @@ void gt_method_status(void *data)
         send_status(request);
     else
         wait_for_reading(request);
-}
-
-static void set_paused(gt_request *request, bool paused)
-{
-    gt_queue_pause(request->server->queue, paused);
-    request->result = cJSON_CreateObject();
-    cJSON_AddBoolToObject(request->result, "paused", paused);
-    gt_request_finish(request);
-}
-
-void gt_method_pause(void *data)
-{
-    set_paused(data, true);
-}
-
-void gt_method_resume(void *data)
-{
-    set_paused(data, false);
 }
 
 static cJSON *entry_to_json(const gt_node *node, const gt_entry *entry)

@@ -28,6 +28,11 @@ def eventually(probe, what="the condition"):
     return value
 
 
+def waiting_for(words):
+    """For `Daemon.wait`."""
+    return lambda job: words in (job["waiting_for"] or "")
+
+
 def process_state(pid):
     """As ps shows it, such as S or T. None once the process has ended."""
     try:
@@ -125,7 +130,7 @@ class Gpu:
     name: str = "Toy"
     total: int = 80 * GIB
     free: int = 80 * GIB
-    pids: tuple = ()
+    pids: tuple = ()  # or words as standin/nvml.c describes them
 
 
 class Daemon:
@@ -142,6 +147,7 @@ class Daemon:
         self.env = os.environ | {
             "LD_LIBRARY_PATH": str(BUILD / "tests/standin"),
             "STANDIN_GPUS": str(folder / "gpus"),
+            "GPUTUNE_LOCK_DIR": str(folder),
         }
         self.env.pop("CUDA_VISIBLE_DEVICES", None)
 

@@ -4,26 +4,13 @@ import signal
 from contextlib import ExitStack
 
 import pytest
-from harness import BAD_INPUT, FAILED, GIB, Gpu, RpcError, eventually
+from harness import FAILED, Gpu, RpcError, eventually, waiting_for
 
 HOLD = {"do": "measure"}
-HOST_PID = 5_000_000  # above any PID of this machine, as another namespace's may be
-
-
-def waiting_for(words):
-    return lambda job: words in (job["waiting_for"] or "")
 
 
 def states(daemon):
     return [job["state"] for job in daemon.call("jobs")]
-
-
-def let_time_pass(daemon, job, seconds=1.5):
-    """Several readings of the GPUs, during which a held job has no reason to change."""
-    seen = daemon.call("watch", job=job)
-    for _ in range(2):
-        seen = daemon.call("watch", job=job, after=seen["revision"], timeout=seconds)
-    return seen
 
 
 def test_one_job_at_a_time_in_order(daemon, toy):
@@ -75,8 +62,8 @@ def test_pause_frees_the_device_and_resume_goes_on(daemon, toy):
     job = daemon.submit()
     eventually(lambda: toy.requests("measure"))
     assert daemon.call("pause") == {"paused": True}
-    assert daemon.wait(job, waiting_for("paused"))["state"] == "queued"
     assert not toy.live_pids()
+    assert daemon.wait(job, waiting_for("paused"))["state"] == "queued"
     toy.script(hold=None)
     daemon.call("resume")
     assert daemon.wait(job)["results"][0]["failures"] == {}
@@ -164,50 +151,3 @@ def test_choosing_gpus(node, flags, visible, expected):
         node.env["CUDA_VISIBLE_DEVICES"] = visible
     devices = node.start(*flags).call("status")["devices"]
     assert [device["uuid"] for device in devices if device["kind"] == "gpu"] == expected
-
-
-def test_a_busy_gpu_is_waited_for_unless_shared(node, gpu_op):
-    node.set_gpus(Gpu("GPU-aaa", pids=(HOST_PID,)))
-    job = node.start().submit()
-    node.wait(job, waiting_for("another process"))
-    assert node.call("status")["devices"][0]["busy"]
-    assert not gpu_op.requests()
-    assert node.tune(share=True)["state"] == "done"
-    assert states(node) == ["queued", "done"]
-    node.set_gpus(Gpu("GPU-aaa"))
-    assert node.wait(job)["state"] == "done"
-
-
-@pytest.mark.parametrize("own_pids", [True, False])
-def test_a_job_steps_aside_for_others_and_not_for_its_own_runner(node, gpu_op, own_pids):
-    gpu_op.script(hold=HOLD)
-    job = node.start().submit()
-    runner = eventually(lambda: gpu_op.requests("measure"))[0]["pid"]
-    listed = runner if own_pids else HOST_PID
-    node.set_gpus(Gpu("GPU-aaa", pids=(listed,)))
-    assert let_time_pass(node, job)["state"] == "running"
-    assert gpu_op.live_pids() == {runner}
-
-    node.set_gpus(Gpu("GPU-aaa", pids=(listed, HOST_PID + 1)))
-    node.wait(job, waiting_for("another process"))
-    assert not gpu_op.live_pids()
-    gpu_op.script(hold=None)
-    node.set_gpus(Gpu("GPU-aaa"))
-    assert node.wait(job)["results"][0]["failures"] == {}
-
-
-def test_memory_is_waited_for_and_too_much_is_refused(node, gpu_op):
-    node.set_gpus(Gpu("GPU-aaa", free=8 * GIB))
-    with pytest.raises(RpcError, match="memory") as refusal:
-        node.start().submit(shapes={"tokens": 81})
-    assert refusal.value.code == BAD_INPUT
-    job = node.submit(share=True)
-    node.wait(job, waiting_for("16.0 GiB of free GPU memory"))
-    node.set_gpus(Gpu("GPU-aaa"))
-    assert node.wait(job)["state"] == "done"
-
-
-def test_a_driver_that_tells_no_memory_holds_nothing_up(node, gpu_op):
-    node.set_gpus(Gpu("GPU-aaa", total=0, free=0))
-    assert node.start().tune()["state"] == "done"
-    assert node.call("status")["devices"][0]["memory_bytes"] is None

@@ -1,5 +1,8 @@
 /* Stands in for libnvidia-ml.so.1. Each call reads the file that STANDIN_GPUS names, which has a
- * line for each GPU: UUID, name, total bytes, free bytes, and the PIDs that compute on it. */
+ * line for each GPU: UUID, name, total bytes, free bytes, and the processes that compute on it.
+ * A process is PID[:BYTES[:OWNER]]. With PID 0 it holds its memory and is not listed. With an
+ * OWNER it is there only while the process with that PID exists. */
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +31,7 @@ int nvmlDeviceGetUUID(const char *device, char *text, unsigned size);
 int nvmlDeviceGetName(const char *device, char *text, unsigned size);
 int nvmlDeviceGetMemoryInfo(const char *device, unsigned long long memory[3]);
 int nvmlDeviceGetComputeRunningProcesses_v3(const char *device, unsigned *count, process *list);
+int nvmlDeviceGetMemoryInfo_v2(const char *device, unsigned long long memory[5]);
 #pragma GCC visibility pop
 
 static const char HANDLES[MAX_GPUS];
@@ -106,13 +110,46 @@ int nvmlDeviceGetMemoryInfo(const char *device, unsigned long long memory[3])
     return memory[0] > 0 ? SUCCESS : NOT_SUPPORTED;
 }
 
+static unsigned long long next_number(char **text)
+{
+    unsigned long long number = strtoull(*text, text, 10);
+    *text += **text == ':';
+    return number;
+}
+
+/* All zero if its owner has ended. */
+static process read_process(char *word)
+{
+    process found = {.pid = (unsigned)next_number(&word)};
+    found.used_memory = next_number(&word);
+    pid_t owner = (pid_t)next_number(&word);
+    return !owner || kill(owner, 0) == 0 ? found : (process){0};
+}
+
 int nvmlDeviceGetComputeRunningProcesses_v3(const char *device, unsigned *count, process *list)
 {
     row gpu;
     if (read_row(device, &gpu) != SUCCESS)
         return NOT_FOUND;
     *count = 0;
+    for (unsigned i = FIRST_PID; i < gpu.count; i++) {
+        list[*count] = read_process(gpu.words[i]);
+        *count += list[*count].pid != 0;
+    }
+    return SUCCESS;
+}
+
+/* After the version: total, reserved, free and used. Only the processes' bytes count here. */
+int nvmlDeviceGetMemoryInfo_v2(const char *device, unsigned long long memory[5])
+{
+    row gpu;
+    if (read_row(device, &gpu) != SUCCESS)
+        return NOT_FOUND;
+    memory[1] = strtoull(gpu.words[TOTAL], NULL, 10);
+    memory[2] = memory[1] / 100;
+    memory[4] = 0;
     for (unsigned i = FIRST_PID; i < gpu.count; i++)
-        list[(*count)++] = (process){.pid = (unsigned)strtoul(gpu.words[i], NULL, 10)};
+        memory[4] += read_process(gpu.words[i]).used_memory;
+    memory[3] = memory[1] - memory[2] - memory[4];
     return SUCCESS;
 }

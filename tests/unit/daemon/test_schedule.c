@@ -20,13 +20,14 @@ static gt_slot random_slot(uint64_t *seed)
     slot.taken = one_in(seed, 4);
     slot.current = !one_in(seed, 8);
     slot.busy = one_in(seed, 4);
+    slot.locked = one_in(seed, 8);
     slot.free_bytes = (double)random_between(seed, -1, 80);
     return slot;
 }
 
 static bool usable(const gt_slot *slot, const gt_need *need)
 {
-    return !slot->taken && slot->current && (need->share || !slot->busy) &&
+    return !slot->taken && !slot->locked && slot->current && (need->share || !slot->busy) &&
            (slot->free_bytes < 0 || slot->free_bytes >= need->memory_bytes);
 }
 
@@ -78,7 +79,7 @@ START_TEST(a_sharing_job_prefers_a_quiet_gpu_and_a_resumed_one_keeps_its_kind)
 }
 END_TEST
 
-START_TEST(company_that_leaves_with_the_runner_is_not_mistaken_again)
+START_TEST(company_that_twice_leaves_with_the_runner_is_not_mistaken_again)
 {
     bool leaves = _i == 1;
     gt_devices devices = {.count = 1, .gpu_count = 1};
@@ -86,13 +87,14 @@ START_TEST(company_that_leaves_with_the_runner_is_not_mistaken_again)
     gt_job job = {.company.hidden = 1};
     gt_part part = {.job = &job, .devices = 1};
     *state = (gt_gpu_state){.process_count = 2, .processes = {HOST_PID, HOST_PID + 1}};
-    ck_assert(!gt_company_check(&part, RUNNER, &devices));
-    ck_assert(gt_company_check(&part, RUNNER, &devices));
-
-    state->process_count = leaves ? 0 : 1;
-    gt_company_learn(&job, &devices);
-    part.strikes = 0;
-    state->process_count = 2;
+    for (int time = 0; time < 2; time++) {
+        ck_assert(!gt_company_check(&part, RUNNER, &devices));
+        ck_assert(gt_company_check(&part, RUNNER, &devices));
+        state->process_count = leaves || time == 0 ? 0 : 1;
+        gt_company_learn(&job, &devices);
+        part.strikes = 0;
+        state->process_count = 2;
+    }
     ck_assert(!gt_company_check(&part, RUNNER, &devices));
     ck_assert_int_eq(gt_company_check(&part, RUNNER, &devices), !leaves);
 }
@@ -165,7 +167,8 @@ Suite *test_suite(void)
     tcase_add_test(rules, a_job_starts_exactly_when_enough_devices_of_one_kind_are_usable);
     tcase_add_test(rules, a_job_for_two_gpus_keeps_the_free_one_from_later_jobs);
     tcase_add_test(rules, a_sharing_job_prefers_a_quiet_gpu_and_a_resumed_one_keeps_its_kind);
-    tcase_add_loop_test(rules, company_that_leaves_with_the_runner_is_not_mistaken_again, 0, 2);
+    tcase_add_loop_test(rules, company_that_twice_leaves_with_the_runner_is_not_mistaken_again, 0,
+                        2);
     tcase_add_loop_test(rules, memory_that_leaves_with_the_runner_is_not_mistaken_again, 0, 2);
     tcase_add_test(rules, parts_get_distinct_usable_devices_of_one_kind);
     tcase_add_test(rules, workers_are_shared_and_no_job_goes_without);
