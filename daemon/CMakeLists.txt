@@ -13,7 +13,7 @@ add_library(gt_queue STATIC
   queue/reload.c queue/schedule.c queue/spawn.c queue/turn.c)
 target_sources(gt_queue PRIVATE queue/assign.c queue/intake.c queue/part.c queue/recheck.c
                                 queue/lifecycle.c queue/placing.c queue/recorder_bench.c queue/series.c)
-target_sources(gt_queue PRIVATE queue/gpu_lock.c queue/janitor.c)
+target_sources(gt_queue PRIVATE queue/gpu_lock.c queue/janitor.c queue/reserve.c)
 target_link_libraries(gt_queue PUBLIC gt_base gt_ops gt_store gt_tune ${CMAKE_DL_LIBS})
 
 add_executable(gputuned main.c server/claim.c server/dispatch.c server/jobs.c server/rpc.c

@@ -6,6 +6,7 @@
 #include "daemon/base/json_out.h"
 #include "daemon/base/util.h"
 #include "daemon/queue/archive.h"
+#include "daemon/queue/reserve.h"
 #include "schema/text.h"
 
 typedef struct {
@@ -41,11 +42,30 @@ void gt_queue_remove(gt_queue *queue, gt_job *job)
 static void write_state(void *data)
 {
     state_write *task = data;
-    gt_store *store = task->queue->node->store;
-    task->stored = task->summary
-                       ? gt_archive_add(store, task->id, task->state, task->summary, &task->error)
-                       : gt_store_set_job_state(store, task->id, gt_job_state_name(task->state), "",
-                                                &task->error);
+    gt_store_set_job_state(task->queue->node->store, task->id, gt_job_state_name(task->state), "",
+                           NULL);
+}
+
+static bool archive(state_write *task)
+{
+    cJSON *summary = cJSON_Duplicate(task->summary, true); /* even a failed attempt changes it */
+    bool ok =
+        gt_archive_add(task->queue->node->store, task->id, task->state, summary, &task->error);
+    cJSON_Delete(summary);
+    return ok;
+}
+
+/* A job whose end is not stored would run again after a restart, so this may use the reserve. */
+static void write_end(void *data)
+{
+    state_write *task = data;
+    const gt_node *node = task->queue->node;
+    task->stored = archive(task);
+    if (!task->stored) {
+        gt_reserve_spend(&node->settings);
+        task->stored = archive(task);
+    }
+    gt_reserve_keep(&node->settings);
 }
 
 /* A job is announced as finished only now, so that whoever hears of it finds its results. */
@@ -74,7 +94,7 @@ void gt_queue_finish(gt_queue *queue, gt_job *job, gt_job_state state, const cha
     *task = (state_write){.queue = queue, .job = job, .id = job->id, .state = state};
     task->summary = gt_job_to_json(job);
     gt_put_text(task->summary, "error", message);
-    gt_worker_post(queue->node->store_thread, write_state, on_end_written, task);
+    gt_worker_post(queue->node->store_thread, write_end, on_end_written, task);
 }
 
 /* A restart treats queued and running alike, so a failed write loses nothing. */

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/base/util.h"
+#include "daemon/queue/reserve.h"
 #include "daemon/store/identities.h"
 #include "daemon/store/winners.h"
 #include "schema/snapshot.h"
@@ -47,7 +48,15 @@ static void link_cache(const gt_node *node)
     free(link);
 }
 
-bool gt_node_open_store(gt_node *node, gt_error *error)
+static void on_damage(void *context, const gt_error *cause)
+{
+    gt_node *node = context;
+    node->damage = *cause;
+    node->damaged = true;
+    gt_warn("%s", cause->message);
+}
+
+static bool open_store(gt_node *node, gt_error *error)
 {
     char *path = gt_format("%s/" GT_DATABASE_NAME, node->settings.state_dir);
     node->store = gt_store_open(path, error);
@@ -64,6 +73,16 @@ bool gt_node_open_store(gt_node *node, gt_error *error)
     node->publisher = gt_publisher_open(node->store, node->settings.socket, error);
     node->store_thread = gt_worker_start(&node->loop);
     return node->publisher && gt_node_publish(node, error);
+}
+
+bool gt_node_open_store(gt_node *node, gt_error *error)
+{
+    gt_reserve_spend(&node->settings);
+    bool ok = open_store(node, error);
+    gt_reserve_keep(&node->settings);
+    if (ok)
+        gt_store_watch_damage(node->store, on_damage, node);
+    return ok;
 }
 
 void gt_node_close_store(gt_node *node)

@@ -20,6 +20,8 @@ typedef struct {
     char *cache_dir;
     char *log_dir;
     _Atomic int64_t winner_count;
+    _Atomic bool damaged; /* once it is set, any thread may read `damage` */
+    gt_error damage;
 
     /* Once the loop runs, only tasks on `store_thread` use the store and the publisher. Their
      * order there is what makes a reader see every write that was posted before it. */

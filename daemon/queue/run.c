@@ -13,6 +13,7 @@
 enum {
     MAX_LOSSES = 24, /* of the runner, with no candidate getting through in between */
     MAX_HELLO_FAILURES = 3,
+    MAX_PASSED_CHECKS = 1024, /* by one process. Triton, for one, never unloads a kernel */
 };
 
 struct gt_run {
@@ -33,6 +34,7 @@ struct gt_run {
     bool greeted;    /* this runner's has */
     bool just_failed;
     bool timing_cpu;
+    int passed_checks; /* by this runner */
     int losses;
     int hello_failures;
 
@@ -154,8 +156,18 @@ static void on_step_answer(void *owner, const gt_answer *answer)
     else
         run->inbox->reply = parse_answer(run, answer);
     run->just_failed = answer->why != GT_WHY_NONE && answer->why != GT_WHY_INVALID;
+    run->passed_checks += run->step == GT_STEP_CHECK && answer->why == GT_WHY_NONE;
     if (answer->lost)
         replace_runner(run, answer->message);
+    pump(run);
+}
+
+static void on_retired(void *owner, const gt_answer *answer)
+{
+    gt_run *run = owner;
+    run->step_open = false;
+    run->inbox->runner_lost = true;
+    replace_runner(run, answer->message);
     pump(run);
 }
 
@@ -163,6 +175,12 @@ static void send_step(gt_run *run)
 {
     if (!run->unsent || !run->greeted || run->ending)
         return;
+    if (run->step == GT_STEP_CHECK && run->passed_checks >= MAX_PASSED_CHECKS) {
+        cJSON_Delete(run->unsent);
+        run->unsent = NULL;
+        gt_runner_retire(run->runner, on_retired, run);
+        return;
+    }
     run->just_failed |= !gt_runner_pid(run->runner); /* it ended between two requests */
     set_cpu_timing(run, run->device->kind == GT_DEVICE_CPU && run->step == GT_STEP_MEASURE);
     gt_runner_ask(run->runner, run->unsent, on_step_answer, run);
@@ -306,6 +324,7 @@ static void start_runner(gt_run *run)
     run->runner = gt_runner_start(&run->setup, uuids);
     free(uuids);
     run->greeted = false;
+    run->passed_checks = 0;
     run->just_failed = false;
     gt_runner_ask(run->runner, gt_request_hello(run->recorder->entry->op), on_hello, run);
 }

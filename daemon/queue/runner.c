@@ -276,6 +276,15 @@ void gt_runner_ask(gt_runner *runner, cJSON *request, gt_answer_fn *on_answer, v
     cJSON_Delete(request);
 }
 
+void gt_runner_retire(gt_runner *runner, gt_answer_fn *on_answer, void *owner)
+{
+    runner->on_answer = on_answer;
+    runner->owner = owner;
+    runner->deaf = true;
+    close_handle(&runner->pipes[STDIN_FILENO]);
+    uv_timer_start(&runner->timer, on_deadline, EXIT_GRACE_MS, 0);
+}
+
 pid_t gt_runner_pid(const gt_runner *runner)
 {
     return runner->killed ? 0 : runner->pid;

@@ -39,6 +39,9 @@ gt_runner *gt_runner_start(const gt_runner_setup *setup, const char *visible_dev
 /* Takes `request`. One at a time; the answer always comes later, from the loop. */
 void gt_runner_ask(gt_runner *runner, cJSON *request, gt_answer_fn *on_answer, void *owner);
 
+/* In place of a request: ends its input. The answer says that it is lost, once it has ended. */
+void gt_runner_retire(gt_runner *runner, gt_answer_fn *on_answer, void *owner);
+
 /* Also the id of its process group and session. 0 once it has ended or is being ended. */
 pid_t gt_runner_pid(const gt_runner *runner);
 

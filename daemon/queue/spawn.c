@@ -1,5 +1,6 @@
 #include "daemon/queue/spawn.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -42,6 +43,18 @@ static int open_pipes(uv_pipe_t pipes[GT_PIPE_COUNT], uv_stdio_container_t stdio
     return 0;
 }
 
+/* If a candidate exhausts the node's memory, the kernel is to end its runner and not a server. */
+static void make_expendable(pid_t pid)
+{
+    char *path = gt_format("/proc/%d/oom_score_adj", (int)pid);
+    FILE *file = fopen(path, "we");
+    free(path);
+    if (!file)
+        return;
+    fputs("1000", file);
+    fclose(file);
+}
+
 int gt_spawn(const gt_runner_setup *setup, const char *visible_devices, uv_process_t *process,
              uv_pipe_t pipes[GT_PIPE_COUNT], uv_exit_cb on_exit_of)
 {
@@ -61,6 +74,8 @@ int gt_spawn(const gt_runner_setup *setup, const char *visible_devices, uv_proce
     int status = open_pipes(pipes, stdio);
     if (status == 0)
         status = uv_spawn(setup->loop, process, &options);
+    if (status == 0)
+        make_expendable(process->pid);
     for (int i = 0; i < GT_PIPE_COUNT; i++)
         if (stdio[i].flags == UV_INHERIT_FD)
             close(stdio[i].data.fd);

@@ -53,6 +53,8 @@ static void send_status(void *data)
     cJSON_AddItemToObject(status, "requests",
                           gt_recent_requests_to_json(&request->server->recent_requests));
     cJSON *problems = cJSON_AddArrayToObject(status, "problems");
+    if (node->damaged)
+        cJSON_AddItemToArray(problems, cJSON_CreateString(node->damage.message));
     for (int i = 0; i < node->catalog.count; i++)
         if (node->catalog.entries[i]->broken)
             cJSON_AddItemToArray(problems, cJSON_CreateString(node->catalog.entries[i]->broken));

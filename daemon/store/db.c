@@ -17,6 +17,16 @@ static void fail_with_code(gt_store *store, int code)
     gt_db_fail(store, "database %s: %s%s", sqlite3_db_filename(store->db, "main"),
                detailed ? sqlite3_errmsg(store->db) : sqlite3_errstr(code),
                store->damaged ? "; it is corrupt, so restore a backup or move it away" : "");
+    if (store->damaged && store->on_damage) {
+        store->on_damage(store->damage_context, &store->failure);
+        store->on_damage = NULL;
+    }
+}
+
+void gt_store_watch_damage(gt_store *store, gt_damage_fn *notify, void *context)
+{
+    store->on_damage = notify;
+    store->damage_context = context;
 }
 
 static sqlite3_stmt *prepare(gt_store *store, const char *sql)

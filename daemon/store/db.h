@@ -26,6 +26,8 @@ struct gt_store {
     int depth; /* of gt_store_begin */
     bool failed;
     bool damaged; /* corruption was seen, so nothing more is written */
+    gt_damage_fn *on_damage;
+    void *damage_context;
     gt_error failure;
 };
 

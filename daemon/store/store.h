@@ -42,6 +42,10 @@ gt_store *gt_store_open(const char *path, gt_error *error);
 gt_store *gt_store_open_reader(const char *path, gt_error *error);
 void gt_store_close(gt_store *store);
 
+/* Damage that shows after opening ends all writing. `notify` hears of it once, within that call. */
+typedef void gt_damage_fn(void *context, const gt_error *cause);
+void gt_store_watch_damage(gt_store *store, gt_damage_fn *notify, void *context);
+
 /* Makes the writes up to gt_store_end one transaction, for bulk work. Pairs may nest. With `keep`
  * false, gt_store_end undoes them and returns false, leaving `error` alone. */
 bool gt_store_begin(gt_store *store, gt_error *error);

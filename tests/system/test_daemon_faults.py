@@ -2,6 +2,7 @@
 
 import resource
 import signal
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -49,6 +50,32 @@ def test_a_runner_that_keeps_dying_fails_the_job_with_its_last_output(node):
     assert "stand-in: crash" in job["error"]
     assert len(toy.requests("hello")) <= 24
     assert node.call("list") == []
+
+
+def test_runners_are_the_first_to_go_when_memory_runs_out(daemon, toy):
+    toy.script(hold={"do": "measure"})
+    daemon.submit()
+    runner = eventually(lambda: toy.requests("measure"))[0]["pid"]
+    assert Path(f"/proc/{runner}/oom_score_adj").read_text() == "1000\n"
+
+
+def test_a_runner_is_replaced_before_its_memory_can_pile_up(node):
+    toy = node.add_op(shape={"hidden": {}}, params={"a": {"values": [1, 3]}, "b": {"values": [2]}})
+    toy.script(default={"a": 1, "b": 2})
+    job = node.start().tune(shapes={"hidden": list(range(8, 8 * 520, 8))})
+    assert all((r["config"], r["failures"]) == (BEST, {}) for r in job["results"])
+    checks = Counter(request["pid"] for request in toy.requests("check"))
+    assert len(checks) > 1 and max(checks.values()) == 1024
+    assert not toy.requests("violation")
+
+
+@pytest.mark.parametrize("tokens", [1, 15])
+def test_a_config_that_is_wrong_at_one_or_an_odd_value_is_not_promoted(daemon, toy, tokens):
+    wrong = {"do": "check", "config": BEST, "shape": {"tokens": tokens}, "fault": "wrong"}
+    toy.script(faults=[wrong])
+    (result,) = daemon.tune()["results"]
+    assert result["after_us"] == pytest.approx(116 * 1.1)
+    assert daemon.get(tokens=16)["config"] != BEST
 
 
 def test_a_shape_that_fails_does_not_stop_the_others(daemon, toy):
@@ -146,7 +173,7 @@ def test_an_interrupted_job_resumes_without_repeating_trials(daemon, toy, how):
     assert len(set(after)) == len(after)
 
 
-def test_a_full_disk_fails_the_job_and_heals(daemon, toy):
+def test_a_job_fails_even_if_not_a_byte_can_be_written(daemon, toy):
     daemon.tune()
     toy.script(hold={"do": "measure"})
     measures = len(toy.requests("measure"))
