@@ -166,14 +166,16 @@ void gt_devices_slots(const gt_devices *devices, gt_slot slots[GT_MAX_DEVICES])
     }
 }
 
-bool gt_devices_take(gt_devices *devices, gt_device_set set, int64_t job)
+bool gt_devices_take(gt_devices *devices, gt_device_set set, int64_t job, bool lock)
 {
     gt_device_set taken = 0;
     for (int i = 0; i < devices->count; i++) {
         gt_device *device = &devices->items[i];
         if (!gt_device_in(set, i))
             continue;
-        if (device->kind == GT_DEVICE_GPU && !gt_gpu_lock(device->info.uuid, &device->lock)) {
+        device->lock = -1;
+        if (lock && device->kind == GT_DEVICE_GPU &&
+            !gt_gpu_lock(device->info.uuid, &device->lock)) {
             device->locked = true;
             gt_devices_release(devices, taken);
             return false;
@@ -190,8 +192,7 @@ void gt_devices_release(gt_devices *devices, gt_device_set set)
         gt_device *device = &devices->items[i];
         if (!gt_device_in(set, i))
             continue;
-        if (device->kind == GT_DEVICE_GPU)
-            gt_gpu_unlock(device->lock);
+        gt_gpu_unlock(device->lock);
         device->job = 0;
         device->released_at = gt_now();
     }

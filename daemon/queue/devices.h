@@ -12,7 +12,7 @@ typedef struct {
     double read_at;
     double released_at;
     int64_t job; /* 0 if none */
-    int lock;    /* held for `job` */
+    int lock;    /* held for `job`, or -1 */
     bool locked; /* by another daemon */
     bool busy;
 } gt_device;
@@ -36,7 +36,7 @@ void gt_devices_read(gt_devices *devices, gt_task_fn *done, void *data);
 
 void gt_devices_slots(const gt_devices *devices, gt_slot slots[GT_MAX_DEVICES]);
 /* All or none. False if another daemon has taken one since the last reading. */
-bool gt_devices_take(gt_devices *devices, gt_device_set set, int64_t job);
+bool gt_devices_take(gt_devices *devices, gt_device_set set, int64_t job, bool lock);
 void gt_devices_release(gt_devices *devices, gt_device_set set);
 /* Of the largest device of this kind; 0 if unknown. */
 double gt_devices_memory(const gt_devices *devices, gt_device_kind kind);

@@ -74,7 +74,7 @@ static gt_device_set place(gt_queue *queue, gt_job *job, const gt_slot *slots,
     gt_assignment placement = gt_assign(slots, queue->node->devices.count, reserved, &job->need,
                                         spreads(job) && open > 0 ? open : 1);
     if (placement.wait == GT_WAIT_NONE &&
-        !gt_devices_take(&queue->node->devices, placement.withheld, job->id))
+        !gt_devices_take(&queue->node->devices, placement.withheld, job->id, !job->need.lockless))
         placement.wait = GT_WAIT_DAEMON;
     char memory[sizeof job->waiting_for] = "";
     switch (placement.wait) {
@@ -129,7 +129,7 @@ static void offer_idle(gt_queue *queue, const gt_slot *slots, gt_device_set rese
         if (!part)
             continue;
         gt_need need = job->need;
-        need.share = false;
+        need.share = need.lockless = false;
         need.invited = 0;
         gt_placement idle = gt_place(slots, queue->node->devices.count, reserved, &need);
         if (idle.wait == GT_WAIT_NONE) {

@@ -135,6 +135,7 @@ static void schedule(gt_queue *queue)
 static gt_job *append(gt_queue *queue, const gt_stored_job *stored)
 {
     gt_job *job = gt_job_new(stored, &queue->node->catalog, queue->node->log_dir);
+    job->need.lockless = job->need.share && queue->node->settings.private;
     job->company.invited = queue->node->settings.request_share != GT_SHARE_NEVER;
     TAILQ_INSERT_TAIL(&queue->jobs, job, link);
     return job;

@@ -18,7 +18,7 @@ static gt_wait obstacle(const gt_slot *slots, int index, gt_device_set reserved,
         return GT_WAIT_TURN;
     if (!slot->current)
         return GT_WAIT_READING;
-    if (slot->locked)
+    if (slot->locked && !need->lockless)
         return GT_WAIT_DAEMON;
     if (slot->busy && !need->share && !gt_device_in(need->invited, index))
         return GT_WAIT_BUSY;

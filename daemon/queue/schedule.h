@@ -23,6 +23,7 @@ typedef struct {
     int count;
     double memory_bytes; /* on each */
     bool share;
+    bool lockless;         /* neither waits for other daemons nor keeps them away */
     const char *name;      /* the kind of device that it began on, or NULL */
     gt_device_set invited; /* where it may run beside the processes that are there now */
 } gt_need;

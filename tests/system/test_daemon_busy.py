@@ -4,6 +4,7 @@ import signal
 
 import pytest
 from harness import BAD_INPUT, GIB, Daemon, Gpu, RpcError, eventually, waiting_for
+from tunectl_harness import Tunectl
 
 HOLD = {"do": "measure"}
 HOST_PID = 5_000_000  # above any PID of this machine, as another namespace's may be
@@ -160,6 +161,29 @@ def test_two_daemons_take_different_gpus(node, gpu_op, rival):
     held_runner(gpu_op)
     assert rival.start().tune(shapes={"tokens": [1, 2]})["state"] == "done"
     assert {request["gpus"] for request in rival_op.requests()} == {"MIG-GPU-aaa/2/0"}
+
+
+def test_a_local_command_waits_for_the_lock_unless_it_shares(node, gpu_op, rival):
+    rival.add_op(device="gpu")
+    gpu_op.script(hold=HOLD)
+    node.start().submit()
+    held_runner(gpu_op)
+    local = Tunectl(rival, "--local", "state", "--ops", "ops")
+    assert local.json("tune", "toy", "tokens=1", "--share")["state"] == "done"
+    with local.on_terminal("tune", "toy", "tokens=2") as terminal:
+        terminal.read(until="another gputuned")
+        node.call("pause")
+        terminal.read()
+        assert terminal.process.wait() == 0
+
+
+def test_a_lock_folder_of_its_own_lets_a_daemon_share(node, gpu_op, rival):
+    rival.add_op(device="gpu")
+    rival.env = node.env | {"GPUTUNE_LOCK_DIR": str(rival.folder)}
+    gpu_op.script(hold=HOLD)
+    node.start().submit()
+    held_runner(gpu_op)
+    assert rival.start().tune(share=True)["state"] == "done"
 
 
 def test_without_a_place_for_locks_it_warns_and_tunes(node, gpu_op):

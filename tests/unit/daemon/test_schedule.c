@@ -27,7 +27,8 @@ static gt_slot random_slot(uint64_t *seed)
 
 static bool usable(const gt_slot *slot, const gt_need *need)
 {
-    return !slot->taken && !slot->locked && slot->current && (need->share || !slot->busy) &&
+    return !slot->taken && (need->lockless || !slot->locked) && slot->current &&
+           (need->share || !slot->busy) &&
            (slot->free_bytes < 0 || slot->free_bytes >= need->memory_bytes);
 }
 
@@ -38,6 +39,7 @@ START_TEST(a_job_starts_exactly_when_enough_devices_of_one_kind_are_usable)
         gt_need need = {.kind = GT_DEVICE_GPU, .count = (int)random_between(&seed, 1, 3)};
         need.memory_bytes = (double)random_between(&seed, 0, 40);
         need.share = one_in(&seed, 2);
+        need.lockless = need.share && one_in(&seed, 2);
         gt_device_set reserved = (gt_device_set)1 << random_between(&seed, 0, SLOTS);
         gt_slot slots[SLOTS];
         gt_device_set ready[2] = {0};
