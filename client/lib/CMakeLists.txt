@@ -14,5 +14,6 @@ set_target_properties(gputune_static PROPERTIES OUTPUT_NAME gputune
                       ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 foreach(library gputune gputune_static)
-  target_include_directories(${library} INTERFACE ${PROJECT_SOURCE_DIR}/client/include)
+  target_include_directories(${library} INTERFACE
+                             $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/client/include>)
 endforeach()
