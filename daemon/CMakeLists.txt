@@ -16,6 +16,9 @@ target_sources(gt_queue PRIVATE queue/assign.c queue/intake.c queue/part.c queue
 target_sources(gt_queue PRIVATE queue/gpu_lock.c queue/janitor.c queue/reserve.c)
 target_link_libraries(gt_queue PUBLIC gt_base gt_ops gt_store gt_tune ${CMAKE_DL_LIBS})
 
+add_library(gt_doctor STATIC doctor/diagnosis.c doctor/examine.c doctor/inquiry.c)
+target_link_libraries(gt_doctor PUBLIC gt_queue)
+
 add_executable(gputuned main.c server/claim.c server/dispatch.c server/jobs.c server/rpc.c
                         server/status.c server/submit.c server/winners.c)
 target_sources(gputuned PRIVATE server/service.c server/stop_signal.c)
@@ -23,7 +26,8 @@ target_sources(gputuned PRIVATE server/access.c server/connection.c server/envel
                                 server/hoarding.c server/seats.c server/backup.c)
 target_sources(gputuned PRIVATE server/request.c server/request_book.c)
 target_sources(gputuned PRIVATE server/bench.c server/pins.c server/recheck.c server/subject.c)
-target_link_libraries(gputuned PRIVATE gt_queue)
+target_link_libraries(gputuned PRIVATE gt_queue gt_doctor)
+target_sources(gputuned PRIVATE server/doctor.c)
 target_sources(gputuned PRIVATE server/transfer.c)
 
 add_library(gt_report STATIC report/effects.c report/failures.c report/history.c report/metrics.c

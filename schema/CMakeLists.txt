@@ -3,5 +3,6 @@ add_library(gt_schema STATIC
 
 add_library(gt_json STATIC json.c)
 target_link_libraries(gt_json PUBLIC gt_schema PkgConfig::cjson m)
+target_sources(gt_json PRIVATE checks.c)
 
 add_subdirectory(ops)

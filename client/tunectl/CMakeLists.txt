@@ -21,7 +21,7 @@ target_link_libraries(gt_tunectl PUBLIC m gt_json)
 add_executable(tunectl
   main.c
   commands/commands.c commands/help.c commands/jobs.c commands/ops.c commands/shape_request.c
-  commands/status.c commands/tune.c commands/winners.c
+  commands/doctor.c commands/status.c commands/tune.c commands/winners.c
   link/interrupt.c link/private_daemon.c link/session.c)
 target_sources(tunectl PRIVATE
   commands/backup.c commands/export.c commands/import.c commands/model_request.c commands/shard.c)

@@ -119,6 +119,8 @@ bool gt_catalog_load(gt_catalog *catalog, const gt_settings *settings, gt_error 
     if (!load_folder(catalog, builtin, programs))
         gt_warn("cannot read the built-in ops in %s: %s", builtin, strerror(errno));
     free(builtin);
+    for (int i = 0; i < catalog->count; i++)
+        catalog->entries[i]->builtin = true;
     for (int i = 0; i < settings->ops_dir_count; i++)
         if (!load_folder(catalog, settings->ops_dirs[i], programs))
             return gt_fail(error, "--ops %s: %s; expected a folder that holds NAME/op.json",

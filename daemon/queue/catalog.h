@@ -10,6 +10,7 @@ typedef struct {
     gt_op *op;          /* NULL if broken */
     char *broken;       /* why, or NULL */
     uint64_t text_hash; /* of the manifest */
+    bool builtin;
     char **command;
     char *builtin_command[2];
     /* These two belong to the store's thread. */

@@ -48,6 +48,11 @@ typedef struct {
 static const method METHODS[] = {
     {"status", GT_ACCESS_READ, gt_method_status, false, {{0}}},
     {"ops", GT_ACCESS_READ, gt_method_ops, true, {{"op", &TEXT, false}}},
+    {"doctor",
+     GT_ACCESS_READ,
+     gt_method_doctor,
+     false,
+     {{"op", &TEXT, false}, {"share", &OPERATOR_FLAG, false}}},
     {"import",
      GT_ACCESS_OPERATOR,
      gt_method_import,

@@ -136,6 +136,7 @@ void gt_server_stop(gt_server *server)
 {
     for (waiter *each = LIST_FIRST(&server->waiters); each; each = LIST_NEXT(each, link))
         wake(each, 0);
+    gt_inquiries_stop(&server->inquiries);
 }
 
 void gt_method_watch(void *data)

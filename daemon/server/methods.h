@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/base/store_turns.h"
+#include "daemon/doctor/inquiry.h"
 #include "daemon/queue/queue.h"
 #include "daemon/server/backup.h"
 #include "daemon/server/request_book.h"
@@ -20,6 +21,7 @@ typedef struct {
     gt_queue *queue;
     double started_at;
     LIST_HEAD(, gt_waiter) waiters;
+    gt_inquiries inquiries;
     gt_recent_requests recent_requests;
     gt_request_limits request_limits;
     gt_store_turns store_turns;
@@ -44,7 +46,7 @@ typedef struct {
 void gt_server_dispatch(void *context, gt_call *call);
 /* For gt_queue's `on_change`. */
 void gt_server_job_changed(void *observer, int64_t id);
-/* Ends the long polls. */
+/* Ends the long polls, and doctor's runners. */
 void gt_server_stop(gt_server *server);
 
 /* Sends the result, or else the error, and frees the request. A gt_task_fn. */
@@ -74,6 +76,7 @@ bool gt_submit_shapes(gt_request *request, const gt_entry *entry, const gt_shape
 
 /* These run on the loop, and finish the request themselves. */
 void gt_method_status(void *data);
+void gt_method_doctor(void *data);
 void gt_method_pause(void *data);
 void gt_method_resume(void *data);
 void gt_method_backup(void *data);

@@ -27,6 +27,7 @@ def test_every_method_keeps_to_the_socket_schema(daemon, toy):
         "backup": {},
         "status": {},
         "ops": {},
+        "doctor": {"op": "toy"},
         "jobs": {"limit": 5},
         "watch": {"job": 1},
         "cancel": {"job": 2},

@@ -198,5 +198,5 @@ def test_every_command_has_examples_that_are_valid_usage(node):
         assert examples and all(command in words for words in examples)
         # Valid usage gets as far as the daemon, which this test does not start.
         for words in examples:
-            if not {"--local", "--socket", "help", "new", "--check"} & set(words):
+            if not {"--local", "--socket", "help", "doctor", "new", "--check"} & set(words):
                 ctl.error(*words, status=4)

@@ -197,6 +197,16 @@ const gt_command gt_commands[] = {
      .run = gt_run_status,
      .summary = "show the daemon, its devices and any problems",
      .examples = {"status", "--socket /tmp/gputune/socket status"}},
+    {.name = "doctor",
+     .usage = "[OP]",
+     .max_words = 1,
+     .options = TAKES(SHARE),
+     .run = gt_run_doctor,
+     .summary = "check the driver, NVRTC, permissions and runners",
+     .details = "Says how to fix what it finds. The daemon starts each op's runner as it would for "
+                "a job, on a GPU that is free. Exits with 1 if a check failed, and with 4 if no "
+                "daemon answers; a private one then makes the other checks.",
+     .examples = {"doctor", "doctor vllm_moe --share", "--local state doctor"}},
     {.name = "ops",
      .usage = "[OP]",
      .max_words = GT_ANY_NUMBER,

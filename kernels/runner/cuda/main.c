@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "kernels/runner/cuda/problem.h"
+#include "kernels/runner/cuda/self_test.h"
 #include "kernels/runner/cuda/timer.h"
 #include "kernels/user/runner.h"
 #include "schema/text.h"
@@ -152,6 +153,8 @@ int main(int argc, char **argv)
 {
     if (argc == 5 && strcmp(argv[1], "--check") == 0)
         return gt_user_check(argv[2], argv[3], argv[4]);
+    if (argc == 2 && strcmp(argv[1], "--self-test") == 0)
+        return gt_self_test();
     static runner r;
     r.cache_dir = getenv("GPUTUNE_CACHE_DIR");
     if (r.cache_dir && !*r.cache_dir)
