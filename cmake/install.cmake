@@ -29,12 +29,15 @@ install(FILES ${headers} TYPE INCLUDE)
 # Not USE_SOURCE_PERMISSIONS: the builder's umask must not lock the service's user out.
 set(executable OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ
                WORLD_EXECUTE)
-set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS ${executable})
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share/gputune/ client/python systemd/fleet
         DESTINATION share/gputune
         PATTERN __pycache__ EXCLUDE
         PATTERN .*_cache EXCLUDE
+        REGEX /python/gputune_triton$ EXCLUDE
         PATTERN *.sh PERMISSIONS ${executable})
+# In the checkout the Python package has a link to this.
+install(DIRECTORY kernels/triton/gputune_triton DESTINATION share/gputune/python
+        PATTERN __pycache__ EXCLUDE)
 file(GLOB schemas CONFIGURE_DEPENDS schema/*.schema.json)
 install(FILES ${schemas} DESTINATION share/gputune/schema)
 install(DIRECTORY docs/ TYPE DOC)
@@ -70,7 +73,7 @@ install(FILES systemd/tmpfiles.conf RENAME gputune.conf DESTINATION lib/tmpfiles
 set(CPACK_GENERATOR DEB)
 set(CPACK_SET_DESTDIR ON)
 set(CPACK_INSTALL_PREFIX /usr)
-set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS ${executable})
+set(CPACK_PRE_BUILD_SCRIPTS ${templates}/open_permissions.cmake)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_CONTACT "The gputune maintainers" CACHE STRING "Maintainer field of the .deb")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Tunes GPU kernels and serves the winners")

@@ -51,7 +51,8 @@ lint_mypy() {
 }
 
 lint_shellcheck() {
-    project_files '*.sh' | xargs -0 shellcheck --external-sources dev .ci/run
+    project_files '*.sh' '*.bash.in' postinst prerm postrm |
+        xargs -0 shellcheck --external-sources dev .ci/run
 }
 
 run_lint() {

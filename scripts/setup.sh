@@ -54,6 +54,26 @@ need() {
     install_packages "${missing[@]}"
 }
 
+# As `need`, for packages with a service of their own name, which is neither started nor enabled.
+need_without_services() {
+    local entry kind name package missing=() policy=/usr/sbin/policy-rc.d
+    for entry in "$@"; do
+        IFS=: read -r kind name package <<<"$entry"
+        PATH=$PATH:/usr/sbin "has_$kind" "$name" || missing+=("$package")
+    done
+    ((${#missing[@]} > 0)) || return 0
+    (
+        if [[ ! -e $policy ]]; then
+            trap 'rm -f "$policy"' EXIT
+            printf '#!/bin/sh\nexit 101\n' | install -m 755 /dev/stdin "$policy"
+        fi
+        install_packages "${missing[@]}"
+    )
+    for package in "${missing[@]}"; do
+        systemctl --quiet disable "$package" 2>/dev/null || true
+    done
+}
+
 # Arguments are further entries for `need`.
 need_toolchain() {
     local builder=()

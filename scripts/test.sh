@@ -45,13 +45,29 @@ test_races() {
     TSAN_OPTIONS=halt_on_error=1 "${plain[@]}" $folder/tests/bin/test_client_safety
 }
 
+# Once only: these try the packaging, and the code in it has met the sanitizers elsewhere.
+test_deployment() {
+    heading "Installation, package, units and Slurm"
+    GPUTUNE_BUILD=$PWD/build "$python" -m pytest tests/deploy
+}
+
+need_deployment_tools() {
+    need program:mandoc:mandoc program:dpkg-shlibdeps:dpkg-dev program:file:file \
+        program:systemd-analyze:systemd program:ip:iproute2
+    # The Slurm tests skip for other users.
+    ((EUID != 0)) || need_without_services program:munged:munge program:slurmd:slurmd \
+        program:slurmctld:slurmctld program:sbatch:slurm-client
+}
+
 run_test() {
     need_toolchain library:check:check program:mpirun:openmpi-bin library:ompi-c:libopenmpi-dev
-    need_python pytest jsonschema
+    need_deployment_tools
+    need_python kubernetes-validate pytest jsonschema
     need_promtool
     local failed=()
     build_in build
     test_build build || failed+=(build/)
+    test_deployment || failed+=(tests/deploy)
     build_in build-asan -DGPUTUNE_SANITIZE=address,undefined
     test_sanitized_build build-asan || failed+=(build-asan/)
     test_races || failed+=(build-tsan/)
