@@ -54,26 +54,6 @@ need() {
     install_packages "${missing[@]}"
 }
 
-# As `need`, for packages with a service of their own name, which is neither started nor enabled.
-need_without_services() {
-    local entry kind name package missing=() policy=/usr/sbin/policy-rc.d
-    for entry in "$@"; do
-        IFS=: read -r kind name package <<<"$entry"
-        PATH=$PATH:/usr/sbin "has_$kind" "$name" || missing+=("$package")
-    done
-    ((${#missing[@]} > 0)) || return 0
-    (
-        if [[ ! -e $policy ]]; then
-            trap 'rm -f "$policy"' EXIT
-            printf '#!/bin/sh\nexit 101\n' | install -m 755 /dev/stdin "$policy"
-        fi
-        install_packages "${missing[@]}"
-    )
-    for package in "${missing[@]}"; do
-        systemctl --quiet disable "$package" 2>/dev/null || true
-    done
-}
-
 # Arguments are further entries for `need`.
 need_toolchain() {
     local builder=()
@@ -101,6 +81,38 @@ need_promtool() {
     mkdir -p .deps/bin
     dpkg-deb --fsys-tarfile "$folder"/*.deb |
         tar -x -C .deps/bin --strip-components=3 ./usr/bin/promtool
+    rm -r "$folder"
+}
+
+# Only unpacked, into .deps/slurm, which the tests lay over /usr in namespaces of their own.
+# Installing the packages would add users and a key to this machine, and start three services.
+need_slurm() {
+    [[ ! -d .deps/slurm ]] || return 0
+    if ! has_program apt-get; then
+        echo "dev: without apt-get, the Slurm tests need an installed Slurm and munge" >&2
+        return
+    fi
+    heading "Unpacking Slurm and munge into .deps/slurm"
+    update_package_lists
+    local folder archive plan packages program
+    plan=$(apt-get --simulate --no-install-recommends install munge slurm-client slurmctld slurmd) ||
+        fail "could not find Slurm's packages"
+    mapfile -t packages < <(awk '$1 == "Inst" { print $2 }' <<<"$plan")
+    folder=$(mktemp -d)
+    mkdir -p .deps "$folder/root/usr/lib"
+    ln -s usr/lib "$folder/root/lib"
+    if ((${#packages[@]} > 0)); then
+        (cd "$folder" && apt-get -qq download "${packages[@]}") ||
+            fail "could not download: ${packages[*]}"
+        for archive in "$folder"/*.deb; do
+            dpkg-deb --fsys-tarfile "$archive" | tar -x --keep-directory-symlink -C "$folder/root"
+        done
+    fi
+    # Debian's install scripts would make these links.
+    while IFS= read -r program; do
+        ln -s "${program##*/}" "${program%-wlm}"
+    done < <(find "$folder/root/usr" -path '*bin/*-wlm')
+    mv "$folder/root/usr" .deps/slurm
     rm -r "$folder"
 }
 

@@ -55,8 +55,7 @@ need_deployment_tools() {
     need program:mandoc:mandoc program:dpkg-shlibdeps:dpkg-dev program:file:file \
         program:systemd-analyze:systemd program:ip:iproute2
     # The Slurm tests skip for other users.
-    ((EUID != 0)) || need_without_services program:munged:munge program:slurmd:slurmd \
-        program:slurmctld:slurmctld program:sbatch:slurm-client
+    ((EUID != 0)) || need_slurm
 }
 
 run_test() {

@@ -11,6 +11,7 @@ from harness import BUILD, PATIENCE_S, ROOT
 
 PYTHON = Path(sys.executable).resolve()  # a virtual environment may lie in the checkout
 NAMESPACES = ["--mount", "--net", "--uts", "--ipc"]
+UNPACKED_SLURM = ROOT / ".deps/slurm"  # by ./dev test
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
 
@@ -43,6 +44,10 @@ class Sandbox:
         self.enter = ["nsenter", f"--target={pid}", f"--pid=/proc/{pid}/ns/pid_for_children"]
         self.enter += NAMESPACES + ["--user", "--preserve-credentials"] * as_user
         self.enter += ["env", f"--chdir={folder}"]
+        self.unpacked_slurm = folder / "slurm"
+        if UNPACKED_SLURM.is_dir():
+            self.unpacked_slurm.mkdir()
+            self.run("mount", "--no-mtab", "--bind", UNPACKED_SLURM, self.unpacked_slurm)
         for gone in (BUILD, ROOT, "/run"):
             self.run("mount", "--no-mtab", "-t", "tmpfs", "-o", "mode=755", "none", gone)
 
@@ -54,8 +59,19 @@ class Sandbox:
         for name in ("usr", "etc", "var"):
             upper, work = f"/run/overlay/{name}", f"/run/overlay/{name}.work"
             self.run("mkdir", "-p", upper, work)
-            layers = f"lowerdir=/{name},upperdir={upper},workdir={work}"
-            self.run("mount", "-t", "overlay", "-o", layers, "overlay", f"/{name}")
+            self.overlay(f"/{name}", f"lowerdir=/{name},upperdir={upper},workdir={work}")
+
+    def add_slurm(self):
+        if self.unpacked_slurm.is_dir():
+            self.overlay("/usr", f"lowerdir={self.unpacked_slurm}:/usr")
+        for program in ("slurmctld", "slurmd", "sbatch", "munged", "ip"):
+            if self.attempt("sh", "-c", f"command -v {program}").returncode != 0:
+                pytest.skip(f"no {program}; ./dev test provides it")
+
+    def overlay(self, folder, layers):
+        done = self.attempt("mount", "--no-mtab", "-t", "overlay", "-o", layers, "overlay", folder)
+        if done.returncode != 0:
+            pytest.skip(f"this machine allows no overlay on {folder}: {done.stderr}")
 
     def attempt(self, *words, **variables):
         return subprocess.run(

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from harness import ROOT, StandinOp, eventually
-from sandbox import PYTHON, need, needs_root
+from sandbox import PYTHON, needs_root
 
 pytestmark = needs_root
 SWEEP = ("cpu_gemm", "m=1,4,16,32,48", "n=32", "k=32", "--trials", "8")
@@ -31,7 +31,7 @@ PartitionName=all Nodes=node Default=YES
 
 @pytest.fixture
 def cluster(box):
-    need("slurmctld", "slurmd", "sbatch", "munged", "ip")
+    box.add_slurm()
     (box.folder / "slurm.conf").write_text(SLURM_CONF)
     box.env |= {
         "SLURM_CONF": str(box.folder / "slurm.conf"),
