@@ -17,8 +17,6 @@ void gt_error_set(gt_error *error, const char *format, ...)
     va_end(arguments);
     gt_utf8_repair(message);
     /* Messages quote their input, and end up on terminals. */
-    for (char *c = message; *c; c++)
-        if (((unsigned char)*c < ' ' && *c != '\n' && *c != '\t') || *c == 0x7f)
-            *c = '?';
+    gt_mask_controls(message, "\n\t");
     memcpy(error->message, message, strlen(message) + 1);
 }

@@ -89,6 +89,30 @@ void gt_utf8_repair(char *text)
     }
 }
 
+size_t gt_control_length(const char *text, uint32_t *code)
+{
+    size_t length = *text ? gt_utf8_length(text, strnlen(text, 4)) : 0;
+    uint32_t point = (unsigned char)*text & (length > 1 ? 0x7fu >> length : 0x7fu);
+    for (size_t i = 1; i < length; i++)
+        point = point << 6 | ((unsigned char)text[i] & 0x3fu);
+    if (code)
+        *code = point;
+    bool control = point < 0x20 || (point >= 0x7f && point < 0xa0);
+    bool moves_text = (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+    return control || moves_text ? length : 0;
+}
+
+void gt_mask_controls(char *text, const char *kept)
+{
+    char *out = text;
+    while (*text) {
+        size_t length = strchr(kept, *text) ? 0 : gt_control_length(text, NULL);
+        *out++ = (char)(length ? '?' : *text);
+        text += length ? length : 1;
+    }
+    *out = '\0';
+}
+
 uint64_t gt_hash(uint64_t hash, const void *data, size_t size)
 {
     const unsigned char *bytes = data;

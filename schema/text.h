@@ -27,5 +27,12 @@ size_t gt_utf8_length(const char *text, size_t available);
 /* Replaces every byte that is not part of a well-formed character with '?'. */
 void gt_utf8_repair(char *text);
 
+/* Bytes in the character at `text` if it can steer a terminal, or else 0: a control character, a
+ * line separator or a change of direction. `code` (may be NULL) gets its code point. */
+size_t gt_control_length(const char *text, uint32_t *code);
+
+/* Replaces each such character with '?', unless it is among the ASCII ones in `kept`. */
+void gt_mask_controls(char *text, const char *kept);
+
 /* 64-bit FNV-1a. Stored hashes depend on it, so it never changes. */
 uint64_t gt_hash(uint64_t hash, const void *data, size_t size);

@@ -34,15 +34,21 @@ test_sanitized_build() {
     return $status
 }
 
-# Readers race a publisher. TSan cannot cope with every kernel's address randomisation.
+# Some sanitizers cannot cope with every kernel's address randomisation.
+without_aslr() {
+    if setarch -R true 2>/dev/null; then
+        setarch -R "$@"
+    else
+        "$@"
+    fi
+}
+
+# Readers race a publisher.
 test_races() {
-    local folder=build-tsan plain=()
+    local folder=build-tsan
     BUILD_TARGET=test_client_safety build_in $folder -DGPUTUNE_SANITIZE=thread
     heading "libgputune under ThreadSanitizer"
-    if setarch -R true 2>/dev/null; then
-        plain=(setarch -R)
-    fi
-    TSAN_OPTIONS=halt_on_error=1 "${plain[@]}" $folder/tests/bin/test_client_safety
+    TSAN_OPTIONS=halt_on_error=1 without_aslr $folder/tests/bin/test_client_safety
 }
 
 # Once only: these try the packaging, and the code in it has met the sanitizers elsewhere.
@@ -70,6 +76,7 @@ run_test() {
     build_in build-asan -DGPUTUNE_SANITIZE=address,undefined
     test_sanitized_build build-asan || failed+=(build-asan/)
     test_races || failed+=(build-tsan/)
+    test_fuzz || failed+=(build-fuzz/)
     heading "GPU tests: skipped here; ./dev gpu-test runs them on a machine with a GPU"
     ((${#failed[@]} == 0)) || fail "tests failed in: ${failed[*]}"
 }

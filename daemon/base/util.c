@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "schema/text.h"
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -52,9 +54,7 @@ void gt_warn(const char *format, ...)
     va_start(arguments, format);
     char *text = format_list(format, arguments);
     va_end(arguments);
-    for (char *c = text; *c; c++)
-        if ((unsigned char)*c < ' ' || *c == 0x7f)
-            *c = '?';
+    gt_mask_controls(text, "");
     fprintf(stderr, "gputuned: %s\n", text);
     free(text);
 }

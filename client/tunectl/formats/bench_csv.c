@@ -7,13 +7,6 @@
 #include "client/tunectl/memory.h"
 #include "schema/text.h"
 
-static int control_length(const unsigned char *at)
-{
-    if (at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0)
-        return 2;
-    return at[0] < ' ' || at[0] == 0x7f;
-}
-
 /* Stays text in a spreadsheet, and on a terminal. */
 static void write_cell(FILE *file, const char *text, char end)
 {
@@ -23,8 +16,8 @@ static void write_cell(FILE *file, const char *text, char end)
     bool quoted = strpbrk(text, ",;\"") != NULL;
     fputs(quoted ? "\"" : "", file);
     fputs(*first && strchr("=+-@", *first) ? "'" : "", file);
-    for (const unsigned char *at = (const unsigned char *)text; *at;) {
-        int control = control_length(at);
+    for (const char *at = text; *at;) {
+        size_t control = gt_control_length(at, NULL);
         if (*at == '"')
             fputc('"', file);
         fputc(control ? ' ' : *at, file);

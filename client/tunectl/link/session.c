@@ -169,12 +169,15 @@ cJSON *gt_peek_op(gt_session *session, const char *name)
 static void print_json(const cJSON *value)
 {
     char *text = gt_must(cJSON_PrintUnformatted(value));
-    /* cJSON leaves the C1 controls raw, and some terminals obey them. */
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        if (at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0)
-            printf("\\u%04x", *++at);
+    /* cJSON escapes only ASCII's controls, and terminals obey others too. */
+    for (const char *at = text; *at;) {
+        uint32_t code;
+        size_t control = gt_control_length(at, &code);
+        if (control)
+            printf("\\u%04x", code);
         else
             putchar(*at);
+        at += control ? control : 1;
     }
     putchar('\n');
     cJSON_free(text);

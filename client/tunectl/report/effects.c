@@ -60,7 +60,7 @@ static void write_param(FILE *page, const cJSON *family, const cJSON *param)
     if (gt_json_text(family, "bucket_axis", NULL)) {
         gt_html(page, "<thead><tr><th>%s", gt_json_text(family, "bucket_axis", ""));
         for (const cJSON *point = gt_first_of(family, "points"); point; point = point->next)
-            gt_html(page, "<th>%.0f", gt_figure(point, "bucket"));
+            gt_html(page, "<th>%s", gt_short_count(gt_figure(point, "bucket")).text);
         gt_html(page, "</thead>");
     }
     for (const cJSON *value = gt_first_of(param, "values"); value; value = value->next) {

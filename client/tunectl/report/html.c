@@ -72,6 +72,15 @@ gt_phrase gt_grouped(double count)
     return grouped;
 }
 
+gt_phrase gt_short_count(double count)
+{
+    gt_phrase words;
+    bool in_kibi = count >= 1024 && fmod(count, 512) == 0;
+    snprintf(words.text, sizeof words.text, in_kibi ? "%.15gK" : "%.0f",
+             in_kibi ? count / 1024 : count);
+    return words;
+}
+
 gt_phrase gt_minute(const cJSON *object, const char *name)
 {
     gt_phrase minute = {""};

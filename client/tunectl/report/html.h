@@ -16,5 +16,7 @@ void gt_html_value(FILE *page, const cJSON *value);
 
 /* "12,345". */
 gt_phrase gt_grouped(double count);
+/* "1.5K" for 1536, and "1000" for 1000: short, but never rounded. */
+gt_phrase gt_short_count(double count);
 /* The named time of day as "2026-01-31 09:30". */
 gt_phrase gt_minute(const cJSON *object, const char *name);

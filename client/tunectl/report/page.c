@@ -69,7 +69,7 @@ static void write_tiles(FILE *page, const cJSON *report)
     for (const cJSON *family = gt_first_of(report, "families"); family; family = family->next)
         summarise(&sum, family);
     gt_html(page, "<div class=\"tiles\">");
-    write_tile(page, mean_gain(&sum), "geomean gain over the default");
+    write_tile(page, mean_gain(&sum), "geomean gain over default");
     write_tile(page, mean_share(&sum), "of the hardware's limit");
     write_tile(page, gt_grouped(gt_figure(totals, "winners")), "winners served");
     write_tile(page, gt_grouped(gt_figure(totals, "duels")), "duels");

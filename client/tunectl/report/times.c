@@ -8,6 +8,7 @@
 #include "client/tunectl/report/plot.h"
 
 enum { FLOOR, DEFAULT, WINNER, CURVES };
+enum { FEW_POINTS = 8 };
 
 static const char *const STYLES[CURVES] = {"floor", "default", "winner"};
 static const char *const MEMBERS[CURVES] = {"floor_us", "default_us", "time_us"};
@@ -64,6 +65,24 @@ static void draw_dots(const gt_plot *plot, const curves *data, int curve, gt_tic
     }
 }
 
+static bool is_power_of_two(double value)
+{
+    int exponent;
+    return frexp(value, &exponent) == 0.5;
+}
+
+/* Where there are powers of two, they alone make an evenly spaced axis. */
+static void label_buckets(gt_plot *plot, const curves *data)
+{
+    int powers = 0;
+    for (int i = 0; i < data->count; i++)
+        powers += is_power_of_two(data->buckets[i]);
+    bool crowded = data->count > FEW_POINTS && 2 * powers >= data->count;
+    for (int i = 0; i < data->count; i++)
+        if (!crowded || is_power_of_two(data->buckets[i]))
+            gt_plot_label(plot, data->buckets[i], gt_short_count(data->buckets[i]).text);
+}
+
 static void draw(FILE *page, const curves *data, const char *title, gt_scale y,
                  gt_tick_words *words)
 {
@@ -81,8 +100,7 @@ static void draw(FILE *page, const curves *data, const char *title, gt_scale y,
                     curve == FLOOR ? "hardware floor" : STYLES[curve]);
     gt_html(page, "</figcaption>");
     gt_plot_begin(&plot, title, words);
-    for (int i = 0; i < data->count; i++)
-        gt_plot_label(&plot, data->buckets[i], gt_grouped(data->buckets[i]).text);
+    label_buckets(&plot, data);
     for (int curve = 0; curve < CURVES; curve++) {
         gt_plot_line(&plot, STYLES[curve], data->buckets, data->values[curve], data->count);
         if (curve != FLOOR)

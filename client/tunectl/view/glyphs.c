@@ -26,17 +26,6 @@ static glyph glyph_at(const char *text)
     return (glyph){.code = code, .length = length};
 }
 
-static bool is_control(uint32_t code)
-{
-    return code < 0x20 || (code >= 0x7f && code < 0xa0);
-}
-
-/* Line separators, and the marks that reverse the text after them. */
-static bool moves_text(uint32_t code)
-{
-    return (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-}
-
 char *gt_harmless(const char *text)
 {
     size_t size = 4 * strlen(text) + 1;
@@ -46,10 +35,9 @@ char *gt_harmless(const char *text)
         glyph next = glyph_at(text);
         if (next.code == '\t') {
             copy[used++] = ' ';
-        } else if (next.broken || is_control(next.code)) {
-            used += (size_t)snprintf(copy + used, size - used, "\\x%02x", next.code);
-        } else if (moves_text(next.code)) {
-            used += (size_t)snprintf(copy + used, size - used, "\\u%04x", next.code);
+        } else if (next.broken || gt_control_length(text, NULL)) {
+            used += (size_t)snprintf(copy + used, size - used,
+                                     next.code > 0xff ? "\\u%04x" : "\\x%02x", next.code);
         } else {
             memcpy(copy + used, text, next.length);
             used += next.length;

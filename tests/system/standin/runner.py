@@ -6,6 +6,7 @@ The script is read anew for every request, and each request is appended to `requ
     default, note               the reply to prepare
     best                        the fastest config: each step away from it costs 10%
     faults                      [{"do": VERB, "config": {...}, "shape": {...}, "fault": NAME}]
+    message                     what a protocol failure says
     hold                        a rule like those: matching requests wait while it is there
     slow                        a rule like those, with a "factor" for the time of what it matches
     jitter                      samples are in turn this much slower and faster, such as 0.05
@@ -60,7 +61,7 @@ def misbehave(fault):
         send({"ok": False, "why": "error", "message": "poisoned", "restart": fault == "restart"})
         sys.exit(1)
     else:
-        send({"ok": False, "why": fault, "message": f"scripted {fault}"})
+        send({"ok": False, "why": fault, "message": script().get("message", f"scripted {fault}")})
 
 
 class Runner:

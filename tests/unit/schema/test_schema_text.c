@@ -91,9 +91,9 @@ END_TEST
 START_TEST(an_error_may_quote_itself_and_holds_no_escapes)
 {
     gt_error error;
-    gt_error_set(&error, "inner\x1b[2J");
+    gt_error_set(&error, "inner\x1b[2J\xc2\x9b\xe2\x80\xae\n°");
     gt_error_set(&error, "outer: %s", error.message);
-    ck_assert_str_eq(error.message, "outer: inner?[2J");
+    ck_assert_str_eq(error.message, "outer: inner?[2J??\n°");
 }
 END_TEST
 
