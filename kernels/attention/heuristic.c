@@ -6,6 +6,8 @@
 #include "kernels/attention/settings.h"
 #include "schema/text.h"
 
+enum { SHORT_SEQ = 512 };
+
 typedef struct {
     int head_dim;
     int block_m, block_n, stages, query_stages, cluster;
@@ -18,7 +20,7 @@ static const candidate hopper[] = {
     {128, 128, 128, 5, 2, 2, true, 1.01},  {128, 192, 64, 8, 2, 1, false, 1},
     {128, 128, 128, 4, 3, 1, false, 1.04}, {128, 192, 80, 6, 2, 2, false, 1.01},
     {128, 64, 128, 6, 2, 1, true, 1.5},    {64, 192, 128, 8, 3, 1, false, 1},
-    {64, 256, 64, 8, 3, 1, false, 1.03},   {64, 128, 128, 8, 3, 1, true, 1.2},
+    {64, 256, 64, 8, 3, 1, false, 1.03},   {64, 128, 128, 8, 3, 1, true, 1.25},
     {64, 64, 128, 8, 3, 1, true, 2},
 };
 
@@ -48,6 +50,8 @@ static gt_attention_config to_config(const gt_attention_shape *shape, const cand
 {
     /* Four warpgroups differ so much in their causal work that taking turns holds them up. */
     bool turns = c->block_m > 64 && !(c->block_m == 256 && shape->causal);
+    /* Short sequences are bound by memory, and a head's tiles then share keys best side by side. */
+    bool tapered = shape->causal && shape->seq > SHORT_SEQ;
     return (gt_attention_config){.mma = mma,
                                  .block_m = c->block_m,
                                  .block_n = c->block_n,
@@ -57,7 +61,7 @@ static gt_attention_config to_config(const gt_attention_shape *shape, const cand
                                  .overlap = !mma,
                                  .pingpong = !mma && turns,
                                  .query_registers = c->query_registers,
-                                 .order = shape->causal ? GT_ORDER_TAPERED : GT_ORDER_HEADS};
+                                 .order = tapered ? GT_ORDER_TAPERED : GT_ORDER_HEADS};
 }
 
 typedef struct {

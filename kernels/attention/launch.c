@@ -47,7 +47,8 @@ static gt_why design(const gt_gpu *gpu, const gt_shape *shape, const gt_config *
     return GT_WHY_NONE;
 }
 
-const gt_cuda_op gt_attention = {"attention", FOLDER, gt_attention_suggest, design};
+const gt_cuda_op gt_attention = {
+    .name = "attention", .folder = FOLDER, .suggest = gt_attention_suggest, .design = design};
 
 static gt_why check_sizes(const gt_attention_shape *planned, const gputune_attention_args *args,
                           gt_error *error)

@@ -4,6 +4,9 @@ set(kernels ${PROJECT_SOURCE_DIR}/kernels)
 file(GLOB sources CONFIGURE_DEPENDS
      ${kernels}/user/*.cu ${kernels}/user/element.h ${kernels}/user/report.h
      ${kernels}/device/*.cuh
+     ${kernels}/gemm_add/*.cu ${kernels}/gemm_add/*.cuh ${kernels}/gemm_add/problem/*.cu
+     ${kernels}/gemm_add/arguments.h ${kernels}/gemm_add/cublaslt.c ${kernels}/gemm_add/launch.c
+     ${kernels}/gemm_add/settings.c
      ${kernels}/runner/cuda/*.cu ${kernels}/runner/cuda/board.h
      ${kernels}/attention/*.cu ${kernels}/attention/*.cuh ${kernels}/attention/problem/*.cu
      ${kernels}/attention/arguments.h ${kernels}/attention/schedule.h
@@ -15,6 +18,8 @@ add_library(gt_cuda STATIC compile.c cubin_cache.c driver.c gpu.c modules.c oper
             plan.c
             ../attention/heuristic.c ../attention/launch.c ../attention/settings.c
             ../fused_moe/heuristic.c ../fused_moe/launch.c ../fused_moe/settings.c)
+target_sources(gt_cuda PRIVATE ../gemm_add/cublaslt.c ../gemm_add/heuristic.c ../gemm_add/launch.c
+                               ../gemm_add/settings.c)
 gputune_embed(gt_cuda gt_kernel_sources BASE ${PROJECT_SOURCE_DIR} FILES ${sources})
 target_compile_definitions(gt_cuda PRIVATE CUDA_VERSION_MAJOR=${CUDAToolkit_VERSION_MAJOR}
                                            CUDA_VERSION_MINOR=${CUDAToolkit_VERSION_MINOR})

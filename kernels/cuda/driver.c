@@ -10,24 +10,28 @@ gt_driver gt_cu;
 static gt_why load_outcome;
 static gt_error load_error;
 
+const char *gt_find_symbols(void *library, const gt_symbol *symbols, size_t count)
+{
+    for (const gt_symbol *symbol = symbols; symbol < symbols + count; symbol++) {
+        *symbol->slot = dlsym(library, symbol->name);
+        if (!*symbol->slot)
+            return symbol->name;
+    }
+    return NULL;
+}
+
 static gt_why load(gt_error *error)
 {
     void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return gt_refuse(GT_WHY_ERROR, error, "no NVIDIA driver: %s", dlerror());
-    const struct {
-        const char *name;
-        void **slot;
-    } functions[] = {
 #define ROW(name) {NAME_OF(name), (void **)&gt_cu.name},
-        GT_DRIVER_FUNCTIONS(ROW)};
-    for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
-        *functions[i].slot = dlsym(library, functions[i].name);
-        if (!*functions[i].slot)
-            return gt_refuse(GT_WHY_ERROR, error,
-                             "the NVIDIA driver lacks %s: this build needs one for CUDA %d",
-                             functions[i].name, CUDA_VERSION / 1000);
-    }
+    const gt_symbol functions[] = {GT_DRIVER_FUNCTIONS(ROW)};
+    const char *missing = gt_find_symbols(library, functions, sizeof functions / sizeof *functions);
+    if (missing)
+        return gt_refuse(GT_WHY_ERROR, error,
+                         "the NVIDIA driver lacks %s: this build needs one for CUDA %d", missing,
+                         CUDA_VERSION / 1000);
     GT_TRY_CUDA(cuInit, 0);
     return GT_WHY_NONE;
 }
@@ -77,5 +81,17 @@ gt_why gt_launch(CUfunction function, gt_grid grid, void **arguments, CUstream s
             (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                 .value.programmaticStreamSerializationAllowed = 1};
     GT_TRY_CUDA(cuLaunchKernelEx, &launch, function, arguments, NULL);
+    return GT_WHY_NONE;
+}
+
+gt_why gt_resident_clusters(CUfunction function, gt_grid grid, int *count, gt_error *error)
+{
+    CUlaunchAttribute cluster = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                 .value.clusterDim = {grid.cluster ? grid.cluster : 1, 1, 1}};
+    CUlaunchConfig launch = {grid.blocks[0], 1, 1, grid.threads, 1, 1, grid.shared_bytes, NULL, &cluster, 1};
+    GT_TRY_CUDA(cuOccupancyMaxActiveClusters, count, function, &launch);
+    if (*count < 1)
+        return gt_refuse(GT_WHY_INVALID, error, "this GPU has no room for a cluster of %u blocks",
+                         grid.cluster);
     return GT_WHY_NONE;
 }

@@ -36,6 +36,7 @@
     X(cuModuleGetGlobal)                                                                           \
     X(cuModuleLoadData)                                                                            \
     X(cuModuleUnload)                                                                              \
+    X(cuOccupancyMaxActiveClusters) \
     X(cuStreamCreate)                                                                              \
     X(cuStreamSynchronize)                                                                         \
     X(cuTensorMapEncodeTiled)
@@ -48,6 +49,14 @@ typedef struct {
 
 /* Usable once gt_driver_load has succeeded. */
 extern gt_driver gt_cu;
+
+typedef struct {
+    const char *name;
+    void **slot;
+} gt_symbol;
+
+/* Fills the slots from a dlopen handle. Returns the first name that it lacks, or NULL. */
+const char *gt_find_symbols(void *library, const gt_symbol *symbols, size_t count);
 
 /* Loads and initialises the driver, once per process. */
 gt_why gt_driver_load(gt_error *error);
@@ -73,3 +82,6 @@ typedef struct {
 
 gt_why gt_launch(CUfunction function, gt_grid grid, void **arguments, CUstream stream,
                  gt_error *error);
+
+/* How many of the grid's clusters, or blocks if it has none, can run at once. Needs Hopper. */
+gt_why gt_resident_clusters(CUfunction function, gt_grid grid, int *count, gt_error *error);

@@ -4,7 +4,7 @@
 
 #include "kernels/cuda/modules.h"
 
-enum { GT_PLAN_KERNELS = 6, GT_PLAN_SETTINGS_BYTES = 256 };
+enum { GT_PLAN_KERNELS = 6, GT_PLAN_SETTINGS_BYTES = 512 };
 
 typedef struct {
     gt_program program;
@@ -22,7 +22,7 @@ typedef struct gt_plan {
     unsigned char settings[GT_PLAN_SETTINGS_BYTES];
 } gt_plan;
 
-/* Neither function does I/O or needs a device. */
+/* No function here needs a device. */
 typedef struct {
     const char *name;
     const char *folder; /* of its sources */
@@ -32,6 +32,8 @@ typedef struct {
     /* Refuses a shape or config that cannot run as GT_WHY_INVALID. */
     gt_why (*design)(const gt_gpu *gpu, const gt_shape *shape, const gt_config *config,
                      gt_plan *plan, gt_error *error);
+    /* Optional: appends the versions of other libraries that the op's speed depends on. */
+    void (*add_libraries)(char *toolchain, size_t size);
 } gt_cuda_op;
 
 /* NULL, with a message that lists the ops, if there is none of that name. */

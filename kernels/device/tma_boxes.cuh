@@ -1,5 +1,5 @@
-// More of Hopper's copy engine, on three-dimensional maps: loads for a part of the cluster,
-// fetches into L2, and stores.
+// More of Hopper's copy engine, on three-dimensional maps: loads for a part of the cluster, and
+// stores.
 #pragma once
 
 #include "kernels/device/tma.cuh"
@@ -16,28 +16,30 @@ DEVICE void tma_load_for(u32 blocks, u32 target, const TensorMap &map, u32 barri
                  : "memory");
 }
 
-DEVICE void tma_fetch_to_l2(const TensorMap &map, int x, int y, int z)
-{
-    asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
-                 "r"(x), "r"(y), "r"(z)
-                 : "memory");
-}
-
-// A whole warp stores the box that it has just written to shared memory. The lane is chosen in
-// PTX so that the compiler sees no divergence between matrix instructions.
-DEVICE void warp_store_box(const TensorMap &map, u32 source, u64 policy, int x, int y, int z)
+// Hands what a warp has written to shared memory over to the copy engine.
+DEVICE void warp_publish_boxes()
 {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
     __syncwarp();
+}
+
+// A whole warp calls this. The lane is chosen in PTX so that the compiler sees no divergence
+// between matrix instructions.
+DEVICE void warp_store_box(const TensorMap &map, u32 source, u64 policy, int x, int y, int z)
+{
     asm volatile("{ .reg .pred chosen; elect.sync _|chosen, 0xffffffff;"
                  "@chosen cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint"
-                 " [%0, {%3, %4, %5}], [%1], %2;"
-                 "cp.async.bulk.commit_group; }" ::"l"(&map),
+                 " [%0, {%3, %4, %5}], [%1], %2; }" ::"l"(&map),
                  "r"(source), "l"(policy), "r"(x), "r"(y), "r"(z)
                  : "memory");
 }
 
-// Returns when all but the warp's last PENDING stores have left shared memory.
+DEVICE void warp_commit_stores()
+{
+    asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+}
+
+// Returns when all but the warp's last PENDING commits have left shared memory.
 template <int PENDING> DEVICE void warp_await_stores()
 {
     asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(PENDING) : "memory");

@@ -113,7 +113,8 @@ static gt_why design(const gt_gpu *gpu, const gt_shape *shape, const gt_config *
     return GT_WHY_NONE;
 }
 
-const gt_cuda_op gt_fused_moe = {"fused_moe", FOLDER, gt_moe_suggest, design};
+const gt_cuda_op gt_fused_moe = {
+    .name = "fused_moe", .folder = FOLDER, .suggest = gt_moe_suggest, .design = design};
 
 /* Fills producer.cuh's Maps. Gated weights are seen as (k, row in group, gate or up, group,
  * expert), so that a box arrives with gate and up rows alternating in groups of eight. */

@@ -99,6 +99,21 @@ GPUTUNE_KERNELS_API int gputune_attention(const gputune_plan *plan,
                                           const gputune_attention_args *args, void *workspace,
                                           size_t workspace_bytes, void *stream);
 
+/* D = A B' + C, on dense row-major device arrays that are aligned to 16 bytes. C and D are fp32,
+ * or int32 if the plan's dtype is int8. */
+typedef struct {
+    int64_t m;
+    const void *a; /* [batch, m, k] */
+    const void *b; /* [batch, n, k] */
+    const void *c; /* [batch, m, n] */
+    void *d;       /* [batch, m, n]; may be `c` */
+} gputune_gemm_add_args;
+
+/* `workspace` may be NULL if the plan needs none. */
+GPUTUNE_KERNELS_API int gputune_gemm_add(const gputune_plan *plan,
+                                         const gputune_gemm_add_args *args, void *workspace,
+                                         size_t workspace_bytes, void *stream);
+
 #ifdef __cplusplus
 }
 #endif

@@ -7,6 +7,7 @@
 
 #include "kernels/attention/launch.h"
 #include "kernels/fused_moe/launch.h"
+#include "kernels/gemm_add/launch.h"
 #include "schema/snapshot.h"
 #include "schema/text.h"
 
@@ -202,4 +203,12 @@ int gputune_attention(const gputune_plan *plan, const gputune_attention_args *ar
     (void)workspace;
     int refusal = enter(plan, &gt_attention, args, workspace_bytes);
     return refusal ? refusal : leave(gt_attention_launch(&plan->plan, args, stream, &last_error));
+}
+
+int gputune_gemm_add(const gputune_plan *plan, const gputune_gemm_add_args *args, void *workspace,
+                     size_t workspace_bytes, void *stream)
+{
+    int refusal = enter(plan, &gt_gemm_add, args, workspace_bytes);
+    return refusal ? refusal
+                   : leave(gt_gemm_launch(&plan->plan, args, workspace, stream, &last_error));
 }

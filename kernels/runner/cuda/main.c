@@ -28,7 +28,7 @@ _Static_assert(GT_TIMER_BATCH *GT_PLAN_KERNELS < GT_MODULE_CAPACITY,
 static const gt_cuda_problem *find_problem(const char *name, gt_error *error)
 {
     static const gt_cuda_problem *const problems[] = {&gt_attention_problem, &gt_fused_moe_problem,
-                                                      NULL};
+                                                      &gt_gemm_add_problem, NULL};
     const gt_cuda_op *op = gt_cuda_op_find(name, error);
     const gt_cuda_problem *const *problem = problems;
     while (*problem && (*problem)->op != op)
@@ -50,6 +50,8 @@ static gt_why hello(void *state, const char *op, gt_identity *identity, gt_error
         GT_TRY(gt_rig_open(&r->rig, r->cache_dir, error));
 
     GT_TRY(gt_rig_identify(&r->rig, identity, error));
+    if (r->problem->op->add_libraries)
+        r->problem->op->add_libraries(identity->toolchain, sizeof identity->toolchain);
     gt_cuda_op_hash(r->problem->op, identity->kernel);
     return GT_WHY_NONE;
 }
@@ -102,9 +104,10 @@ static gt_why prepare(void *state, const gt_shape *shape, bool sustained, gt_pre
         why = make_problem(r, true, prepared, error);
     if (why == GT_WHY_MEMORY)
         gt_rig_reset(&r->rig, true);
-    if (gpu->peak_flops > 0 && gpu->peak_bytes_per_s > 0)
+    double flops_per_s = gpu->peak_flops * (prepared->eight_bit ? 2 : 1);
+    if (flops_per_s > 0 && gpu->peak_bytes_per_s > 0)
         prepared->floor_us =
-            1e6 * fmax(prepared->flops / gpu->peak_flops, prepared->bytes / gpu->peak_bytes_per_s);
+            1e6 * fmax(prepared->flops / flops_per_s, prepared->bytes / gpu->peak_bytes_per_s);
     return why;
 }
 

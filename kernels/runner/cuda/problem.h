@@ -19,3 +19,4 @@ typedef struct {
 
 extern const gt_cuda_problem gt_attention_problem;
 extern const gt_cuda_problem gt_fused_moe_problem;
+extern const gt_cuda_problem gt_gemm_add_problem;

@@ -1,0 +1,8 @@
+/* The config that gemm_add runs untuned, and others that often win. */
+#pragma once
+
+#include "kernels/cuda/plan.h"
+
+/* See gt_cuda_op.suggest. */
+gt_why gt_gemm_suggest(const gt_gpu *gpu, const gt_shape *fields, gt_config *configs, int *count,
+                       gt_error *error);
