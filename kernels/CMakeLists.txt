@@ -4,6 +4,8 @@ add_subdirectory(triton)
 
 # Without the toolkit the manifest is still there, so its winners can be looked up and moved.
 gputune_builtin_op(attention)
+gputune_builtin_op(ep_combine)
+gputune_builtin_op(ep_dispatch)
 gputune_builtin_op(fused_moe)
 gputune_builtin_op(gemm_add)
 gputune_builtin_op(mori_dispatch)

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "schema/text.h"
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>

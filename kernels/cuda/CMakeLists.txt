@@ -11,12 +11,15 @@ file(GLOB sources CONFIGURE_DEPENDS
      ${kernels}/attention/*.cu ${kernels}/attention/*.cuh ${kernels}/attention/problem/*.cu
      ${kernels}/attention/arguments.h ${kernels}/attention/schedule.h
      ${kernels}/attention/launch.c ${kernels}/attention/settings.c
+     ${kernels}/ep/*.cu ${kernels}/ep/*.cuh ${kernels}/ep/problem/*.cu ${kernels}/ep/e4m3.h
+     ${kernels}/ep/arguments.h ${kernels}/ep/launch.c ${kernels}/ep/settings.c
      ${kernels}/fused_moe/*.cu ${kernels}/fused_moe/*.cuh ${kernels}/fused_moe/problem/*.cu
      ${kernels}/fused_moe/arguments.h ${kernels}/fused_moe/launch.c ${kernels}/fused_moe/settings.c)
 
 add_library(gt_cuda STATIC compile.c cubin_cache.c driver.c gpu.c modules.c operands.c options.c
             plan.c
             ../attention/heuristic.c ../attention/launch.c ../attention/settings.c
+            ../ep/heuristic.c ../ep/launch.c ../ep/settings.c
             ../fused_moe/heuristic.c ../fused_moe/launch.c ../fused_moe/settings.c)
 target_sources(gt_cuda PRIVATE ../gemm_add/cublaslt.c ../gemm_add/heuristic.c ../gemm_add/launch.c
                                ../gemm_add/settings.c)

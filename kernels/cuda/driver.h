@@ -8,6 +8,7 @@
 
 /* cuda.h renames some of these to their current versions, here and at every use alike. */
 #define GT_DRIVER_FUNCTIONS(X)                                                                     \
+    X(cuCtxEnablePeerAccess)                                                                       \
     X(cuCtxGetCurrent)                                                                             \
     X(cuCtxGetDevice)                                                                              \
     X(cuCtxPopCurrent)                                                                             \
@@ -15,6 +16,7 @@
     X(cuCtxSetCurrent)                                                                             \
     X(cuDeviceGet)                                                                                 \
     X(cuDeviceGetAttribute)                                                                        \
+    X(cuDeviceGetCount)                                                                            \
     X(cuDeviceGetName)                                                                             \
     X(cuDevicePrimaryCtxRetain)                                                                    \
     X(cuDriverGetVersion)                                                                          \
@@ -39,6 +41,7 @@
     X(cuOccupancyMaxActiveClusters) \
     X(cuStreamCreate)                                                                              \
     X(cuStreamSynchronize)                                                                         \
+    X(cuStreamWaitEvent)                                                                           \
     X(cuTensorMapEncodeTiled)
 
 typedef struct {

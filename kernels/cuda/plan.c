@@ -5,13 +5,15 @@
 #include <stdlib.h>
 
 #include "kernels/attention/launch.h"
+#include "kernels/ep/launch.h"
 #include "kernels/fused_moe/launch.h"
 #include "kernels/gemm_add/launch.h"
 #include "schema/text.h"
 
 const gt_cuda_op *gt_cuda_op_find(const char *name, gt_error *error)
 {
-    static const gt_cuda_op *const ops[] = {&gt_attention, &gt_fused_moe, &gt_gemm_add, NULL};
+    static const gt_cuda_op *const ops[] = {&gt_attention, &gt_ep_combine, &gt_ep_dispatch,
+                                            &gt_fused_moe, &gt_gemm_add,   NULL};
     char known[256] = "";
     for (const gt_cuda_op *const *op = ops; *op; op++) {
         if (gt_equal_nocase(name, (*op)->name))

@@ -114,6 +114,62 @@ GPUTUNE_KERNELS_API int gputune_gemm_add(const gputune_plan *plan,
                                          const gputune_gemm_add_args *args, void *workspace,
                                          size_t workspace_bytes, void *stream);
 
+enum { GPUTUNE_EP_MAX_RANKS = 8, GPUTUNE_EP_SIGNAL_BYTES = 1024 };
+
+/* One rank's device arrays that its peers read or write, at the addresses that the caller's GPU
+ * has for them. `capacity` is ep_size * max_tokens. Signals and rows are aligned to 16 bytes. */
+typedef struct {
+    void *signals; /* GPUTUNE_EP_SIGNAL_BYTES, zeroed on every rank before the first launch */
+    /* Dispatch fills the first *received rows of these, by source rank and then token. */
+    void *rows;            /* [capacity, hidden] */
+    void *scales;          /* [capacity, scale_bytes]; may be NULL if that is 0 */
+    int32_t *expert_ids;   /* [capacity, topk]: numbered from 0 within this rank, or -1 */
+    float *expert_weights; /* [capacity, topk]: 0 where the id is -1 */
+    int32_t *origins;      /* [capacity, 2]: the source rank and token; combine reads them */
+    /* Only combine uses these. */
+    const void *results; /* [capacity, hidden] bf16, one for each received row; may be `rows` */
+    void *returns;       /* scratch: 2 * capacity * hidden bytes, or half that with quant=fp8 */
+} gputune_ep_peer;
+
+typedef struct {
+    int64_t max_tokens;  /* of any one rank; the same on all */
+    int64_t scale_bytes; /* that travel with each token: a multiple of 4; the same on all */
+    int64_t timeout_ms;  /* for each wait on a peer, up to an hour; 0 means 10 s */
+    gputune_ep_peer peers[GPUTUNE_EP_MAX_RANKS]; /* by rank, the caller's included */
+} gputune_ep_group;
+
+/* One rank's own operands. Rank r holds experts / ep_size experts, from r times that many. */
+typedef struct {
+    const gputune_ep_group *group; /* host memory, read during the call */
+    int64_t rank;
+    int64_t tokens;              /* may be 0, and may differ between ranks */
+    const void *input;           /* dispatch: [tokens, hidden] */
+    const void *scales;          /* dispatch: [tokens, scale_bytes] */
+    const int32_t *expert_ids;   /* [tokens, topk]; an id outside 0 .. experts-1 goes nowhere */
+    const float *expert_weights; /* [tokens, topk] */
+    /* Dispatch writes these two, and combine reads them. */
+    int32_t *slots;    /* [tokens, ep_size], aligned to 16 bytes: the row at each rank, or -1 */
+    int32_t *received; /* one number: how many rows arrived here */
+    void *output;      /* combine: [tokens, hidden] bf16; may be `input` */
+    /* If a wait times out, this number gets a bit for each missing rank, and the rank's launches do
+     * nothing until all signals are zeroed again. With NULL the kernel traps instead. */
+    int32_t *status;
+} gputune_ep_args;
+
+/* Sends each token once to every rank that holds one of its experts.
+ *
+ * All ranks of a group make the same sequence of dispatches and combines, each in stream order.
+ * Their configs may differ. A loopback plan runs every rank, and `args` is then an array of
+ * ep_size. No workspace is needed. */
+GPUTUNE_KERNELS_API int gputune_ep_dispatch(const gputune_plan *plan, const gputune_ep_args *args,
+                                            void *workspace, size_t workspace_bytes, void *stream);
+
+/* Sums each token's results from the ranks that the last dispatch sent it to. A rank's result
+ * counts with the total weight of the token's experts there, or with 1 if expert_weights is NULL,
+ * which suits results that are already weighted, as gputune_fused_moe's are. */
+GPUTUNE_KERNELS_API int gputune_ep_combine(const gputune_plan *plan, const gputune_ep_args *args,
+                                           void *workspace, size_t workspace_bytes, void *stream);
+
 #ifdef __cplusplus
 }
 #endif

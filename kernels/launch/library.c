@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "kernels/attention/launch.h"
+#include "kernels/ep/launch.h"
 #include "kernels/fused_moe/launch.h"
 #include "kernels/gemm_add/launch.h"
 #include "schema/snapshot.h"
@@ -211,4 +212,20 @@ int gputune_gemm_add(const gputune_plan *plan, const gputune_gemm_add_args *args
     int refusal = enter(plan, &gt_gemm_add, args, workspace_bytes);
     return refusal ? refusal
                    : leave(gt_gemm_launch(&plan->plan, args, workspace, stream, &last_error));
+}
+
+int gputune_ep_dispatch(const gputune_plan *plan, const gputune_ep_args *args, void *workspace,
+                        size_t workspace_bytes, void *stream)
+{
+    (void)workspace;
+    int refusal = enter(plan, &gt_ep_dispatch, args, workspace_bytes);
+    return refusal ? refusal : leave(gt_ep_launch(&plan->plan, args, stream, &last_error));
+}
+
+int gputune_ep_combine(const gputune_plan *plan, const gputune_ep_args *args, void *workspace,
+                       size_t workspace_bytes, void *stream)
+{
+    (void)workspace;
+    int refusal = enter(plan, &gt_ep_combine, args, workspace_bytes);
+    return refusal ? refusal : leave(gt_ep_launch(&plan->plan, args, stream, &last_error));
 }

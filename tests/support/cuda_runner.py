@@ -14,9 +14,9 @@ HGMMA_OPCODE = 0x9F0
 
 
 class Runner:
-    def __init__(self, cache, wrapper=(), folder=None):
+    def __init__(self, cache, wrapper=(), folder=None, program=PROGRAM):
         self.process = subprocess.Popen(
-            [*wrapper, PROGRAM],
+            [*wrapper, program],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -11,3 +11,5 @@ if(TARGET PkgConfig::mpi)
   set_target_properties(standin_rank PROPERTIES
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/standin)
 endif()
+
+gputune_cuda_runner_copy(standin-gpus-runner standin/cuda_driver.c)

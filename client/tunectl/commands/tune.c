@@ -1,9 +1,14 @@
 #include <stdlib.h>
+#include <string.h>
 
 #include "client/tunectl/commands/commands.h"
 #include "client/tunectl/commands/shape_request.h"
+#include "client/tunectl/formats/json_file.h"
+#include "client/tunectl/memory.h"
 #include "client/tunectl/view/spread.h"
 #include "client/tunectl/view/values.h"
+
+enum { MAX_OPS = 16 };
 
 static void add_search_options(cJSON *params, const gt_arguments *arguments)
 {
@@ -70,31 +75,140 @@ static void print_queued(gt_session *session, const cJSON *result)
     print_skipped(&session->out, result);
 }
 
-static gt_exit present(gt_session *session, const cJSON *result)
+/* One of the command's ops. Each has a job of its own. */
+typedef struct {
+    gt_arguments arguments; /* as if the command had named this op alone */
+    gt_shape_request request;
+    cJSON *queued;
+} part;
+
+/* With `answers`, JSON goes there, to be printed as one value. */
+static void show(gt_session *session, const cJSON *result, gt_printer *print, cJSON *answers)
+{
+    if (answers)
+        cJSON_AddItemToArray(answers, gt_json_copy(result));
+    else
+        gt_show(session, result, print);
+}
+
+/* `outcome` becomes a failure if the job fails, which does not end the command. */
+static gt_exit present(gt_session *session, const cJSON *result, cJSON *answers, gt_exit *outcome)
 {
     /* An empty shard queues nothing either. */
     bool dry_run = gt_given(session->arguments, GT_OPT_DRY_RUN) || !gt_json_get(result, "job");
     bool wait = session->local || gt_given(session->arguments, GT_OPT_WAIT);
     if (dry_run || !wait) {
-        gt_show(session, result, dry_run ? print_dry_run : print_queued);
+        show(session, result, dry_run ? print_dry_run : print_queued, answers);
         return GT_EXIT_DONE;
     }
     print_skipped(&session->err, result);
-    return gt_follow_job(session, (int64_t)gt_json_number(result, "job", 0));
+    cJSON *job = NULL;
+    gt_exit status = gt_wait_for_job(session, (int64_t)gt_json_number(result, "job", 0), &job);
+    if (job)
+        show(session, job, gt_print_job, answers);
+    if (job && *outcome == GT_EXIT_DONE)
+        *outcome = gt_job_status(session, job);
+    cJSON_Delete(job);
+    return status;
+}
+
+static gt_exit present_all(gt_session *session, const part *parts, int count)
+{
+    cJSON *answers = count > 1 && session->json ? gt_must(cJSON_CreateArray()) : NULL;
+    gt_exit status = GT_EXIT_DONE;
+    gt_exit outcome = GT_EXIT_DONE;
+    for (int i = 0; i < count && status == GT_EXIT_DONE; i++) {
+        session->arguments = &parts[i].arguments;
+        if (i > 0 && !session->json)
+            gt_newline(&session->out);
+        status = present(session, parts[i].queued, answers, &outcome);
+    }
+    if (answers && status == GT_EXIT_DONE)
+        gt_show(session, answers, NULL);
+    cJSON_Delete(answers);
+    return status == GT_EXIT_DONE ? outcome : status;
+}
+
+/* A dry run, so that no op is queued if another's shapes are refused. */
+static gt_exit rehearse(gt_session *session, const gt_shape_request *request)
+{
+    gt_shape_request rehearsal = *request;
+    rehearsal.params = gt_json_copy(request->params);
+    cJSON_AddTrueToObject(rehearsal.params, "dry_run");
+    cJSON *result = NULL;
+    gt_exit status = gt_shape_request_send(session, "tune", &rehearsal, &result);
+    cJSON_Delete(result);
+    cJSON_Delete(rehearsal.params);
+    return status;
+}
+
+static gt_exit queue_all(gt_session *session, part *parts, int count)
+{
+    gt_exit status = GT_EXIT_DONE;
+    for (int i = 0; i < count && status == GT_EXIT_DONE; i++) {
+        session->arguments = &parts[i].arguments;
+        status = gt_shape_request_read(session, &parts[i].request);
+        if (status == GT_EXIT_DONE && count > 1)
+            status = rehearse(session, &parts[i].request);
+    }
+    for (int i = 0; i < count && status == GT_EXIT_DONE; i++) {
+        session->arguments = &parts[i].arguments;
+        add_search_options(parts[i].request.params, session->arguments);
+        status = gt_shape_request_send(session, "tune", &parts[i].request, &parts[i].queued);
+    }
+    if (status == GT_EXIT_BAD_INPUT && count > 1)
+        gt_error_set(&session->error, "%s: %s", session->arguments->words[0],
+                     session->error.message);
+    return status;
+}
+
+/* Cuts `names` at its commas. Returns how many ops there are. */
+static int split_ops(const gt_arguments *arguments, char *names, part *parts)
+{
+    int count = 0;
+    for (; names && count < MAX_OPS; count++) {
+        const char **words = gt_must(calloc(arguments->word_count, sizeof *words));
+        memcpy(words, arguments->words, arguments->word_count * sizeof *words);
+        words[0] = strsep(&names, ",");
+        parts[count] = (part){.arguments = *arguments};
+        parts[count].arguments.words = words;
+    }
+    return count;
+}
+
+static bool check_op_list(const gt_arguments *arguments, gt_error *error)
+{
+    const char *names = arguments->words[0];
+    int commas = 0;
+    for (const char *comma = names; (comma = strchr(comma, ',')); comma++, commas++)
+        if (comma == names || comma[1] == ',' || !comma[1])
+            return gt_fail(error, "'%.80s' lacks an op beside a comma; write OP,OP", names);
+    if (commas >= MAX_OPS)
+        return gt_fail(error, "tune takes up to %d ops at once", MAX_OPS);
+    const gt_option_value *paths = &arguments->options[GT_OPT_SHAPES];
+    for (int i = 0; commas > 0 && i < paths->count; i++)
+        if (strcmp(paths->texts[i], "-") == 0)
+            return gt_fail(error, "each op reads --shapes anew, so give a file in place of '-'");
+    return true;
 }
 
 gt_exit gt_run_tune(gt_session *session)
 {
-    gt_shape_request request;
-    cJSON *result = NULL;
-    gt_exit status = gt_shape_request_read(session, &request);
-    if (status == GT_EXIT_DONE) {
-        add_search_options(request.params, session->arguments);
-        status = gt_shape_request_send(session, "tune", &request, &result);
-    }
+    const gt_arguments *whole = session->arguments;
+    if (!check_op_list(whole, &session->error))
+        return GT_EXIT_BAD_INPUT;
+    char *names = gt_format("%s", whole->words[0]);
+    part parts[MAX_OPS];
+    int count = split_ops(whole, names, parts);
+    gt_exit status = queue_all(session, parts, count);
     if (status == GT_EXIT_DONE)
-        status = present(session, result);
-    cJSON_Delete(result);
-    gt_shape_request_free(&request);
+        status = present_all(session, parts, count);
+    session->arguments = whole;
+    for (int i = 0; i < count; i++) {
+        cJSON_Delete(parts[i].queued);
+        gt_shape_request_free(&parts[i].request);
+        free(parts[i].arguments.words);
+    }
+    free(names);
     return status;
 }

@@ -27,8 +27,9 @@ _Static_assert(GT_TIMER_BATCH *GT_PLAN_KERNELS < GT_MODULE_CAPACITY,
 
 static const gt_cuda_problem *find_problem(const char *name, gt_error *error)
 {
-    static const gt_cuda_problem *const problems[] = {&gt_attention_problem, &gt_fused_moe_problem,
-                                                      &gt_gemm_add_problem, NULL};
+    static const gt_cuda_problem *const problems[] = {
+        &gt_attention_problem, &gt_ep_combine_problem, &gt_ep_dispatch_problem,
+        &gt_fused_moe_problem, &gt_gemm_add_problem,   NULL};
     const gt_cuda_op *op = gt_cuda_op_find(name, error);
     const gt_cuda_problem *const *problem = problems;
     while (*problem && (*problem)->op != op)

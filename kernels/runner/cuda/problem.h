@@ -18,5 +18,7 @@ typedef struct {
 } gt_cuda_problem;
 
 extern const gt_cuda_problem gt_attention_problem;
+extern const gt_cuda_problem gt_ep_combine_problem;
+extern const gt_cuda_problem gt_ep_dispatch_problem;
 extern const gt_cuda_problem gt_fused_moe_problem;
 extern const gt_cuda_problem gt_gemm_add_problem;

@@ -14,12 +14,13 @@ static CUdeviceptr device_pointer(const void *address)
 gt_why gt_rig_open(gt_rig *rig, const char *cache_dir, gt_error *error)
 {
     CUdevice device;
-    CUcontext context;
+    rig->peers[0] = rig;
+    rig->gpus = 1;
     GT_TRY(gt_driver_load(error));
-    GT_TRY_CUDA(cuDeviceGet, &device, 0);
+    GT_TRY_CUDA(cuDeviceGet, &device, rig->ordinal);
     GT_TRY(gt_gpu_describe(device, &rig->gpu, error));
-    GT_TRY_CUDA(cuDevicePrimaryCtxRetain, &context, device);
-    GT_TRY_CUDA(cuCtxSetCurrent, context);
+    GT_TRY_CUDA(cuDevicePrimaryCtxRetain, &rig->context, device);
+    GT_TRY_CUDA(cuCtxSetCurrent, rig->context);
     rig->modules.gpu = &rig->gpu;
     rig->modules.cache_dir = cache_dir;
     GT_TRY_CUDA(cuStreamCreate, &rig->stream, CU_STREAM_NON_BLOCKING);
@@ -40,7 +41,10 @@ gt_why gt_rig_identify(const gt_rig *rig, gt_identity *identity, gt_error *error
 
 bool gt_rig_faulted(const gt_rig *rig)
 {
-    return rig->stream && gt_cu.cuStreamSynchronize(rig->stream) != CUDA_SUCCESS;
+    for (int gpu = 0; rig->stream && gpu < rig->gpus; gpu++)
+        if (gt_cu.cuStreamSynchronize(rig->peers[gpu]->stream) != CUDA_SUCCESS)
+            return true;
+    return false;
 }
 
 void gt_buffer_release(gt_buffer *buffer)
@@ -50,7 +54,7 @@ void gt_buffer_release(gt_buffer *buffer)
     *buffer = (gt_buffer){0};
 }
 
-void gt_rig_reset(gt_rig *rig, bool release)
+static void reset_one(gt_rig *rig, bool release)
 {
     rig->buffers_used = 0;
     if (!release)
@@ -58,6 +62,14 @@ void gt_rig_reset(gt_rig *rig, bool release)
     gt_buffer_release(&rig->workspace);
     for (int i = 0; i < GT_RIG_BUFFERS; i++)
         gt_buffer_release(&rig->buffers[i]);
+}
+
+void gt_rig_reset(gt_rig *rig, bool release)
+{
+    rig->gpus = 1;
+    for (int ordinal = GT_RIG_GPUS - 1; ordinal >= 0; ordinal--)
+        if (rig->peers[ordinal])
+            reset_one(gt_rig_enter(rig, ordinal), release);
 }
 
 gt_why gt_buffer_reserve(gt_buffer *buffer, size_t bytes, gt_error *error)
@@ -113,9 +125,10 @@ gt_why gt_rig_random(gt_rig *rig, size_t count, bool bf16, double deviation, voi
     GT_TRY(gt_rig_buffer(rig, 4 * pairs, address, error));
     gt_program program = data_program(bf16);
     float scale = (float)deviation;
+    int seed = rig->ordinal * GT_RIG_BUFFERS + rig->buffers_used;
     return gt_rig_run(rig, &program, "fill_random",
                       (gt_grid){.blocks = {8 * rig->gpu.sm_count}, .threads = 256},
-                      (void *[]){address, &pairs, &scale, &rig->buffers_used}, error);
+                      (void *[]){address, &pairs, &scale, &seed}, error);
 }
 
 gt_why gt_rig_copy(gt_rig *rig, void *target, const void *source, size_t bytes, gt_error *error)

@@ -4,15 +4,16 @@
 #include "kernels/cuda/modules.h"
 #include "kernels/runner/backend.h"
 
-enum { GT_RIG_BUFFERS = 32 };
+enum { GT_RIG_BUFFERS = 256, GT_RIG_GPUS = 8 };
 
 typedef struct {
     void *address;
     size_t bytes;
 } gt_buffer;
 
-typedef struct {
+typedef struct gt_rig {
     gt_gpu gpu;
+    CUcontext context;
     gt_modules modules;
     CUstream stream;
     gt_buffer workspace;
@@ -20,6 +21,10 @@ typedef struct {
     /* The n-th request of a shape reuses the n-th buffer of the one before: allocating is slow. */
     gt_buffer buffers[GT_RIG_BUFFERS];
     int buffers_used;
+    /* A shape that spans GPUs has a rig on each, which the first one keeps. */
+    int ordinal;
+    int gpus; /* of this shape */
+    struct gt_rig *peers[GT_RIG_GPUS];
 } gt_rig;
 
 /* Takes the first visible GPU until the process ends. */
@@ -32,6 +37,11 @@ bool gt_rig_faulted(const gt_rig *rig);
 
 /* Starts a new shape. With `release`, the old memory is freed, not reused. */
 void gt_rig_reset(gt_rig *rig, bool release);
+
+/* Extends this shape to the first `gpus` visible GPUs, each able to reach the others' memory. */
+gt_why gt_rig_span(gt_rig *rig, int gpus, gt_error *error);
+/* Makes that GPU's context current, as its rig needs. Go back to GPU 0 before returning. */
+gt_rig *gt_rig_enter(const gt_rig *rig, int ordinal);
 
 /* Makes `buffer` at least this large. Its contents are lost if it grows. */
 gt_why gt_buffer_reserve(gt_buffer *buffer, size_t bytes, gt_error *error);

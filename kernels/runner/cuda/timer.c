@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <time.h>
 
-enum { HOLD, BEFORE, EVICT, AFTER, KERNEL_COUNT };
+enum { HOLD, BEFORE, EVICT, AFTER };
 enum { EVICTION_L2_SIZES = 3, SETTLED_ROUNDS = 3 };
 
 #define IDLE_S 0.05 /* after a pause this long, warm up again */
@@ -20,13 +20,14 @@ static double now_s(void)
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-static gt_why set_up(gt_timer *timer, gt_rig *rig, gt_error *error)
+static gt_why set_up(gt_gpu_timer *timer, gt_rig *rig, gt_error *error)
 {
     GT_TRY(
         gt_buffer_reserve(&timer->eviction, (size_t)EVICTION_L2_SIZES * rig->gpu.l2_bytes, error));
     GT_TRY(gt_rig_poison(rig, timer->eviction.address, timer->eviction.bytes, error));
     for (int i = 0; i < 2 * GT_TIMER_BATCH; i++)
         GT_TRY_CUDA(cuEventCreate, &timer->events[i / 2][i % 2], CU_EVENT_DEFAULT);
+    GT_TRY_CUDA(cuEventCreate, &timer->ready, CU_EVENT_DISABLE_TIMING);
     GT_TRY_CUDA(cuMemHostAlloc, (void **)&timer->board, sizeof *timer->board,
                 CU_MEMHOSTALLOC_DEVICEMAP);
     return GT_WHY_NONE;
@@ -71,62 +72,114 @@ static gt_why warm_up(gt_rig *rig, bool sustained, gt_workload work, int count, 
     return GT_WHY_NONE;
 }
 
-static gt_why queue_batch(gt_timer *timer, gt_rig *rig, const CUfunction *kernels, int rest,
-                          gt_workload work, int count, gt_error *error)
+/* Loading a kernel synchronises, which would wait for the hold to give up. */
+static gt_why load_kernels(gt_gpu_timer *timer, gt_rig *rig, gt_error *error)
 {
-    gt_grid single = {.threads = 1};
+    static const gt_program program = {.file = "kernels/runner/cuda/timer.cu"};
+    static const char *const entries[] = {"hold_stream", "before_sample", "evict_l2",
+                                          "after_sample"};
+    for (int i = 0; i < GT_TIMER_KERNELS; i++)
+        GT_TRY(gt_modules_function(&rig->modules, &program, entries[i], &timer->kernels[i], error));
+    return timer->board ? GT_WHY_NONE : set_up(timer, rig, error);
+}
+
+static gt_why queue_marker(gt_gpu_timer *timer, gt_rig *rig, int kernel, int sample, int rest,
+                           gt_error *error)
+{
+    return gt_launch(timer->kernels[kernel], (gt_grid){.threads = 1},
+                     (void *[]){&timer->board, &sample, &rest}, rig->stream, error);
+}
+
+static gt_why queue_eviction(gt_gpu_timer *timer, gt_rig *rig, gt_error *error)
+{
     gt_grid wide = {.blocks = {4 * rig->gpu.sm_count}, .threads = 512};
     uint64_t pieces = timer->eviction.bytes / 16;
-    GT_TRY(gt_launch(kernels[HOLD], single, (void *[]){&timer->board}, rig->stream, error));
-    for (int i = 0; i < count; i++) {
-        void *sample[] = {&timer->board, &i, &rest};
-        GT_TRY(restore(work, i, error));
-        GT_TRY(gt_launch(kernels[BEFORE], single, sample, rig->stream, error));
-        GT_TRY(gt_launch(kernels[EVICT], wide, (void *[]){&timer->eviction.address, &pieces},
-                         rig->stream, error));
-        GT_TRY_CUDA(cuEventRecord, timer->events[i][0], rig->stream);
-        GT_TRY(work.launch(work.context, i, error));
-        GT_TRY_CUDA(cuEventRecord, timer->events[i][1], rig->stream);
-        GT_TRY(gt_launch(kernels[AFTER], single, sample, rig->stream, error));
+    return gt_launch(timer->kernels[EVICT], wide, (void *[]){&timer->eviction.address, &pieces},
+                     rig->stream, error);
+}
+
+/* Several GPUs start together, so that none is timed while it waits for another's eviction. */
+static gt_why queue_start(gt_timer *timer, gt_rig *rig, int sample, gt_error *error)
+{
+    for (int gpu = 0; gpu < rig->gpus; gpu++) {
+        gt_rig *own = gt_rig_enter(rig, gpu);
+        GT_TRY(queue_marker(&timer->gpus[gpu], own, BEFORE, sample, 0, error));
+        GT_TRY(queue_eviction(&timer->gpus[gpu], own, error));
+        if (rig->gpus > 1)
+            GT_TRY_CUDA(cuEventRecord, timer->gpus[gpu].ready, own->stream);
+    }
+    for (int gpu = rig->gpus - 1; gpu >= 0; gpu--) {
+        CUstream stream = gt_rig_enter(rig, gpu)->stream;
+        for (int other = 0; other < rig->gpus; other++)
+            if (other != gpu)
+                GT_TRY_CUDA(cuStreamWaitEvent, stream, timer->gpus[other].ready, 0);
+        GT_TRY_CUDA(cuEventRecord, timer->gpus[gpu].events[sample][0], stream);
     }
     return GT_WHY_NONE;
 }
 
-/* A heavy kernel pulls the clock down in every sample, which is no disturbance. So the clock is
- * only reported, and the daemon compares it with the config's other samples. */
-static gt_why collect(const gt_timer *timer, int count, gt_sample *samples, gt_error *error)
+static gt_why queue_batch(gt_timer *timer, gt_rig *rig, int rest, gt_workload work, int count,
+                          gt_error *error)
+{
+    /* The other GPUs wait for the first before every sample, so holding that holds them all. */
+    GT_TRY(queue_marker(&timer->gpus[0], rig, HOLD, 0, 0, error));
+    for (int i = 0; i < count; i++) {
+        GT_TRY(restore(work, i, error));
+        GT_TRY(queue_start(timer, rig, i, error));
+        GT_TRY(work.launch(work.context, i, error));
+        for (int gpu = rig->gpus - 1; gpu >= 0; gpu--) {
+            gt_rig *own = gt_rig_enter(rig, gpu);
+            GT_TRY_CUDA(cuEventRecord, timer->gpus[gpu].events[i][1], own->stream);
+            GT_TRY(queue_marker(&timer->gpus[gpu], own, AFTER, i, rest, error));
+        }
+    }
+    return GT_WHY_NONE;
+}
+
+/* Keeps the longest time and the lowest clock of the GPUs so far. A heavy kernel pulls the clock
+ * down in every sample, which is no disturbance. So the clock is only reported, and the daemon
+ * compares it with the config's other samples. */
+static gt_why collect(const gt_gpu_timer *timer, int count, gt_sample *samples, gt_error *error)
 {
     for (int i = 0; i < count; i++) {
         float milliseconds;
         GT_TRY_CUDA(cuEventElapsedTime, &milliseconds, timer->events[i][0], timer->events[i][1]);
         double before = timer->board->clock_mhz[i][0];
         double after = timer->board->clock_mhz[i][1];
-        samples[i] =
-            (gt_sample){1e3 * milliseconds, round(fmin(before, after)), timer->board->gave_up};
+        samples[i] = (gt_sample){fmax(samples[i].time_us, 1e3 * milliseconds),
+                                 fmin(samples[i].clock_mhz, round(fmin(before, after))),
+                                 samples[i].disturbed || timer->board->gave_up};
     }
     return GT_WHY_NONE;
+}
+
+static gt_why take_samples(gt_timer *timer, gt_rig *rig, bool sustained, gt_workload work,
+                           int count, gt_sample *samples, gt_error *error)
+{
+    for (int gpu = rig->gpus - 1; gpu >= 0; gpu--)
+        GT_TRY(load_kernels(&timer->gpus[gpu], gt_rig_enter(rig, gpu), error));
+    if (now_s() - timer->last_busy_s > IDLE_S)
+        GT_TRY(warm_up(rig, sustained, work, count, error));
+
+    for (int gpu = 0; gpu < rig->gpus; gpu++)
+        *timer->gpus[gpu].board = (gt_timer_board){0};
+    gt_why why = queue_batch(timer, rig, !sustained, work, count, error);
+    atomic_thread_fence(memory_order_seq_cst);
+    *(volatile int *)&timer->gpus[0].board->released = 1;
+    for (int i = 0; i < count; i++)
+        samples[i] = (gt_sample){.clock_mhz = INFINITY};
+    for (int gpu = 0; gpu < rig->gpus; gpu++) {
+        GT_TRY_CUDA(cuStreamSynchronize, gt_rig_enter(rig, gpu)->stream);
+        why = why ? why : collect(&timer->gpus[gpu], count, samples, error);
+    }
+    timer->last_busy_s = now_s();
+    return why;
 }
 
 gt_why gt_timer_sample(gt_timer *timer, gt_rig *rig, bool sustained, gt_workload work, int count,
                        gt_sample *samples, gt_error *error)
 {
-    static const gt_program program = {.file = "kernels/runner/cuda/timer.cu"};
-    static const char *const entries[] = {"hold_stream", "before_sample", "evict_l2",
-                                          "after_sample"};
-    /* Loading a kernel synchronises, which would wait for the hold to give up. */
-    CUfunction kernels[KERNEL_COUNT];
-    for (int i = 0; i < KERNEL_COUNT; i++)
-        GT_TRY(gt_modules_function(&rig->modules, &program, entries[i], &kernels[i], error));
-    if (!timer->board)
-        GT_TRY(set_up(timer, rig, error));
-    if (now_s() - timer->last_busy_s > IDLE_S)
-        GT_TRY(warm_up(rig, sustained, work, count, error));
-
-    *timer->board = (gt_timer_board){0};
-    gt_why why = queue_batch(timer, rig, kernels, !sustained, work, count, error);
-    atomic_thread_fence(memory_order_seq_cst);
-    *(volatile int *)&timer->board->released = 1;
-    GT_TRY_CUDA(cuStreamSynchronize, rig->stream);
-    timer->last_busy_s = now_s();
-    return why ? why : collect(timer, count, samples, error);
+    gt_why why = take_samples(timer, rig, sustained, work, count, samples, error);
+    gt_rig_enter(rig, 0);
+    return why;
 }

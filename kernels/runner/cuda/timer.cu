@@ -1,5 +1,5 @@
 // The kernels around a timed sample.
-#include "kernels/device/basics.cuh"
+#include "kernels/device/clock.cuh"
 #include "kernels/runner/cuda/board.h"
 
 constexpr u64 HOLD_LIMIT_NS = 200'000'000;
@@ -8,14 +8,7 @@ constexpr u64 CLOCK_WINDOW_NS = 8'000;
 
 __device__ u64 sample_began_ns;
 
-DEVICE u64 now_ns()
-{
-    u64 now;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-    return now;
-}
-
-// The time at the timer's first tick after `deadline`. On older GPUs it ticks once a microsecond.
+// The time at the timer's first tick after `deadline`.
 DEVICE u64 tick_after(u64 deadline)
 {
     u64 now = now_ns();

@@ -5,11 +5,19 @@
 #include "kernels/runner/cuda/board.h"
 #include "kernels/runner/cuda/rig.h"
 
-/* {0} is ready to use. */
+enum { GT_TIMER_KERNELS = 4 };
+
 typedef struct {
     gt_timer_board *board;
     gt_buffer eviction;
+    CUfunction kernels[GT_TIMER_KERNELS];
     CUevent events[GT_TIMER_BATCH][2];
+    CUevent ready;
+} gt_gpu_timer;
+
+/* {0} is ready to use. */
+typedef struct {
+    gt_gpu_timer gpus[GT_RIG_GPUS];
     double last_busy_s;
 } gt_timer;
 
@@ -21,6 +29,6 @@ typedef struct {
     gt_why (*restore)(void *context, int index, gt_error *error);
 } gt_workload;
 
-/* Takes up to GT_TIMER_BATCH samples, in order. */
+/* Takes up to GT_TIMER_BATCH samples, in order. On several GPUs, a sample is the slowest one's. */
 gt_why gt_timer_sample(gt_timer *timer, gt_rig *rig, bool sustained, gt_workload work, int count,
                        gt_sample *samples, gt_error *error);
