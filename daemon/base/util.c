@@ -6,10 +6,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "schema/text.h"
 
 enum { MAX_SMALL_FILE = 1 << 20 };
 
