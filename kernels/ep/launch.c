@@ -57,8 +57,14 @@ static gt_why design_combine(const gt_gpu *gpu, const gt_shape *shape, const gt_
     return design(GT_EP_COMBINE, gpu, shape, config, plan, error);
 }
 
-const gt_cuda_op gt_ep_dispatch = {"ep_dispatch", FOLDER, gt_ep_suggest_dispatch, design_dispatch};
-const gt_cuda_op gt_ep_combine = {"ep_combine", FOLDER, gt_ep_suggest_combine, design_combine};
+const gt_cuda_op gt_ep_dispatch = {.name = "ep_dispatch",
+                                   .folder = FOLDER,
+                                   .suggest = gt_ep_suggest_dispatch,
+                                   .design = design_dispatch};
+const gt_cuda_op gt_ep_combine = {.name = "ep_combine",
+                                  .folder = FOLDER,
+                                  .suggest = gt_ep_suggest_combine,
+                                  .design = design_combine};
 
 static gt_why check_range(const char *name, int64_t value, int64_t most, gt_error *error)
 {
