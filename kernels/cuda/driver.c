@@ -88,7 +88,8 @@ gt_why gt_resident_clusters(CUfunction function, gt_grid grid, int *count, gt_er
 {
     CUlaunchAttribute cluster = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
                                  .value.clusterDim = {grid.cluster ? grid.cluster : 1, 1, 1}};
-    CUlaunchConfig launch = {grid.blocks[0], 1, 1, grid.threads, 1, 1, grid.shared_bytes, NULL, &cluster, 1};
+    CUlaunchConfig launch = {grid.blocks[0], 1,        1, grid.threads, 1, 1, grid.shared_bytes,
+                             NULL,           &cluster, 1};
     GT_TRY_CUDA(cuOccupancyMaxActiveClusters, count, function, &launch);
     if (*count < 1)
         return gt_refuse(GT_WHY_INVALID, error, "this GPU has no room for a cluster of %u blocks",

@@ -38,7 +38,7 @@
     X(cuModuleGetGlobal)                                                                           \
     X(cuModuleLoadData)                                                                            \
     X(cuModuleUnload)                                                                              \
-    X(cuOccupancyMaxActiveClusters) \
+    X(cuOccupancyMaxActiveClusters)                                                                \
     X(cuStreamCreate)                                                                              \
     X(cuStreamSynchronize)                                                                         \
     X(cuStreamWaitEvent)                                                                           \

@@ -16,8 +16,9 @@ DEVICE void tma_load_for(u32 blocks, u32 target, const TensorMap &map, u32 barri
                  : "memory");
 }
 
-// Hands what a warp has written to shared memory over to the copy engine.
-DEVICE void warp_publish_boxes()
+// Finishes a warp's reads and writes of shared memory before the copy engine touches it. Arriving
+// at a barrier is not enough: a read that is still queued could see the next load's bytes.
+DEVICE void warp_yield_to_copies()
 {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
     __syncwarp();

@@ -4,10 +4,10 @@
 enum {
     GEMM_MAX_STAGES = 32,
     GEMM_MMA_MAX_STAGES = 4,
-    GEMM_CONTROL_BYTES = 16 * GEMM_MAX_STAGES + 528, /* see pieces.cuh */
-    GEMM_SLAB_BYTES = 128,     /* of k: one row of a swizzled tile */
-    GEMM_CHUNK_COLUMNS = 32,   /* of C or D: as many bytes */
-    GEMM_CHUNK_ROWS = 16,      /* one warp's */
+    GEMM_CONTROL_BYTES = 16 * GEMM_MAX_STAGES + 16, /* see pieces.cuh */
+    GEMM_SLAB_BYTES = 128,                          /* of k: one row of a swizzled tile */
+    GEMM_CHUNK_COLUMNS = 32,                        /* of C or D: as many bytes */
+    GEMM_CHUNK_ROWS = 16,                           /* one warp's */
     GEMM_SUM_THREADS = 256,
 };
 
@@ -39,7 +39,6 @@ typedef struct {
     gemm_divisor group; /* rows of tiles that are walked column by column */
     gemm_divisor last_group;
     int box_rows; /* of A and C that are loaded: filling a box with zeros is slow */
-    int flags;
     int stages;
     int prefetch; /* steps by which C is asked into L2 early; 0 for never */
     unsigned long long policies[GEMM_OPERANDS]; /* for L2 */

@@ -8,6 +8,7 @@
 #include "schema/text.h"
 
 enum { OWN_SUGGESTIONS = 6, MAX_SPLIT = 64, STEPS_PER_SPLIT = 4 };
+enum { FEW_STEPS = 2, LONG_STEPS = 16, PREFETCH_STEPS = 3 };
 
 /* For one SM in one clock, roughly as on an H100. A product is of one byte of A and one of B. */
 static const double PRODUCTS = 4096;
@@ -23,11 +24,12 @@ typedef struct {
 
 /* Few, so that the shapes of one job share their builds. */
 static const candidate hopper[] = {
-    {GT_GEMM_WGMMA, 128, 256, 128, 2, 1, 1},    {GT_GEMM_WGMMA, 128, 256, 128, 1, 2, 1.005},
-    {GT_GEMM_WGMMA, 192, 192, 128, 2, 1, 1.02}, {GT_GEMM_WGMMA, 256, 128, 128, 1, 1, 1.05},
-    {GT_GEMM_WGMMA, 128, 128, 128, 1, 1, 1.15}, {GT_GEMM_WGMMA, 128, 64, 128, 1, 1, 1.5},
-    {GT_GEMM_SKINNY, 16, 128, 256, 1, 1, 4},    {GT_GEMM_SKINNY, 16, 256, 128, 1, 1, 4},
-    {GT_GEMM_SKINNY, 32, 64, 256, 1, 1, 2},     {GT_GEMM_SKINNY, 64, 64, 256, 1, 1, 2},
+    {GT_GEMM_WGMMA, 128, 256, 128, 1, 1, 1},    {GT_GEMM_WGMMA, 128, 256, 128, 2, 1, 1.015},
+    {GT_GEMM_WGMMA, 128, 256, 128, 1, 2, 1.04}, {GT_GEMM_WGMMA, 128, 192, 128, 2, 1, 1.04},
+    {GT_GEMM_WGMMA, 256, 128, 128, 1, 1, 1.02}, {GT_GEMM_WGMMA, 128, 128, 128, 1, 1, 1.15},
+    {GT_GEMM_WGMMA, 128, 64, 128, 1, 1, 1.5},   {GT_GEMM_SKINNY, 16, 128, 256, 1, 1, 4},
+    {GT_GEMM_SKINNY, 16, 256, 128, 1, 1, 4},    {GT_GEMM_SKINNY, 32, 64, 256, 1, 1, 2},
+    {GT_GEMM_SKINNY, 64, 64, 256, 1, 1, 2},
 };
 
 static const candidate portable[] = {
@@ -50,7 +52,7 @@ static double estimate(const gt_gpu *gpu, const gt_gemm_shape *shape, const gt_g
                    (double)gt_gemm_tiles_across(shape, c);
     double waves = ceil(tiles * c->cluster_m * c->cluster_n / gpu->sm_count);
     double depth = ceil(gt_gemm_steps(shape, c) / splits) * c->block_k_bytes;
-    double rows = fmin(c->block_m, shape->m);
+    double rows = c->kernel == GT_GEMM_WGMMA ? c->block_m : fmin(c->block_m, shape->m);
     double multiplying = depth * c->block_m * c->block_n * cost / PRODUCTS;
     double loaded = depth * (rows / c->cluster_n + c->block_n / (double)c->cluster_m);
     double own = waves * fmax(multiplying, (loaded + 8 * rows * c->block_n) / L2_BYTES);
@@ -74,7 +76,21 @@ static gt_gemm_config to_config(const candidate *c, int split_k)
                             .stages = 32,
                             .group = 8,
                             .split_k = split_k,
+                            .persistent = true,
                             .heuristic = 1};
+}
+
+/* With a short k, moving C and D is most of the work: memory has no time to spare for a prefetch,
+ * and neither is worth keeping in L2. With almost no k, blocks that come and go do best. */
+static void choose_traffic(const gt_gemm_shape *shape, gt_gemm_config *config)
+{
+    if (config->kernel != GT_GEMM_WGMMA || config->split_k > 1)
+        return;
+    int steps = gt_gemm_steps(shape, config);
+    bool reuses_a = gt_gemm_tiles_across(shape, config) > 1;
+    config->prefetch = steps >= LONG_STEPS && reuses_a ? PREFETCH_STEPS : 0;
+    config->evict_first = steps <= 2 * LONG_STEPS ? GT_GEMM_EVICT_C | GT_GEMM_EVICT_D : 0;
+    config->persistent = steps > FEW_STEPS;
 }
 
 static ranked with_best_split(const gt_gpu *gpu, const gt_gemm_shape *shape, const candidate *c)
@@ -87,6 +103,7 @@ static ranked with_best_split(const gt_gpu *gpu, const gt_gemm_shape *shape, con
         if (clocks < best.clocks)
             best = (ranked){config, clocks};
     }
+    choose_traffic(shape, &best.config);
     return best;
 }
 

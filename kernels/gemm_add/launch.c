@@ -83,9 +83,10 @@ static void name_kernels(const setup *s, gt_plan *plan)
     program.file = c->kernel == GT_GEMM_MMA ? FOLDER "product_mma.cu" : FOLDER "product_wgmma.cu";
     gt_append(program.macros, sizeof program.macros,
               " BLOCK_M=%d BLOCK_N=%d SLABS=%d CLUSTER_M=%d CLUSTER_N=%d SKINNY=%d CONSUMERS=%d"
-              " PIECE_BOXES=%d HELD_CHUNKS=%d BUFFERS=%d X_LAG=%d",
-              c->block_m, c->block_n, c->block_k_bytes / GEMM_SLAB_BYTES, c->cluster_m, c->cluster_n,
-              c->kernel == GT_GEMM_SKINNY, f->consumers, f->piece_boxes, f->held_chunks, f->buffers, !!(c->x_flags & 256));
+              " PIECE_BOXES=%d HELD_CHUNKS=%d BUFFERS=%d",
+              c->block_m, c->block_n, c->block_k_bytes / GEMM_SLAB_BYTES, c->cluster_m,
+              c->cluster_n, c->kernel == GT_GEMM_SKINNY, f->consumers, f->piece_boxes,
+              f->held_chunks, f->buffers);
     plan->kernels[MULTIPLY] = (gt_kernel){.program = program, .entry = "gemm_multiply"};
     plan->kernel_count = s->splits > 1 ? 2 : 1;
 }
@@ -127,7 +128,8 @@ static gemm_divisor divisor(int64_t value)
     unsigned shift = 0;
     while (INT64_C(1) << shift < value)
         shift++;
-    return (gemm_divisor){(unsigned)value, (unsigned)ceil_div(INT64_C(1) << (31 + shift), value), shift};
+    return (gemm_divisor){(unsigned)value, (unsigned)ceil_div(INT64_C(1) << (31 + shift), value),
+                          shift};
 }
 
 static gemm_problem describe(const setup *s, const gputune_gemm_add_args *args, void *workspace)
@@ -154,12 +156,10 @@ static gemm_problem describe(const setup *s, const gputune_gemm_add_args *args, 
                       .group = divisor(group),
                       .last_group = divisor((down - 1) % group + 1),
                       .box_rows = (int)smaller(s->config.block_m, exact ? s->shape.m : INT32_MAX),
-                      .flags = s->config.x_flags,
                       .stages = s->footprint.stages,
                       .prefetch = s->splits > 1 ? 0 : s->config.prefetch};
-    int x = s->config.x_flags;
-    p.policies[GEMM_A] = across == 1 && x & 1 ? EVICT_FIRST : EVICT_NORMAL;
-    p.policies[GEMM_B] = down == 1 && x & 1 ? EVICT_FIRST : EVICT_NORMAL;
+    p.policies[GEMM_A] = across == 1 ? EVICT_FIRST : EVICT_NORMAL;
+    p.policies[GEMM_B] = EVICT_NORMAL;
     p.policies[GEMM_C] = s->config.evict_first & GT_GEMM_EVICT_C ? EVICT_FIRST : EVICT_NORMAL;
     p.policies[GEMM_D] = s->config.evict_first & GT_GEMM_EVICT_D ? EVICT_FIRST : EVICT_NORMAL;
     return p;
@@ -185,11 +185,13 @@ static gt_why make_maps(const setup *s, const gemm_problem *p, CUtensorMap *maps
         [GEMM_A] = matrices(s->shape.batch, p->m, depth, false, p->box_rows / c->cluster_n, slab),
         [GEMM_B] = matrices(s->shape.batch, p->n, depth, false, c->block_n / c->cluster_m, slab),
         [GEMM_C] = matrices(s->shape.batch, p->m, p->n, true, p->box_rows, GEMM_CHUNK_COLUMNS),
-        [GEMM_D] =
-            matrices(s->shape.batch * s->splits, p->m, p->n, true, GEMM_CHUNK_ROWS, GEMM_CHUNK_COLUMNS),
+        [GEMM_D] = matrices(s->shape.batch * s->splits, p->m, p->n, true, GEMM_CHUNK_ROWS,
+                            GEMM_CHUNK_COLUMNS),
     };
-    views[GEMM_A].exact_fetch = views[GEMM_B].exact_fetch = !(c->x_flags & 64);
-    views[GEMM_C].exact_fetch = views[GEMM_D].exact_fetch = !(c->x_flags & 128);
+    /* Fetching 256 bytes at a time pays only for an operand that is read once. */
+    views[GEMM_A].exact_fetch = p->tiles_n > 1;
+    views[GEMM_B].exact_fetch = gt_gemm_tiles_down(&s->shape, c) > 1;
+    views[GEMM_C].exact_fetch = views[GEMM_D].exact_fetch = true;
     const void *addresses[GEMM_OPERANDS] = {p->a, p->b, p->c, p->d};
     for (int i = 0; i < GEMM_OPERANDS; i++)
         GT_TRY(gt_map_tensor(&maps[i], addresses[i], views[i], error));
@@ -204,9 +206,7 @@ static gt_why multiply(const setup *s, CUfunction function, gemm_problem problem
     if (s->config.kernel != GT_GEMM_MMA) {
         GT_TRY(make_maps(s, &problem, maps, error));
         /* No more blocks than the number of waves needs, so that the last wave is as full. */
-        if (s->config.x_flags & 4)
- clusters = smaller(clusters, s->resident_clusters);
- else if (!(s->config.x_flags & 2))
+        if (s->config.persistent)
             clusters = ceil_div(problem.tiles, ceil_div(problem.tiles, s->resident_clusters));
     }
     return gt_launch(function, grid_of(s, clusters), (void *[]){&problem, maps}, stream, error);

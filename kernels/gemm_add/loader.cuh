@@ -44,8 +44,8 @@ class Loader
         load_share<CLUSTER_M, BLOCK_N>(maps.b, problem.policies[GEMM_B], stage + B_OFFSET,
                                        FIRST_COLUMN << rank_n() * CLUSTER_M, rank_m(), step,
                                        tile.column);
-        load_share<CLUSTER_N, BLOCK_M>(maps.a, problem.policies[GEMM_A], stage, FIRST_ROW << rank_m(), rank_n(), step,
-                                       tile.row);
+        load_share<CLUSTER_N, BLOCK_M>(maps.a, problem.policies[GEMM_A], stage,
+                                       FIRST_ROW << rank_m(), rank_n(), step, tile.row);
         ring.advance();
         *progress(problem) = ++steps_taken;
     }
@@ -56,7 +56,8 @@ class Loader
         barrier_expect(ring.full(), boxes_in(piece) * box_bytes());
 #pragma unroll 1
         for (int box = 0; box < boxes_in(piece); box++)
-            tma_load<1>(stage_address(ring.stage) + box * BOX_BYTES, maps.c, ring.full(), problem.policies[GEMM_C],
+            tma_load<1>(stage_address(ring.stage) + box * BOX_BYTES, maps.c, ring.full(),
+                        problem.policies[GEMM_C],
                         tile.column + (piece * PIECE_BOXES + box) * GEMM_CHUNK_COLUMNS, tile.row,
                         tile.matrix);
         ring.advance();
@@ -68,7 +69,7 @@ class Loader
     {
     }
 
-    DEVICE void load_tile(u32 index, bool backwards)
+    DEVICE void load_tile(u32 index)
     {
         tile = Tile(problem, index);
         tile.matrix = tile.batch(problem);
@@ -76,7 +77,7 @@ class Loader
         int piece = is_split(problem) ? PIECES : 0;
 #pragma unroll 1
         for (int step = 0; step < span.steps;) {
-            load_operands(span.first + (backwards ? span.steps - 1 - step : step));
+            load_operands(span.first + step);
             step++;
 #pragma unroll 1
             while (piece < PIECES && steps_before(piece, span.steps) <= step)
@@ -108,15 +109,9 @@ DEVICE void fetch_ahead(const gemm_problem &problem, u32 index, u32 first_step)
             __nanosleep(64);
         u32 line = part % PARTS * 32 + lane_index();
         int row = tile.row + line / PIECE_BOXES;
-        int column = tile.column + (part / PARTS * PIECE_BOXES + line % PIECE_BOXES) * GEMM_CHUNK_COLUMNS;
-        if (row < problem.m && column < min(problem.n, tile.column + BLOCK_N)) {
-            const Sum *at = c + u64(row) * problem.n + column;
-            if (problem.flags & 8)
-                asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
-            else if (problem.flags & 32)
-                asm volatile("cp.async.bulk.prefetch.L2.global [%0], 128;" ::"l"(at));
-            else
-                asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(shared_address((void *)progress(problem)) + 16 + 16 * lane_index()), "l"(at));
-        }
+        int column =
+            tile.column + (part / PARTS * PIECE_BOXES + line % PIECE_BOXES) * GEMM_CHUNK_COLUMNS;
+        if (row < problem.m && column < min(problem.n, tile.column + BLOCK_N))
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(c + u64(row) * problem.n + column));
     }
 }

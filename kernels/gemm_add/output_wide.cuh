@@ -14,7 +14,8 @@ class Output
     static constexpr int CHUNK_SUMS = GEMM_CHUNK_ROWS * GEMM_CHUNK_COLUMNS / 32;
     static constexpr int CHUNKS = LAYERS * BOXES;
     static constexpr int SENT_AT_ONCE = CHUNKS - HELD_CHUNKS;
-    static constexpr int SENT_PER_PAUSE = (HELD_CHUNKS + PIECES * BUFFERS - 1) / (PIECES * BUFFERS) * BUFFERS;
+    static constexpr int SENT_PER_PAUSE =
+        (HELD_CHUNKS + PIECES * BUFFERS - 1) / (PIECES * BUFFERS) * BUFFERS;
     static constexpr int READ_EARLY = LAYERS * PIECE_BOXES < 2 ? 1 : 2; // chunks of a piece of C
 
     const gemm_problem &problem;
@@ -54,9 +55,11 @@ class Output
 #pragma unroll
             for (int i = 0; i < count * CHUNK_SUMS; i += 2) {
                 int chunk = first + i / CHUNK_SUMS;
-                store_shared_pair(buffers + i / CHUNK_SUMS * CHUNK_BYTES + pair_offset(i % CHUNK_SUMS / 2), value(chunk, i % CHUNK_SUMS), value(chunk, i % CHUNK_SUMS + 1));
+                int sum = i % CHUNK_SUMS;
+                store_shared_pair(buffers + i / CHUNK_SUMS * CHUNK_BYTES + pair_offset(sum / 2),
+                                  value(chunk, sum), value(chunk, sum + 1));
             }
-            warp_publish_boxes();
+            warp_yield_to_copies();
 #pragma unroll
             for (int i = 0; i < count; i++)
                 warp_store_box(maps.d, buffers + i * CHUNK_BYTES, problem.policies[GEMM_D],
@@ -69,7 +72,8 @@ class Output
     // A piece's chunks are numbered layer by layer within each box.
     DEVICE void read_chunk(Sum (&c)[CHUNK_SUMS], int chunk, u32 stage) const
     {
-        u32 start = stage + chunk / LAYERS * BOX_BYTES + (first_row + chunk % LAYERS * 64) * SLAB_ROW_BYTES;
+        u32 start =
+            stage + chunk / LAYERS * BOX_BYTES + (first_row + chunk % LAYERS * 64) * SLAB_ROW_BYTES;
 #pragma unroll
         for (int pair = 0; pair < CHUNK_SUMS / 2; pair++)
             load_shared_pair(c + 2 * pair, start + pair_offset(pair));
@@ -101,7 +105,8 @@ class Output
             int box = piece * PIECE_BOXES + chunk / LAYERS;
 #pragma unroll
             for (int i = 0; i < CHUNK_SUMS; i++)
-                sums[(chunk % LAYERS * BOXES + box) * CHUNK_SUMS + i] += reordered(c[chunk % READ_EARLY], i);
+                sums[(chunk % LAYERS * BOXES + box) * CHUNK_SUMS + i] +=
+                    reordered(c[chunk % READ_EARLY], i);
         }
     }
 
@@ -126,7 +131,8 @@ class Output
         send(0, SENT_AT_ONCE, value);
 #pragma unroll
         for (int i = 0; i < HELD_CHUNKS * CHUNK_SUMS; i++)
-            held[i / CHUNK_SUMS][i % CHUNK_SUMS] = value(SENT_AT_ONCE + i / CHUNK_SUMS, i % CHUNK_SUMS);
+            held[i / CHUNK_SUMS][i % CHUNK_SUMS] =
+                value(SENT_AT_ONCE + i / CHUNK_SUMS, i % CHUNK_SUMS);
         holding = true;
     }
 

@@ -75,22 +75,6 @@ class Consumer
 
     DEVICE void multiply_until(int end)
     {
-#if X_LAG
-        if (step >= end)
-            return;
-        u32 running = start_step();
-#pragma unroll 1
-        while (step < end) {
-            u32 next = start_step();
-            wgmma_wait<1>();
-            release(running);
-            running = next;
-        }
-        wgmma_wait<0>();
-        wgmma_pin(sums);
-        release(running);
-        return;
-#endif
 #pragma unroll 1
         while (step < end) {
             u32 empty = start_step();
@@ -125,7 +109,7 @@ class Consumer
             return;
         output.add_piece(sums, c, piece, stage_address(ring.stage));
         wgmma_pin(sums);
-        __syncwarp();
+        warp_yield_to_copies();
         release(ring.empty());
         ring.advance();
     }
@@ -142,9 +126,8 @@ class Consumer
         int steps = Span(problem, index).steps;
         step = 0;
 #pragma unroll
-        for (int piece = 0; piece < PIECES; piece++) {
+        for (int piece = 0; piece < PIECES; piece++)
             take_piece(piece, steps_before(piece, steps));
-        }
         output.aim(Tile(problem, index));
         multiply_until(steps);
         output.store(sums);
@@ -155,7 +138,6 @@ class Consumer
         output.finish();
     }
 };
-
 
 extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
     gemm_multiply(const __grid_constant__ gemm_problem problem, const __grid_constant__ Maps maps)
@@ -186,12 +168,9 @@ extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
         u32 first = cluster_index();
         if (warp == 0 && elect_one()) {
             Loader loader(problem, maps, ring);
-            bool backwards = false;
 #pragma unroll 1
-            for (u32 index = first; index < problem.tiles; index += stride) {
-                loader.load_tile(index, backwards);
-                backwards = !backwards && problem.flags & 16;
-            }
+            for (u32 index = first; index < problem.tiles; index += stride)
+                loader.load_tile(index);
             if (is_split(problem))
                 admit_next_kernel();
             if (CLUSTER > 1)
@@ -199,10 +178,8 @@ extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
         }
         if (!SKINNY && warp == 1 && problem.prefetch) {
 #pragma unroll 1
-            for (u32 index = first, step = 0; index < problem.tiles; index += stride, step += problem.steps)
-                fetch_ahead(problem, index, step);
-            copy_commit();
-            copy_wait<0>();
+            for (u32 index = first, done = 0; index < problem.tiles; index += stride, done++)
+                fetch_ahead(problem, index, done * problem.steps);
         }
     } else {
         if constexpr (MOVES_REGISTERS)

@@ -110,9 +110,9 @@ bool gt_gemm_read_config(const gt_config *fields, gt_gemm_config *config, gt_err
     if (prefetch < 0 || prefetch > MAX_PREFETCH)
         return gt_fail(error, "prefetch must be an integer from 0 to %d", MAX_PREFETCH);
     config->prefetch = (int)prefetch;
-    config->x_flags = (int)gt_fields_int(fields, "x_flags", 0);
     config->evict_first = gt_read_choice(fields, "evict_first", eviction_names, error);
-    return config->evict_first >= 0;
+    return config->evict_first >= 0 &&
+           gt_read_flag(fields, "persistent", &config->persistent, error);
 }
 
 void gt_gemm_write_config(const gt_gemm_config *config, gt_config *fields)
@@ -121,6 +121,7 @@ void gt_gemm_write_config(const gt_gemm_config *config, gt_config *fields)
     gt_write_choice("kernel", kernel_names[config->kernel], fields);
     gt_write_numbers(config, "", numbers, GT_COUNT(numbers), fields);
     gt_fields_set(fields, "prefetch", gt_value_int(config->prefetch), NULL);
+    gt_fields_set(fields, "persistent", gt_value_bool(config->persistent), NULL);
     gt_write_choice("evict_first", eviction_names[config->evict_first], fields);
 }
 
@@ -166,7 +167,8 @@ static bool fit_wgmma(const gt_gpu *gpu, const gt_gemm_config *config, gt_gemm_f
         return gt_fail(error, "the sums of a %d x %d tile do not fit in registers", config->block_m,
                        config->block_n);
     choose_buffers(gpu, config, footprint);
-    footprint->held_chunks = smaller(most_chunks - chunks, chunks - smaller(chunks, footprint->buffers));
+    footprint->held_chunks =
+        smaller(most_chunks - chunks, chunks - smaller(chunks, footprint->buffers));
     /* An even number of boxes reads C in runs of at least 256 bytes. */
     int boxes = boxes_in_a_stage(config);
     footprint->piece_boxes = boxes > 1 ? boxes / 2 * 2 : 1;
@@ -175,8 +177,10 @@ static bool fit_wgmma(const gt_gpu *gpu, const gt_gemm_config *config, gt_gemm_f
 
 static bool fit_skinny(const gt_gemm_config *config, gt_gemm_footprint *footprint, gt_error *error)
 {
-    if (config->block_m > 64 || !power_of_two(config->block_m) || config->block_n % 64 != 0 || config->cluster_n > 1)
-        return gt_fail(error, "the skinny kernel takes 16, 32 or 64 as block_m, a multiple of 64 as block_n, and 1 as cluster_n");
+    if (config->block_m > 64 || !power_of_two(config->block_m) || config->block_n % 64 != 0 ||
+        config->cluster_n > 1)
+        return gt_fail(error, "the skinny kernel takes 16, 32 or 64 as block_m, a multiple of 64 "
+                              "as block_n, and 1 as cluster_n");
     share_rows(config->block_n, footprint);
     footprint->piece_boxes = config->block_n / GEMM_CHUNK_COLUMNS;
     footprint->shared_bytes = GEMM_CONTROL_BYTES;

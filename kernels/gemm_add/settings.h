@@ -31,8 +31,8 @@ typedef struct {
     int split_k; /* at most: see gt_gemm_splits */
     int prefetch;
     int evict_first; /* GT_GEMM_EVICT_C, _D, both or neither */
-    int x_flags;
-    int heuristic;   /* cuBLASLt's first, second, ... choice */
+    bool persistent;
+    int heuristic; /* cuBLASLt's first, second, ... choice */
 } gt_gemm_config;
 
 /* What a config of our own kernels comes to on one GPU. The device code explains the names. */

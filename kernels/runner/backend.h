@@ -20,7 +20,7 @@ typedef struct {
     double flops; /* each of these is 0 if unknown */
     double bytes;
     double floor_us; /* the time at this device's peak rate and bandwidth */
-    bool eight_bit; /* operands, for which the peak rate is twice as high */
+    bool eight_bit;  /* operands, for which the peak rate is twice as high */
 } gt_prepared;
 
 typedef struct {

@@ -62,7 +62,11 @@ def winners(state):
 def medians_us(runner, configs, rounds):
     """Each round runs every distinct config once, in a new order."""
     distinct = {as_text(dict(sorted(config.items()))): config for config in configs}
-    order = [c for r in range(rounds) for c in random.Random(r).sample([*distinct.values()], len(distinct))]
+    order = [
+        c
+        for r in range(rounds)
+        for c in random.Random(r).sample([*distinct.values()], len(distinct))
+    ]
     samples = runner.must("measure", configs=order)["time_us"]
     return [median(t for c, t in zip(order, samples, strict=True) if c == x) for x in configs]
 
@@ -74,7 +78,9 @@ def time_case(runner, shape, tuned, rounds):
     first = medians_us(runner, peers, 3 if prepared["floor_us"] < 500 else 1)
     finalists = sorted(peers, key=lambda peer: first[peers.index(peer)])[:FINALISTS]
     times = medians_us(runner, [*tuned, prepared["default"], *finalists], rounds)
-    return dict(zip(SERIES, times, strict=False)) | {"cublaslt": min(times[len(SERIES) :])}, prepared
+    return dict(zip(SERIES, times, strict=False)) | {
+        "cublaslt": min(times[len(SERIES) :])
+    }, prepared
 
 
 def summarise(results):
@@ -113,7 +119,9 @@ def main():
 
     bytes_per_us, flops_per_us = Stopwatch().ceilings()
     torch.cuda.empty_cache()
-    print(f"{torch.cuda.get_device_name()}, {toolchain}: {bytes_per_us / 1e6:.2f} TB/s read,", end=" ")
+    print(
+        f"{torch.cuda.get_device_name()}, {toolchain}: {bytes_per_us / 1e6:.2f} TB/s read,", end=" "
+    )
     print(f"{flops_per_us / 1e6:.0f} TFLOP/s, taken twice for int8. Times in microseconds.")
     columns = "floor", *SERIES, "cublaslt", "own gain"
     print(f"{'dtype/batch x m x n x k':25}", *(f"{name:>8}" for name in columns), "served by")

@@ -94,7 +94,7 @@ def test_a_job_waits_for_a_load_and_steps_aside_when_it_returns(gpu, cache, daem
         assert aside["state"] == "queued"
 
     daemon.wait(job, lambda job: job["trials"] > aside["trials"])
-    assert held_bytes(daemon, idle["free_bytes"]) > IDLE_SLACK
+    eventually(lambda: held_bytes(daemon, idle["free_bytes"]) > IDLE_SLACK, "a new reading")
     asked = time.monotonic()
     daemon.call("pause")
     held = held_bytes(daemon, idle["free_bytes"])

@@ -64,6 +64,13 @@ def test_seeded_random_shapes(runner, configs):
         assert failures(runner, gemm_shape(*sizes, dtype), configs) == {}, (sizes, dtype)
 
 
+def test_c_is_read_before_its_stage_is_loaded_again(runner, configs):
+    """With a k this short, most of the next load is zeros, which land at once."""
+    runner.must("prepare", shape=gemm_shape(21, 478, 1724, 80, "int8"))
+    for config in [*configs.values()] * 200:
+        runner.must("check", config=config)
+
+
 def prepare_or_skip(runner, shape):
     reply = runner.ask("prepare", shape=shape)
     if reply.get("why") == "memory":

@@ -45,6 +45,7 @@ def gemm_config(kernel, block_m, block_n, slabs=1, cluster=(1, 1), **others):
         "split_k": 1,
         "prefetch": 0,
         "evict_first": "none",
+        "persistent": True,
         "heuristic": 1,
     } | others
 
@@ -59,7 +60,7 @@ HOPPER_CONFIGS = {
     "odd_pieces": gemm_config("wgmma", 128, 224, 1, (2, 2), group=3, prefetch=32),
     "two_layers": gemm_config("wgmma", 256, 160, 1, (1, 2), group=1, stages=2),
     "three_warpgroups": gemm_config("wgmma", 192, 192, 1, (2, 1), prefetch=1),
-    "one_warpgroup": gemm_config("wgmma", 64, 256, evict_first="c"),
+    "one_warpgroup": gemm_config("wgmma", 64, 256, evict_first="c", persistent=False),
     "split": gemm_config("wgmma", 128, 128, 2, (1, 4), split_k=3, prefetch=3),
     "skinny": gemm_config("skinny", 16, 128, 2, stages=3),
     "skinny_split": gemm_config("skinny", 32, 256, split_k=8),

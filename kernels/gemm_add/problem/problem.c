@@ -54,7 +54,8 @@ static gt_why prepare(void *state, gt_rig *rig, const gt_shape *shape, gt_prepar
              s->dtype == GT_GEMM_BF16, integers);
     GT_TRY(make_factor(p, rig, s->m, &p->a, error));
     GT_TRY(make_factor(p, rig, s->n, &p->b, error));
-    GT_TRY(make_filled(p, rig, integers ? "fill_bits" : "fill_floats", 4 * p->outputs, &p->c, error));
+    GT_TRY(
+        make_filled(p, rig, integers ? "fill_bits" : "fill_floats", 4 * p->outputs, &p->c, error));
     GT_TRY(gt_rig_buffer(rig, 4 * p->outputs, &p->d, error));
     GT_TRY(gt_rig_buffer(rig, 4 * p->outputs, &p->expected, error));
     GT_TRY(gt_rig_buffer(rig, sizeof(uint64_t), &p->agreeing, error));
@@ -101,7 +102,8 @@ static gt_why check(void *state, gt_rig *rig, const gt_plan *plan, gt_error *err
                       (void *[]){&p->d, &p->expected, &quads, &limit, &p->agreeing}, error));
     GT_TRY(gt_rig_copy(rig, &agreeing, p->agreeing, sizeof agreeing, error));
     if (agreeing != p->outputs)
-        return gt_refuse(GT_WHY_WRONG, error, "%" PRIu64 " of %zu outputs differ from the reference",
+        return gt_refuse(GT_WHY_WRONG, error,
+                         "%" PRIu64 " of %zu outputs differ from the reference",
                          p->outputs - agreeing, p->outputs);
     return GT_WHY_NONE;
 }

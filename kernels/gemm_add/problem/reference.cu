@@ -9,7 +9,8 @@ constexpr int PER_WORD = DTYPE_INT8 ? 1 : 2;
 using Panel = Sum[DEPTH][TILE + 4];
 
 // Each of the 256 threads brings four terms of one row.
-DEVICE void fill(Panel &panel, const u32 *matrix, int rows, int first_row, int words, int first_term)
+DEVICE void fill(Panel &panel, const u32 *matrix, int rows, int first_row, int words,
+                 int first_term)
 {
     int row = threadIdx.x / 4;
     for (int term = threadIdx.x % 4 * 4, end = term + 4; term < end; term += PER_WORD) {
