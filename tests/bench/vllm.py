@@ -7,6 +7,7 @@ import argparse
 import dataclasses
 import fnmatch
 import json
+import math
 import sys
 import time
 from pathlib import Path
@@ -29,6 +30,7 @@ SWEEP = MANIFEST["shape"]["tokens"]["sweep"]
 DECODE_STEPS = {3: 100, 13: 200, 42: 300, 85: 200, 180: 100}
 PROMPT_STEPS = {400: 40, 900: 30, 2400: 20, 8192: 10}
 STEPS = DECODE_STEPS | PROMPT_STEPS
+MIN_ROUTINGS = 4
 PEERS = ("default", "shipped")
 
 
@@ -63,11 +65,13 @@ def time_size(options, watch, shape, sources):
     keys = {name: json.dumps(config, sort_keys=True) for name, config in configs.items()}
     distinct = {keys[name]: config for name, config in configs.items()}
     layer, medians = random_layer(shape), []
-    for index in range(options.routings):
+    deadline = math.inf
+    while len(medians) < MIN_ROUTINGS or time.monotonic() < deadline:
         ids, _ = random_routing(shape["tokens"], shape["experts"], shape["topk"])
         routed = dataclasses.replace(layer, ids=ids)
-        if index == 0:
+        if not medians:
             launches = checked_launches(routed, distinct)
+            deadline = time.monotonic() + options.seconds
         else:
             out = torch.empty_like(layer.x)
             launches = {key: vllm_peer.vllm_layer(routed, out, c) for key, c in distinct.items()}
@@ -107,8 +111,8 @@ def report(model, times):
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", default="*", help=f"a pattern for {', '.join(MAIN)}")
-    parser.add_argument("--routings", type=int, default=8)
-    parser.add_argument("--rounds", type=int, default=5, help="for each routing")
+    parser.add_argument("--seconds", type=float, default=0.35, help="of timing, for each size")
+    parser.add_argument("--rounds", type=int, default=3, help="for each routing")
     parser.add_argument("--state", type=BUILD.joinpath, default=BUILD / "bench/state")
     parser.add_argument("--tune", default="", help="more arguments for `tunectl tune`")
     parser.add_argument("--tables", type=Path, help="time this folder's tables; tune nothing")

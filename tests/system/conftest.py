@@ -1,5 +1,6 @@
 """Fixtures for tests that start a real gputuned, from $GPUTUNE_BUILD or ./build."""
 
+import signal
 import tempfile
 from pathlib import Path
 
@@ -8,6 +9,9 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Daemon  # noqa: E402
+
+# A background job starts with SIGINT ignored, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -32,7 +32,7 @@ from gputune_triton.moe.engines import ENGINES  # noqa: E402
 from gputune_triton.moe.layer import phantom_calls  # noqa: E402
 from gputune_triton.moe.problem import Problem  # noqa: E402
 from gputune_triton.moe.release import Release  # noqa: E402
-from gputune_triton.moe.routing import Routings, typical_routings  # noqa: E402
+from gputune_triton.moe.routing import Routings, timed_routings  # noqa: E402
 from gputune_triton.moe.session import Case, launches_per_sample, routing_numbers  # noqa: E402
 from gputune_triton.moe.shape import Shape  # noqa: E402
 from gputune_triton.protocol import Failure  # noqa: E402
@@ -110,7 +110,7 @@ def test_alignment_puts_each_slot_once_in_a_tile_of_its_expert(seed):
     draw = random.Random(seed)
     experts, block_m = draw.choice([1, 3, 8, 130]), draw.choice([16, 64])
     shape = Shape(draw.choice([1, 7, 200]), experts, draw.randint(1, min(experts, 8)), 16, 16)
-    routings = Routings(load(TOY_ENGINE), shape, typical_routings(shape, "cpu"))
+    routings = Routings(load(TOY_ENGINE), shape, timed_routings(shape, "cpu")[0])
     ids, slots, tile_experts, padded = routings.assignment(seed, block_m)
     assert all(len(set(choices)) == shape.topk for choices in ids.tolist())
     assert all(tensor.data_ptr() % 16 == 0 for tensor in (ids, slots, tile_experts, padded))
@@ -124,8 +124,18 @@ def test_alignment_puts_each_slot_once_in_a_tile_of_its_expert(seed):
 def test_routing_varies_between_pairs_and_not_within_one():
     a, b = tile(16), tile(32)
     assert routing_numbers([a, b, b, a, b, a], 7) == [7, 7, 8, 8, 9, 9]
-    routings = typical_routings(SHAPE, "cpu")
-    assert len(routings.unique(dim=0)) == len(routings) >= 30
+    routings, strata = timed_routings(Shape(256, 8, 2, 16, 16), "cpu")
+    assert len(routings.unique(dim=0)) == len(routings) >= 30 and strata == 1
+
+
+@pytest.mark.parametrize("tokens, experts, topk", [(2, 8, 2), (8, 8, 2), (16, 128, 8)])
+def test_every_sample_chooses_as_many_experts_as_traffic_does(tokens, experts, topk):
+    routings, strata = timed_routings(Shape(tokens, experts, topk, 16, 16), "cpu")
+    chosen = [len(routing.unique()) for routing in routings]
+    [sample] = {tuple(sorted((2 * chosen)[first:][:strata])) for first in range(len(chosen))}
+    assert len(set(sample)) > 1
+    expected = experts * (1 - (1 - topk / experts) ** tokens)
+    assert sum(sample) / strata == pytest.approx(expected, rel=0.08)
 
 
 def test_the_default_is_the_users_table_or_the_shipped_one_or_the_heuristic(tmp_path, monkeypatch):
@@ -166,10 +176,10 @@ def test_the_hash_follows_the_kernel_and_its_launcher(tmp_path, old, new, same):
     assert (load(source).kernel_hash == load(TOY_ENGINE).kernel_hash) == same
 
 
-def test_only_the_samples_of_a_duel_of_short_launches_are_means():
-    duel = [tile(16), tile(32)] * 10
-    assert [launches_per_sample(duel, us) for us in (20, 250, 5000)] == [4, 2, 1]
-    assert launches_per_sample(duel[:4], 20) == launches_per_sample([*duel, tile(64)], 20) == 1
+def test_short_layers_are_averaged_for_a_verdict_and_every_sample_covers_the_strata():
+    assert [launches_per_sample(20, us, 1) for us in (20, 250, 5000)] == [12, 2, 1]
+    assert [launches_per_sample(20, us, 4) for us in (20, 55, 5000)] == [12, 8, 4]
+    assert [launches_per_sample(4, 20, strata) for strata in (1, 4)] == [1, 4]
 
 
 @pytest.mark.parametrize("source", RELEASES)

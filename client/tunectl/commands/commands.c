@@ -9,7 +9,7 @@
 
 const gt_command gt_commands[] = {
     {.name = "tune",
-     .usage = "OP[,OP...] AXIS=V[,V...]...",
+     .usage = "OP AXIS=V[,V...]...",
      .min_words = 1,
      .max_words = GT_ANY_NUMBER,
      .options = TAKES(WAIT) | TAKES(DRY_RUN) | TAKES(BUDGET) | TAKES(TRIALS) | TAKES(SHARE) |
@@ -18,8 +18,8 @@ const gt_command gt_commands[] = {
      .summary = "find the fastest config for each shape",
      .details = "Tunes every combination of the values. A bucket axis that is left out takes the "
                 "op's sweep; 'tunectl ops OP' shows the axes. A config replaces the one in use "
-                "only by beating it in a duel. With --local, tune always waits. Several ops get a "
-                "job each, on the same shapes.",
+                "only by beating it in a duel. With --local, tune always waits. Several ops, as OP,OP, "
+                "get a job each, on the same shapes.",
      .examples = {"tune fused_moe experts=8 topk=2 hidden=4096 intermediate=7168 dtype=bf16 --wait",
                   "--local state tune cpu_gemm m=1,16,64 n=256 k=256 --budget 10s",
                   "tune cpu_gemm --shapes shapes.csv --dry-run",

@@ -1,5 +1,6 @@
 """Which experts the tokens choose, and the tiles that the engines cut from that."""
 
+from itertools import cycle
 from typing import Any
 
 import torch
@@ -9,7 +10,8 @@ from gputune_triton.moe.layer import Assignment
 from gputune_triton.moe.release import Release
 from gputune_triton.moe.shape import Shape
 
-KEPT, DRAWN = 31, 96  # a prime, so that samples of several launches do not repeat soon
+KEPT, DRAWN = 31, 192  # a prime, so that samples of several launches do not repeat soon
+STRATA = 4
 MAX_SCORES = 1 << 25
 # Routers are trained to balance their experts and never quite do. This is the deviation of the
 # logarithm of an expert's popularity, in the least balanced batch.
@@ -29,17 +31,24 @@ def _slots_per_expert(slots: Any, experts: int) -> Any:
     return counts.scatter_add_(1, slots, torch.ones_like(slots))
 
 
-def typical_routings(shape: Shape, device: str) -> Any:
-    """With few tokens, time follows the number of experts that happen to be chosen. Routings
-    near the median of that number keep this luck out of comparisons between configs."""
+def timed_routings(shape: Shape, device: str) -> tuple[Any, int]:
+    """Routings, and how many consecutive ones make a fair sample.
+
+    With few tokens, time follows the number of experts that happen to be chosen, and a config
+    that suits one such number can be slow at the next. So a sample takes a routing from the
+    middle of each quarter of that distribution, which is representative and leaves out the luck.
+    """
     generator = torch.Generator(device).manual_seed(shape.tokens)
-    count = max(2, min(DRAWN, MAX_SCORES // (shape.tokens * shape.experts)))
+    count = max(STRATA, min(DRAWN, MAX_SCORES // (shape.tokens * shape.experts)))
     imbalance = MAX_IMBALANCE * torch.rand(count, 1, generator=generator, device=device)
     favour = torch.randn(count, shape.experts, generator=generator, device=device)
     ids = choose((imbalance * favour).exp(), shape.tokens, shape.topk, generator)
     idle = [row.count(0) for row in _slots_per_expert(ids.flatten(1), shape.experts).tolist()]
-    median = sorted(idle)[count // 2]
-    return ids[sorted(range(count), key=lambda index: abs(idle[index] - median))[:KEPT]]
+    middles = [sorted(idle)[(2 * part + 1) * count // (2 * STRATA)] for part in range(STRATA)]
+    if middles[0] == middles[-1]:
+        middles = middles[:1]
+    alike = {middle: cycle([i for i in range(count) if idle[i] == middle]) for middle in middles}
+    return ids[[next(alike[middle]) for _ in range(KEPT) for middle in middles]], len(middles)
 
 
 def _aligned_rows(table: Any) -> Any:

@@ -11,14 +11,14 @@ from gputune_triton.calls import KernelCall, run_all
 from gputune_triton.moe import space
 from gputune_triton.moe.problem import Problem, poison
 from gputune_triton.moe.release import Release
-from gputune_triton.moe.routing import Routings, typical_routings
+from gputune_triton.moe.routing import Routings, timed_routings
 from gputune_triton.moe.shape import Shape
 from gputune_triton.protocol import Fields, Sample
 from gputune_triton.timing import Timer
 
-DUEL_PAIRS = 8
-DUEL_SAMPLE_US = 600
-MAX_LAUNCHES = 4
+VERDICT_SAMPLES = 16
+VERDICT_SAMPLE_US = 500
+MAX_LAUNCHES = 12
 
 
 class Case:
@@ -29,7 +29,8 @@ class Case:
         self.layer = problem.layer(release, tokens)
         shape = self.layer.shape
         self.checked = Routings(release, shape, problem.ids[None, :tokens])
-        self.timed = Routings(release, shape, typical_routings(shape, problem.device))
+        ids, self.strata = timed_routings(shape, problem.device)
+        self.timed = Routings(release, shape, ids)
         self.typical_us = math.inf
 
     def calls(self, config: Fields, routings: Routings, index: int = 0) -> list[KernelCall]:
@@ -53,11 +54,11 @@ def routing_numbers(configs: Sequence[Fields], first: int) -> list[int]:
     return numbers
 
 
-def launches_per_sample(configs: Sequence[Fields], typical_us: float) -> int:
-    """A duel counts the pairs won. With single launches, jitter and the luck of one routing
-    would lose too many for a config that is a few percent faster."""
-    is_duel = len(configs) >= 2 * DUEL_PAIRS and len(set(map(config_key, configs))) == 2
-    return max(1, min(MAX_LAUNCHES, int(DUEL_SAMPLE_US / typical_us))) if is_duel else 1
+def launches_per_sample(samples: int, typical_us: float, strata: int) -> int:
+    """A request for many samples is a race or a duel. With single launches of a short layer,
+    jitter would lose too many pairs for a config that is a percent or two faster."""
+    wanted = min(MAX_LAUNCHES, VERDICT_SAMPLE_US / typical_us) if samples >= VERDICT_SAMPLES else 1
+    return strata * max(1, int(wanted / strata))
 
 
 def _mean_sample(parts: Sequence[Sample]) -> Sample:
@@ -98,7 +99,7 @@ class Session:
             # A process that replaces a lost one is asked to time what that one had checked.
             if (case.layer.shape, config_key(config)) not in self._loaded:
                 self.check(case, config)
-        count = launches_per_sample(configs, case.typical_us)
+        count = launches_per_sample(len(configs), case.typical_us, case.strata)
         parts = self._time_each(case, [config for config in configs for _ in range(count)])
         return [_mean_sample(parts[first : first + count]) for first in range(0, len(parts), count)]
 
