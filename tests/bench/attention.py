@@ -14,7 +14,7 @@ except ImportError:
 if not torch.cuda.is_available():
     sys.exit("skipped: this benchmark needs a GPU")
 
-from gpu_timing import BUILD, Stopwatch, tunectl, write_table
+from gpu_timing import BUILD, Stopwatch, local_winners, tunectl, write_table
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 # isort: split
@@ -51,7 +51,7 @@ def tune(options, shapes):
         request = "--shapes", path, "--wait", "--share", *options.tune.split()
         tunectl(options.state, "tune", "attention", *request)
         print(f"tuned {len(shapes)} shapes in {time.monotonic() - began:.1f} s")
-    winners = tunectl(options.state, "list", "attention")
+    winners = local_winners(options.state, "attention")
     return [next(w["config"] for w in winners if w["shape"] == shape) for shape in shapes]
 
 

@@ -11,7 +11,7 @@ except ImportError:
 if not torch.cuda.is_available():
     sys.exit("skipped: this benchmark needs a GPU")
 
-from gpu_timing import BUILD, Stopwatch, tunectl, write_table
+from gpu_timing import BUILD, Stopwatch, local_winners, tunectl, write_table
 
 # isort: split
 from cuda_runner import as_text
@@ -36,7 +36,7 @@ def tune(options, shape):
     ]:
         if not options.reuse:
             tunectl(options.state, "tune", op, *words(shape | axes), *request)
-    winners = {(w["op"], *sorted(w["shape"].items())): w for w in tunectl(options.state, "list")}
+    winners = {(w["op"], *sorted(w["shape"].items())): w for w in local_winners(options.state)}
     print(f"tuned in {time.monotonic() - began:.1f} s")
     return {
         name: winners[(op, *sorted((shape | axes).items()))]["config"]

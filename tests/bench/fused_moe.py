@@ -13,7 +13,7 @@ except ImportError:
 if not torch.cuda.is_available():
     sys.exit("skipped: this benchmark needs a GPU")
 
-from gpu_timing import BUILD, Stopwatch, tunectl, write_table
+from gpu_timing import BUILD, Stopwatch, local_winners, tunectl, write_table
 
 # isort: split
 import vllm_peer
@@ -46,7 +46,7 @@ def tune(options, op, shapes):
         axes = as_text(shapes[0] | {"tokens": tokens}).split()
         tunectl(options.state, "tune", op, *axes, "--wait", "--share", *options.tune.split())
         print(f"tuned {op} {' '.join(axes)} in {time.monotonic() - began:.1f} s")
-    winners = tunectl(options.state, "list", op)
+    winners = local_winners(options.state, op)
     return [next(w["config"] for w in winners if s.items() <= w["shape"].items()) for s in shapes]
 
 

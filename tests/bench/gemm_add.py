@@ -21,7 +21,7 @@ except ImportError:
 if not torch.cuda.is_available():
     sys.exit("skipped: this benchmark needs a GPU")
 
-from gpu_timing import BUILD, Stopwatch, tunectl, write_table
+from gpu_timing import BUILD, Stopwatch, local_winners, tunectl, write_table
 
 # isort: split
 from cuda_runner import Runner, as_text
@@ -56,7 +56,7 @@ def tune_twice(options, shapes):
 
 
 def winners(state):
-    return {case_name(w["shape"]): w["config"] for w in tunectl(state, "list", "gemm_add")}
+    return {case_name(w["shape"]): w["config"] for w in local_winners(state, "gemm_add")}
 
 
 def medians_us(runner, configs, rounds):

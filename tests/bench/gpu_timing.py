@@ -64,6 +64,11 @@ def tunectl(state, *arguments):
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
+def local_winners(state, *op):
+    """A state folder may hold other cards' winners too."""
+    return [w for w in tunectl(state, "list", *op) if w["target"] == torch.cuda.get_device_name()]
+
+
 def write_table(name, rows):
     """Each row is (case, ours_us, peer, peer_us, floor_us)."""
     path = BUILD / "bench" / f"{name}.csv"
