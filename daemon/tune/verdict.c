@@ -186,7 +186,9 @@ static void report_winner(gt_tuner *tuner, int shape, bool replaced)
 
     if (task->pinned)
         add_note(verdict, "pinned");
-    if (gt_job_searches(tuner, shape))
+    if (gt_job_searches(tuner, shape) && task->trials <= 1 && !gt_effort_trials_left(tuner))
+        add_note(verdict, "not searched: --budget or --trials ran out first");
+    else if (gt_job_searches(tuner, shape))
         note_edges(tuner);
     note_probes(tuner, shape);
     note_failure(tuner, shape, "the stored winner", task->winner);

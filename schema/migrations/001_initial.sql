@@ -73,7 +73,12 @@ CREATE TABLE jobs (
     message TEXT NOT NULL DEFAULT '',
     created_at REAL NOT NULL,
     started_at REAL,
-    finished_at REAL
+    finished_at REAL,
+    spent_s REAL NOT NULL DEFAULT 0,      -- this and the next let a job resume where it was
+    device_name TEXT NOT NULL DEFAULT '',
+    owner INTEGER,                        -- a uid; NULL for a job that the daemon made itself
+    shape_count INTEGER NOT NULL DEFAULT 0,
+    joined INTEGER NOT NULL DEFAULT 0     -- somebody else asked for it too
 ) STRICT;
 CREATE INDEX pending_jobs ON jobs (id) WHERE finished_at IS NULL;
 
@@ -145,7 +150,8 @@ CREATE TABLE former_winners (
     environment INTEGER REFERENCES environments,
     checked_kernel TEXT,
     provenance TEXT,
-    until REAL NOT NULL
+    until REAL NOT NULL,
+    undone INTEGER NOT NULL DEFAULT 0 -- rolled back, so that a second rollback goes further back
 ) STRICT;
 CREATE INDEX former_winners_by_shape ON former_winners (shape);
 
@@ -174,3 +180,99 @@ FROM ops o
 JOIN devices d ON d.kind = o.device
 LEFT JOIN hellos h ON h.op = o.name AND h.device = d.id
 WHERE coalesce(h.target, d.target) != '';
+
+-- Configs that came from files. A shape without a measured winner serves its highest-ranked one;
+-- all of them challenge when the shape is tuned.
+CREATE TABLE imports (
+    shape INTEGER NOT NULL REFERENCES shapes,
+    source TEXT NOT NULL,     -- the table that the row belongs to, as the importer names it
+    config INTEGER NOT NULL REFERENCES configs,
+    rank REAL NOT NULL,
+    partial INTEGER NOT NULL, -- the shape lacks axes of its op, or has foreign ones
+    provenance TEXT NOT NULL, -- a JSON object
+    batch INTEGER NOT NULL,   -- the import that last wrote the row
+    PRIMARY KEY (shape, source)
+) STRICT;
+CREATE INDEX imports_by_source ON imports (source);
+CREATE INDEX partial_imports ON imports (shape) WHERE partial;
+
+-- Rows of imports that take several requests, until the last one arrives.
+CREATE TABLE upload_parts (
+    id INTEGER PRIMARY KEY,
+    upload TEXT NOT NULL,
+    at REAL NOT NULL,
+    bytes INTEGER NOT NULL,
+    rows TEXT NOT NULL -- a JSON array
+) STRICT;
+
+-- What the last hello said.
+CREATE TABLE identities (
+    op TEXT NOT NULL REFERENCES ops,
+    target TEXT NOT NULL,
+    kernel TEXT NOT NULL,
+    toolchain TEXT NOT NULL,
+    regime TEXT NOT NULL,
+    PRIMARY KEY (op, target)
+) STRICT;
+
+CREATE TABLE op_settings (
+    op TEXT PRIMARY KEY,
+    regime TEXT,      -- the user's choice; NULL leaves it to the manifest
+    installation TEXT -- a stamp of the runner's files and the driver, as last seen
+) STRICT;
+
+-- One shape in one run of `bench`.
+CREATE TABLE timings (
+    id INTEGER PRIMARY KEY,
+    job INTEGER NOT NULL,
+    shape_index INTEGER NOT NULL,
+    shape INTEGER NOT NULL REFERENCES shapes,
+    config INTEGER NOT NULL REFERENCES configs,
+    environment INTEGER NOT NULL REFERENCES environments,
+    dtype TEXT NOT NULL,
+    tag TEXT NOT NULL,
+    sample_count INTEGER NOT NULL,
+    median_us REAL NOT NULL,
+    spread REAL, -- NULL from too few samples
+    clock_mhz REAL,
+    temperature_c REAL,
+    at REAL NOT NULL
+) STRICT;
+CREATE INDEX timings_by_job ON timings (job);
+CREATE INDEX timings_by_shape ON timings (shape, job);
+
+CREATE VIEW timing_rows AS
+SELECT t.*, e.regime FROM timings t JOIN environments e ON e.id = t.environment;
+
+-- Running totals for reports and metrics. They cost the same however many rows there are, and do
+-- not fall when rows are pruned.
+CREATE TABLE tallies (
+    kind TEXT NOT NULL,    -- trial, duel or job
+    op TEXT NOT NULL,
+    target TEXT NOT NULL,  -- '' for jobs
+    outcome TEXT NOT NULL, -- 'ok' or a trial's failure; 'replaced' or 'kept'; a job's last state
+    count INTEGER NOT NULL,
+    latest INTEGER NOT NULL, -- the id of the row last counted, which may be gone
+    at REAL NOT NULL,
+    PRIMARY KEY (kind, op, target, outcome)
+) STRICT, WITHOUT ROWID;
+
+CREATE TRIGGER tally_trial AFTER INSERT ON trials BEGIN
+    INSERT INTO tallies
+    SELECT 'trial', f.op, f.target, coalesce(new.failure, 'ok'), 1, new.id, new.at
+    FROM shapes s JOIN families f ON f.id = s.family WHERE s.id = new.shape
+    ON CONFLICT DO UPDATE SET count = count + 1, latest = new.id, at = new.at;
+END;
+
+CREATE TRIGGER tally_duel AFTER INSERT ON duels BEGIN
+    INSERT INTO tallies
+    SELECT 'duel', f.op, f.target, iif(new.replaced, 'replaced', 'kept'), 1, new.id, new.at
+    FROM shapes s JOIN families f ON f.id = s.family WHERE s.id = new.shape
+    ON CONFLICT DO UPDATE SET count = count + 1, latest = new.id, at = new.at;
+END;
+
+CREATE TRIGGER tally_job AFTER UPDATE OF finished_at ON jobs
+WHEN old.finished_at IS NULL AND new.finished_at IS NOT NULL BEGIN
+    INSERT INTO tallies VALUES ('job', new.op, '', new.state, 1, new.id, new.finished_at)
+    ON CONFLICT DO UPDATE SET count = count + 1, latest = new.id, at = new.finished_at;
+END;

@@ -46,3 +46,9 @@ def test_the_summary_tells_of_growth_and_of_limits(node):
     summary = " ".join(tune(node, "state").stdout.split())
     assert "a=16 grew past the listed values" in summary
     assert "b=3 rests on max" in summary
+
+
+def test_the_summary_tells_when_a_cap_left_no_room_to_search(node, toy):
+    assert "not searched" in tune(node, "short", "--budget", "0.001s").stdout
+    assert "not searched" in tune(node, "few", "--trials", "1").stdout
+    assert "not searched" not in tune(node, "enough", "--trials", "4").stdout
