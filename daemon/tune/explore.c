@@ -15,11 +15,11 @@ enum {
  * the second, when little is known yet, and later. */
 static const double FIRST_VISIT = 0.33;
 static const double SECOND_VISIT = 0.05;
-static const double LATER_VISIT = 0.2;
+static const double LATER_VISIT = 0.15;
 enum { BUILDS_PER_VISIT = 3 };
 
 /* Gains as shares of the round's bar: enough to stay at a shape, and to be looked at again. */
-static const double WORTH_STAYING = 0.4;
+static const double WORTH_STAYING = 0.6;
 static const double WORTH_A_LOOK = 0.3;
 static const double BAR_QUANTILE = 0.35;
 

@@ -174,7 +174,7 @@ def write_csv(runs):
 
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=10, help="runs for each figure")
+    parser.add_argument("--seeds", type=int, default=40, help="runs for each figure")
     parser.add_argument("--workers", type=int, default=1, help="compile workers of each daemon")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="daemons at a time")
     parser.add_argument("--only", choices=["tables", "public"])

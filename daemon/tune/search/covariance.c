@@ -8,7 +8,7 @@
 
 /* What is expected before any trial, beside the temper's part. Scores have a variance of about 1.
  */
-static const double IDENTITY_WEIGHT = 0.08; /* of a parameter that also has a size */
+static const double IDENTITY_WEIGHT = 0.06; /* of a parameter that also has a size */
 static const double ALIGNMENT_WEIGHT = 0.2;
 static const double NOISE = 0.01;
 static const double OFFSET = 0.01;
@@ -23,7 +23,7 @@ static const double QUIRK_FADING = 0.7;
 /* A parameter that has not mattered so far may yet, so its weights fall only this far in log. */
 static const double DEEPEST_FALL = 1.2;
 /* The precision of the prior on each setting's logarithm. */
-static const double PRIOR_PULL = 1;
+static const double PRIOR_PULL = 1.2;
 static const double SHORTEST_STRIDE = 0.05;
 static const double LONGEST_STRIDE = 0.4;
 

@@ -8,12 +8,12 @@
 
 /* A focus takes all the shape's own trials that fit, and others up to the smaller figure. */
 enum { MAX_OWN_ROWS = 200 };
-static const double MAX_MIXED_ROWS = 72;
+static const double MAX_MIXED_ROWS = 80;
 /* See `irrelevance`: what a doubling between shapes counts for. */
 static const double SHAPE_RELEVANCE = 1;
 
 /* See `score`. A shape's knee follows the typical lag at and around that shape. */
-static const double KNEE_FADING = 0.65; /* of another shape's say, for each doubling */
+static const double KNEE_FADING = 0.9; /* of another shape's say, for each doubling */
 static const double ASSUMED_LAG = 0.1;
 static const double SMALLEST_LAG = 0.005;
 static const double LARGEST_LAG = 0.25;
@@ -325,13 +325,13 @@ static double expected_excess(double mean, double sigma)
     return mean * erfc(-z / M_SQRT2) / 2 + sigma * exp(-z * z / 2) / sqrt(2 * M_PI);
 }
 
-double gt_forecast_gain(const gt_model *model, gt_forecast *forecast)
+double gt_forecast_gain(const gt_model *model, gt_forecast *forecast, double doubt)
 {
     if (forecast->solved < model->count)
         extend_forecast(model, forecast);
     double lead = model->target - gt_dot(forecast->solution, model->whitened, model->count);
     double noise = model->covariance.settings[GT_SET_NOISE];
-    double variance = fmax(forecast->variance, 0) + noise + model->temper.doubt;
+    double variance = fmax(forecast->variance, 0) + noise + doubt;
     double sigma = model->ruggedness * sqrt(variance);
     return expected_excess(lead, sigma) * model->worth;
 }

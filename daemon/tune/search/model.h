@@ -54,5 +54,6 @@ bool gt_model_add(gt_model *model, int shape, int config);
 void gt_model_update(gt_model *model);
 
 void gt_forecast_start(const gt_model *model, const gt_point *point, gt_forecast *forecast);
-/* The expected fall in the shape's best log time if the config were tried. */
-double gt_forecast_gain(const gt_model *model, gt_forecast *forecast);
+/* The expected fall in the shape's best log time if the config were tried. `doubt` is added to
+ * the variance. */
+double gt_forecast_gain(const gt_model *model, gt_forecast *forecast, double doubt);

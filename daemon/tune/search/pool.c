@@ -5,6 +5,11 @@
 /* Kernels are more rugged than the model believes, and its gains far from the leaders too rosy.
  * So straying has a cost, up to this many parameters. */
 enum { FARTHEST_STRAY = 4 };
+/* A config that the job has used elsewhere costs no compile, which would make far ones too
+ * tempting. */
+static const double FAMILIAR_STRAY = 1.6;
+/* One step from the leader, a cliff can hide a gain that a smooth model rules out. */
+static const double ADJACENT_DOUBT = 3;
 
 /* Powers of the chances of passing. A refusal costs no trial. */
 static const double FAILURE_FEAR = 0.8;
@@ -69,6 +74,23 @@ static double affordability(const gt_pool *pool, const gt_point *point)
     return factor;
 }
 
+static int changes_in(const gt_space *space, const gt_point *a, const gt_point *b, int group)
+{
+    int changes = 0;
+    for (int param = 0; param < space->count; param++)
+        changes += a->levels[param] != b->levels[param] && gt_space_in_group(space, param, group);
+    return changes;
+}
+
+static double doubt_about(const gt_pool *pool, const gt_point *point)
+{
+    const gt_space *space = &pool->model->ledger->space;
+    int changes = 0;
+    for (int param = 0; pool->landmark_count && param < space->count; param++)
+        changes += point->levels[param] != pool->landmarks[0].levels[param];
+    return pool->model->temper.doubt * (changes == 1 ? ADJACENT_DOUBT : 1);
+}
+
 /* Groups act independently, so each may follow its own leader, and stray at the same time. */
 static int stray(const gt_pool *pool, const gt_point *point)
 {
@@ -77,10 +99,7 @@ static int stray(const gt_pool *pool, const gt_point *point)
     for (int group = 0; group < space->group_count; group++) {
         int nearest = FARTHEST_STRAY;
         for (int i = 0; i < pool->landmark_count; i++) {
-            int changes = 0;
-            for (int param = 0; param < space->count; param++)
-                changes += point->levels[param] != pool->landmarks[i].levels[param] &&
-                           gt_space_in_group(space, param, group);
+            int changes = changes_in(space, point, &pool->landmarks[i], group);
             nearest = changes < nearest ? changes : nearest;
         }
         farthest = nearest > farthest ? nearest : farthest;
@@ -94,9 +113,13 @@ static void appraise(gt_pool *pool, gt_candidate *candidate, double factor)
     candidate->worth = -1;
     if (factor == 0)
         return;
-    double worth = factor * candidate->luck * gt_forecast_gain(pool->model, &candidate->forecast);
-    if (worth >= CONTENDER * pool->best_worth && pool->model->temper.stray > 0)
-        worth *= exp(-pool->model->temper.stray * stray(pool, point));
+    double gain = gt_forecast_gain(pool->model, &candidate->forecast, doubt_about(pool, point));
+    double worth = factor * candidate->luck * gain;
+    double stray_cost = pool->model->temper.stray * (factor == 1 ? FAMILIAR_STRAY : 1);
+    if (worth >= CONTENDER * pool->best_worth && stray_cost > 0)
+        worth *= exp(-stray_cost * stray(pool, point));
+    if (worth >= CONTENDER * pool->best_worth)
+        worth *= 1 - gt_plateau_sameness(&pool->plateau, &pool->model->ledger->space, point);
     if (worth >= CONTENDER * pool->best_worth)
         worth *= pow(gt_odds_of_passing(pool->failures, point), FAILURE_FEAR) *
                  pow(gt_odds_of_passing(pool->refusals, point), REFUSAL_FEAR);
@@ -104,14 +127,27 @@ static void appraise(gt_pool *pool, gt_candidate *candidate, double factor)
     pool->best_worth = fmax(pool->best_worth, worth);
 }
 
+static int first_timed(const gt_ledger *ledger, int shape)
+{
+    const gt_ints *results = &ledger->shapes[shape].results;
+    for (int i = 0; i < results->count; i++)
+        if (gt_result_timed(&ledger->results[results->items[i]]))
+            return ledger->results[results->items[i]].config;
+    return GT_NONE;
+}
+
+/* The leaders of this shape and the nearest, and the config that it began with. That one is
+ * sensible even if slow, and often lacks only what the leaders have learned since. */
 static void place_landmarks(gt_pool *pool)
 {
     const gt_model *model = pool->model;
     const gt_ledger *ledger = model->ledger;
     int configs[GT_MAX_LANDMARKS];
     int count = 0;
-    for (int slot = 0; slot < model->shape_count && slot < GT_MAX_LANDMARKS; slot++)
+    for (int slot = 0; slot < model->shape_count && slot < GT_MAX_LANDMARKS - 1; slot++)
         count += gt_ledger_leaders(ledger, model->shapes[slot], &configs[count], 1);
+    configs[count] = first_timed(ledger, model->shapes[0]);
+    count += configs[count] != GT_NONE;
     for (int i = 0; i < count; i++)
         pool->landmarks[i] = ledger->configs[configs[i]].point;
     pool->landmark_count = count;
@@ -122,6 +158,7 @@ void gt_pool_appraise(gt_pool *pool, gt_means means)
     pool->means = means;
     pool->best_worth = 0;
     place_landmarks(pool);
+    gt_plateau_survey(&pool->plateau, pool->model);
     for (int i = 0; i < pool->count; i++)
         appraise(pool, &pool->candidates[i], affordability(pool, &pool->candidates[i].point));
 }

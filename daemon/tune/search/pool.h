@@ -1,12 +1,14 @@
 /* The candidates for one shape, each with what trying it is worth: the gain that the model
- * expects, discounted for the chance of failure, for novelty and for straying from the leaders. */
+ * expects, discounted for the chance of failure, for novelty, for straying from the leaders and for
+ * lying on a plateau. */
 #pragma once
 
 #include "daemon/tune/search/model.h"
 #include "daemon/tune/search/odds.h"
+#include "daemon/tune/search/plateau.h"
 #include "daemon/tune/search/search.h"
 
-enum { GT_POOL_SIZE = 2048, GT_MAX_LANDMARKS = 5 };
+enum { GT_POOL_SIZE = 2048, GT_MAX_LANDMARKS = 4 };
 
 typedef struct {
     gt_point point;
@@ -25,8 +27,9 @@ typedef struct {
     gt_index used_parts;
 
     gt_means means;
-    gt_point landmarks[GT_MAX_LANDMARKS]; /* the leaders here and at the nearest shapes */
+    gt_point landmarks[GT_MAX_LANDMARKS]; /* the shape's leader comes first */
     int landmark_count;
+    gt_plateau plateau;
     gt_candidate candidates[GT_POOL_SIZE];
     int count;
     double best_worth;

@@ -12,22 +12,22 @@ static const gt_temper ONE_SHAPE = {.size_weight = 0.9,
                                     .doubt = 0,
                                     .humility = 0,
                                     .stray = 0};
-static const gt_temper EARLY_TABLE = {.size_weight = 3.3,
-                                      .choice_weight = 0.7,
+static const gt_temper EARLY_TABLE = {.size_weight = 3.6,
+                                      .choice_weight = 1.05,
                                       .quirk_height = 0.12,
-                                      .knee = 0.2,
+                                      .knee = 0.13,
                                       .pessimism = 2.3,
-                                      .doubt = 0.04,
-                                      .humility = 0.8,
-                                      .stray = 1};
-static const gt_temper LATE_TABLE = {.size_weight = 3.5,
-                                     .choice_weight = 0.9,
+                                      .doubt = 0.05,
+                                      .humility = 0.7,
+                                      .stray = 0.85};
+static const gt_temper LATE_TABLE = {.size_weight = 3.85,
+                                     .choice_weight = 1.35,
                                      .quirk_height = 0.2,
-                                     .knee = 0.11,
-                                     .pessimism = 2.5,
-                                     .doubt = 0.08,
-                                     .humility = 0.9,
-                                     .stray = 1.1};
+                                     .knee = 0.07,
+                                     .pessimism = 3,
+                                     .doubt = 0.1,
+                                     .humility = 0.75,
+                                     .stray = 1.2};
 
 static double between(double from, double to, double share)
 {

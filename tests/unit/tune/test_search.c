@@ -1,5 +1,7 @@
+#include "daemon/tune/job.h"
 #include "daemon/tune/search/covariance.h"
 #include "daemon/tune/search/odds.h"
+#include "daemon/tune/search/plateau.h"
 #include "schema/text.h"
 #include "tests/unit/suite.h"
 #include "tests/unit/tune/bowl.h"
@@ -56,7 +58,7 @@ END_TEST
 START_TEST(groups_are_searched_side_by_side)
 {
     double totals[2] = {0};
-    for (int run = 0; run < 6; run++) {
+    for (int run = 0; run < 40; run++) {
         rig *r = grid_new(12, run % 2 ? 4 : 1, "n=1");
         r->time_us = valley_us;
         r->options = (gt_tune_options){.seed = (uint64_t)run, .trials = 60, .compile_workers = 1};
@@ -89,6 +91,37 @@ START_TEST(shapes_share_configs_and_lessons)
     ck_assert_uint_le(r->configs.count, 65);
     for (int i = 0; i < r->shape_count; i++)
         ck_assert_double_lt(served_us(r, i), 103);
+    rig_free(r);
+}
+END_TEST
+
+/* p0 always matters. p1 is slow at 1, and the same at all other values. */
+static double shelf_us(rig *r, const gt_shape *shape, const gt_config *config)
+{
+    (void)r, (void)shape;
+    return 100 + 10 * (double)config->items[0].value.number +
+           50 * (config->items[1].value.number == 1);
+}
+
+START_TEST(a_plateau_is_noticed_and_ends_at_its_cliff)
+{
+    rig *r = grid_new(2, 1, "n=1");
+    r->time_us = shelf_us;
+    const char *seeds[] = {"p0=1 p1=2", "p0=1 p1=3", "p0=1 p1=4", "p0=2 p1=1"};
+    for (; r->seed_count < 4; r->seed_count++)
+        rig_parse(seeds[r->seed_count], &r->seeds[r->seed_count]);
+    r->noise = 0;
+    r->options.trials = 5;
+    rig_run(r);
+
+    static gt_model model;
+    static gt_plateau plateau;
+    model = (gt_model){.ledger = &r->tuner->ledger, .shape_count = 1};
+    gt_plateau_survey(&plateau, &model);
+    const gt_space *space = &model.ledger->space;
+    ck_assert_double_gt(gt_plateau_sameness(&plateau, space, &(gt_point){{0, 7}}), 0.25);
+    ck_assert_double_eq(gt_plateau_sameness(&plateau, space, &(gt_point){{1, 7}}), 0);
+    ck_assert_double_eq(gt_plateau_sameness(&plateau, space, &(gt_point){{4, 2}}), 0);
     rig_free(r);
 }
 END_TEST
@@ -310,6 +343,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, groups_are_searched_side_by_side);
     tcase_add_loop_test(tests, a_mix_of_built_groups_needs_no_build, 0, 2);
     tcase_add_loop_test(tests, shapes_share_configs_and_lessons, 0, 2);
+    tcase_add_test(tests, a_plateau_is_noticed_and_ends_at_its_cliff);
     tcase_add_test(tests, learns_from_an_earlier_job);
     tcase_add_loop_test(tests, keeps_the_workers_busy, 0, 4);
     tcase_add_test(tests, learns_where_resources_run_out);
