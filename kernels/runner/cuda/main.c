@@ -61,7 +61,7 @@ static gt_why compile(void *state, const char *name, const char *arch, const gt_
                       const gt_config *config, gt_error *error)
 {
     const runner *r = state;
-    /* One op is built in, so a request that names none is still clear. */
+    /* The protocol lets a request name no op, even before hello. */
     const gt_cuda_op *op = gt_cuda_op_find(*name ? name : gt_fused_moe_problem.op->name, error);
     if (!op)
         return GT_WHY_ERROR;
