@@ -37,6 +37,7 @@ typedef struct {
     bool required;
 } param;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that reads best below */
 typedef struct {
     const char *name;
     gt_access access; /* also list it in docs/access.md, which a test holds against this table */

@@ -41,6 +41,7 @@ static void reduce(const problem *p, const step *s)
                            &requests[started]);
             at += count;
         }
+        /* NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): it ignores the count */
         MPI_Waitall(started, requests, MPI_STATUSES_IGNORE);
     }
 }

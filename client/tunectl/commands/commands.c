@@ -16,10 +16,11 @@ const gt_command gt_commands[] = {
                 TAKES(SEED) | TAKES(SHAPES) | TAKES(MODEL) | TAKES(TP) | TAKES(EP) | TAKES(SHARD),
      .run = gt_run_tune,
      .summary = "find the fastest config for each shape",
-     .details = "Tunes every combination of the values. A bucket axis that is left out takes the "
-                "op's sweep; 'tunectl ops OP' shows the axes. A config replaces the one in use "
-                "only by beating it in a duel. With --local, tune always waits. Several ops, as OP,OP, "
-                "get a job each, on the same shapes.",
+     .details =
+         "Tunes every combination of the values. A bucket axis that is left out takes the "
+         "op's sweep; 'tunectl ops OP' shows the axes. A config replaces the one in use "
+         "only by beating it in a duel. With --local, tune always waits. Several ops, as OP,OP, "
+         "get a job each, on the same shapes.",
      .examples = {"tune fused_moe experts=8 topk=2 hidden=4096 intermediate=7168 dtype=bf16 --wait",
                   "--local state tune cpu_gemm m=1,16,64 n=256 k=256 --budget 10s",
                   "tune cpu_gemm --shapes shapes.csv --dry-run",

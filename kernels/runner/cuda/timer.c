@@ -45,7 +45,8 @@ static gt_why load(gt_rig *rig, gt_workload work, int count, double seconds, dou
     double start = now_s();
     double spent = 0;
     int launched = 0;
-    for (int burst = 1; spent < seconds; spent = now_s() - start) {
+    while (spent < seconds) {
+        int burst = 1;
         if (launched > 0)
             burst = 1 + (int)fmin(launched * (seconds - spent) / spent, 8.0 * launched);
         for (int i = 0; i < burst; i++) {
@@ -53,6 +54,7 @@ static gt_why load(gt_rig *rig, gt_workload work, int count, double seconds, dou
             GT_TRY(work.launch(work.context, launched++ % count, error));
         }
         GT_TRY_CUDA(cuStreamSynchronize, rig->stream);
+        spent = now_s() - start;
     }
     *mean_s = spent / launched;
     return GT_WHY_NONE;
