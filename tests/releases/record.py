@@ -18,7 +18,7 @@ from harness import ROOT, Daemon  # noqa: E402
 HEADERS = ("client/include/gputune.h", "kernels/launch/gputune_kernels.h")
 QUESTIONS = [
     ("list", {}),
-    ("jobs", {}),
+    ("watch", {"job": 1}),
     ("get", {"op": "toy", "shape": {"tokens": 9}}),
     ("history", {"op": "toy", "shape": {"tokens": 16}}),
 ]

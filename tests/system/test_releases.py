@@ -39,7 +39,7 @@ def restricted(new, old):
 
 def row_counts(database):
     with closing(sqlite3.connect(database)) as db:
-        tables = ("trials", "duels", "winners", "former_winners", "imports", "timings", "jobs")
+        tables = ("trials", "duels", "winners", "former_winners", "imports", "timings")
         return [db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in tables]
 
 
@@ -56,6 +56,7 @@ def old_client(release, node):
 def test_the_database_opens_whole_and_gives_the_same_answers(release, node, toy):
     database = unpack(release, "gputune.db", node.state)
     before = row_counts(database)
+    toy.script(hold={"do": "hello"})  # the runner has moved, and its re-check would add duels
     node.start()
     assert all(before) and row_counts(database) == before
     for method, params, answer in json.loads((release / "answers.json").read_text()):

@@ -109,7 +109,7 @@ def test_on_terminals(tunectl, node):
         ("bench", "toy", "--baseline", odd("tag")),
         ("tune", "toy", "tokens=2,64", "--wait"),
         ("tune", "toy", "--shapes", "shapes.csv"),
-        ("tune", odd("op")),
+        ("tune", odd("op").replace("=", "")),
         ("import", odd("path")),
         ("backup", odd("path")),
         (odd("command"),),
