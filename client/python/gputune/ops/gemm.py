@@ -28,7 +28,8 @@ def _check_b(b: Tensor) -> None:
 
 
 def _tuned(b: Tensor) -> TunedOp:
-    *_, batch, n, k = 1, *b.shape
+    batch = b.shape[0] if b.dim() == 3 else 1
+    n, k = b.shape[-2:]
     return tuned_op("gemm_add", "m", b.device, batch=batch, n=n, k=k, dtype=FACTOR_DTYPES[b.dtype])
 
 
