@@ -70,7 +70,8 @@ static void fold(listing *found, const FTSENT *folder, size_t first)
 static void list(const char *folder, const gt_trim *trim, listing *found)
 {
     FTS *tree = walk(folder, FTS_COMFOLLOW); /* the folder itself may link to a larger disk */
-    for (FTSENT *at; tree && !*trim->stop && (at = fts_read(tree));) {
+    /* Read before stopping: glibc leaks a walk that is closed unread. */
+    for (FTSENT *at; tree && (at = fts_read(tree)) && !*trim->stop;) {
         if (at->fts_info == FTS_D) {
             at->fts_number = (long)found->count;
             at->fts_parent->fts_number = HAS_FOLDERS;
