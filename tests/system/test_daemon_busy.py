@@ -143,6 +143,16 @@ def test_two_daemons_never_share_a_gpu(node, gpu_op, rival, ending):
     assert rival.wait(job)["state"] == "done"
 
 
+def test_doctor_keeps_off_a_gpu_that_another_daemon_times(node, gpu_op, rival):
+    rival_op = rival.add_op(device="gpu")
+    gpu_op.script(hold=HOLD)
+    node.start().submit()
+    held_runner(gpu_op)
+    (check,) = rival.start().call("doctor", op="toy", share=True)["checks"]
+    assert (check["status"], check["message"]) == ("skipped", "no GPU is free")
+    assert not rival_op.requests()
+
+
 def test_a_daemon_that_has_just_seen_the_gpu_idle_does_not_take_it(node, gpu_op, rival):
     rival_op = rival.add_op(device="gpu")
     gpu_op.script(hold=HOLD)
