@@ -41,7 +41,7 @@ def test_a_release_is_checked_and_timed_in_every_format(gpu, tmp_path, release):
             default = prepared["default"]
             runner.must("check", config=default)
             times = runner.must("measure", configs=[config, default, default, config])["time_us"]
-            assert len(times) == 4 and min(times) > 0
+            assert len(times) == 4 and min(times) > prepared.get("floor_us", 0)
         # Older releases do not know this key. Those that do must stay right with it.
         reply = runner.ask("check", config=config | {"USE_TMA": True})
         assert reply["ok"] or (reply["why"] == "compile" and "USE_TMA" in reply["message"]), reply

@@ -28,6 +28,7 @@ from triton_runner import (  # noqa: E402
 from gputune_triton.builder import AbsentDriver  # noqa: E402
 from gputune_triton.device import Device  # noqa: E402
 from gputune_triton.moe import space  # noqa: E402
+from gputune_triton.moe.backend import work  # noqa: E402
 from gputune_triton.moe.engines import ENGINES  # noqa: E402
 from gputune_triton.moe.layer import phantom_calls  # noqa: E402
 from gputune_triton.moe.problem import Problem  # noqa: E402
@@ -201,3 +202,14 @@ def test_a_table_for_the_second_product_is_noticed(source, tmp_path, monkeypatch
     )
     assert not release.has_down_table(SHAPE)
     assert release.has_down_table(Shape(20, 8, 2, 128, 32)) == reads_them
+
+
+def test_the_floor_is_the_slower_of_arithmetic_and_memory():
+    card = Device(90, "card", peak_flops=1e15, peak_bytes=4e12)
+    mixtral = Shape(tokens=1, experts=8, topk=2, hidden=4096, intermediate=1792)
+    two_experts_and_a_token = 2 * 3 * 4096 * 1792 * 2 + 4 * 4096
+    assert work(card, mixtral)["floor_us"] == pytest.approx(two_experts_and_a_token / 4e6)
+    assert work(card, mixtral.with_tokens(4096))["floor_us"] == pytest.approx(360.78, abs=0.01)
+    fp8 = Shape(4096, 8, 2, 4096, 1792, "fp8_e4m3")
+    assert work(card, fp8)["floor_us"] == pytest.approx(180.39, abs=0.01)
+    assert "floor_us" not in work(Device(89), mixtral)

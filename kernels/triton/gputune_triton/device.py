@@ -7,12 +7,16 @@ from gputune_triton.protocol import Failure, describe
 
 # The most that one block may ask for. No architecture has more than the last.
 SHARED_KB = {70: 96, 75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 120: 99, 121: 99, 90: 227}
+# In 16 bits. Other capabilities cover cards that differ.
+FLOPS_PER_SM_CLOCK = {80: 2048, 90: 4096, 100: 8192}
 
 
 @dataclass(frozen=True)
 class Device:
     capability: int  # 90 for 9.0
     name: str = ""
+    peak_flops: float = 0  # a second; 0 if unknown
+    peak_bytes: float = 0
 
     @staticmethod
     def from_arch(arch: str) -> "Device":
@@ -31,7 +35,24 @@ class Device:
             gpu = torch.cuda.get_device_properties(0)
         except RuntimeError as error:
             raise Failure("error", f"torch cannot use the GPU: {describe(error)}") from error
-        return Device(10 * gpu.major + gpu.minor, gpu.name)
+        capability = 10 * gpu.major + gpu.minor
+        # Older releases of torch lack these.
+        core_khz, memory_khz, bus_bits = (
+            getattr(gpu, name, 0)
+            for name in ("clock_rate", "memory_clock_rate", "memory_bus_width")
+        )
+        per_clock = gpu.multi_processor_count * FLOPS_PER_SM_CLOCK.get(capability, 0)
+        # Memory makes two transfers a clock.
+        return Device(
+            capability, gpu.name, 1e3 * core_khz * per_clock, 2e3 * memory_khz * bus_bits / 8
+        )
+
+    def floor_us(self, flops: float, moved_bytes: float, eight_bit: bool) -> float | None:
+        """The time at the hardware's limit, where that is known."""
+        if not (self.peak_flops and self.peak_bytes):
+            return None
+        flops_per_s = self.peak_flops * (2 if eight_bit else 1)
+        return 1e6 * max(flops / flops_per_s, moved_bytes / self.peak_bytes)
 
     @property
     def arch(self) -> str:

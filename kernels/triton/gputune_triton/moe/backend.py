@@ -27,14 +27,14 @@ DOWN_TABLE_NOTE = (
 )
 
 
-def _work(shape: Shape) -> Fields:
+def work(device: Device, shape: Shape) -> Fields:
     expert_weights = 3 * shape.hidden * shape.intermediate
     chosen = shape.experts * (1 - (1 - shape.topk / shape.experts) ** shape.tokens)
     token_bytes = shape.tokens * shape.hidden * (shape.operand_bytes + 2)
-    return {
-        "flops": 2 * expert_weights * shape.slots,
-        "bytes": round(chosen * expert_weights * shape.operand_bytes + token_bytes),
-    }
+    flops = 2 * expert_weights * shape.slots
+    moved_bytes = round(chosen * expert_weights * shape.operand_bytes + token_bytes)
+    floor_us = device.floor_us(flops, moved_bytes, shape.is_fp8)
+    return {"flops": flops, "bytes": moved_bytes} | ({"floor_us": floor_us} if floor_us else {})
 
 
 class MoeBackend:
@@ -95,7 +95,7 @@ class MoeBackend:
         notes = {"note": DOWN_TABLE_NOTE} if release.has_down_table(sizes) else {}
         seeds = [release.config_with_tables(sizes, None), release.heuristic_config(sizes)]
         seeds += space.starting_points(sizes)
-        return {"default": default, "seeds": seeds, **_work(sizes), **notes}
+        return {"default": default, "seeds": seeds, **work(release.device, sizes), **notes}
 
     def check(self, config: Fields) -> None:
         self._session.check(self._case(), TRITON_DEFAULTS | config)
