@@ -3,14 +3,10 @@
 #include <limits.h>
 #include <string.h>
 
+#include "schema/integers.h"
 #include "schema/text.h"
 
 enum { LONGEST = 63 };
-
-static int smaller(int a, int b)
-{
-    return a < b ? a : b;
-}
 
 /* Insertions, deletions, replacements and swaps of neighbours, ignoring case. */
 static int edit_distance(const char *a, const char *b)
@@ -24,11 +20,12 @@ static int edit_distance(const char *a, const char *b)
         for (size_t j = 0; j <= columns; j++) {
             int best = (int)(i + j);
             if (i > 0 && j > 0)
-                best = smaller(smaller(cost[i - 1][j], cost[i][j - 1]) + 1,
-                               cost[i - 1][j - 1] + (gt_lower(a[i - 1]) != gt_lower(b[j - 1])));
+                best = (int)gt_smaller(gt_smaller(cost[i - 1][j], cost[i][j - 1]) + 1,
+                                       cost[i - 1][j - 1] +
+                                           (gt_lower(a[i - 1]) != gt_lower(b[j - 1])));
             if (i > 1 && j > 1 && gt_lower(a[i - 1]) == gt_lower(b[j - 2]) &&
                 gt_lower(a[i - 2]) == gt_lower(b[j - 1]))
-                best = smaller(best, cost[i - 2][j - 2] + 1);
+                best = (int)gt_smaller(best, cost[i - 2][j - 2] + 1);
             cost[i][j] = best;
         }
     return cost[rows][columns];

@@ -86,14 +86,7 @@ class BlockStream
     // Waits for the next item, and refills the stage of the one before.
     DEVICE u32 take()
     {
-        static_assert(ATTENTION_MMA_MAX_STAGES == 4, "one case for each count");
-        if (problem.stages == 2)
-            copy_wait<0>();
-        else if (problem.stages == 3)
-            copy_wait<1>();
-        else
-            copy_wait<2>();
-        __syncthreads();
+        await_oldest_stage<ATTENTION_MMA_MAX_STAGES>(problem.stages);
         fetch();
         return address();
     }

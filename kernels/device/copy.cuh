@@ -42,3 +42,16 @@ template <int PENDING> DEVICE void copy_wait()
 {
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
+
+// For a ring in which the whole block keeps all stages but one in flight.
+template <int MAX_STAGES> DEVICE void await_oldest_stage(int stages)
+{
+    static_assert(MAX_STAGES == 4, "one case for each count");
+    if (stages == 2)
+        copy_wait<0>();
+    else if (stages == 3)
+        copy_wait<1>();
+    else
+        copy_wait<2>();
+    __syncthreads();
+}

@@ -9,7 +9,6 @@ constexpr int LAYERS = BLOCK_N > 64 ? 2 : 1;
 constexpr int THREADS = BLOCK_N / (16 * LAYERS) * 32;
 
 static_assert(CLUSTER == 1 && BLOCK_N >= 64, "clusters and half tiles need Hopper");
-static_assert(MOE_MMA_MAX_STAGES == 4, "await_oldest_stage knows two to four stages");
 
 DEVICE void load_weights(const moe_product &product, const Tile &tile, u32 stage, int step)
 {
@@ -61,17 +60,6 @@ DEVICE void multiply_slab(Sums<LAYERS> &sums, u32 weights, u32 tokens, int rows)
     }
 }
 
-DEVICE void await_oldest_stage(int stages)
-{
-    if (stages == 2)
-        copy_wait<0>();
-    else if (stages == 3)
-        copy_wait<1>();
-    else
-        copy_wait<2>();
-    __syncthreads();
-}
-
 DEVICE void compute_tile(const moe_product &product, const Tables &tables, const Tile &tile)
 {
     auto address = [&](int step) {
@@ -83,7 +71,7 @@ DEVICE void compute_tile(const moe_product &product, const Tables &tables, const
     Sums<LAYERS> sums = {};
 #pragma unroll 1
     for (int step = -lead; step < steps; step++) {
-        await_oldest_stage(product.stages);
+        await_oldest_stage<MOE_MMA_MAX_STAGES>(product.stages);
         if (int next = step + lead; next < steps) {
             load_weights(product, tile, address(next), next);
             tokens.load(address(next), next);

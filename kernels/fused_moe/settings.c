@@ -4,6 +4,7 @@
 
 #include "kernels/cuda/options.h"
 #include "kernels/fused_moe/arguments.h"
+#include "schema/integers.h"
 #include "schema/text.h"
 
 enum { MAX_SUM_REGISTERS = 192, MAX_MMA_SUM_REGISTERS = 128 };
@@ -112,11 +113,6 @@ static bool fit_registers(const gt_moe_tiles *tiles, gt_error *error)
     return true;
 }
 
-static int smaller(int a, int b)
-{
-    return a < b ? a : b;
-}
-
 bool gt_moe_fit(const gt_gpu *gpu, int experts, const gt_moe_tiles *tiles,
                 gt_moe_footprint *footprint, gt_error *error)
 {
@@ -131,9 +127,9 @@ bool gt_moe_fit(const gt_gpu *gpu, int experts, const gt_moe_tiles *tiles,
 
     int stage_bytes = (tiles->block_m + tiles->block_n) * tiles->block_k * 2;
     int other_bytes = (int)(sizeof(moe_scratch) + (3 * (size_t)experts + 2) * sizeof(int));
-    int room = smaller(tiles->smem_kb * 1024, gpu->shared_limit);
-    int stages =
-        smaller((room - other_bytes) / stage_bytes, mma ? MOE_MMA_MAX_STAGES : MOE_MAX_STAGES);
+    int room = (int)gt_smaller(tiles->smem_kb * 1024, gpu->shared_limit);
+    int stages = (int)gt_smaller((room - other_bytes) / stage_bytes,
+                                 mma ? MOE_MMA_MAX_STAGES : MOE_MAX_STAGES);
     if (stages < 2)
         return gt_fail(error, "two stages of %d KiB do not fit in %d KiB of shared memory",
                        stage_bytes / 1024, room / 1024);

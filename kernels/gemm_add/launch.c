@@ -9,6 +9,7 @@
 #include "kernels/gemm_add/arguments.h"
 #include "kernels/gemm_add/cublaslt.h"
 #include "kernels/gemm_add/heuristic.h"
+#include "schema/integers.h"
 #include "schema/text.h"
 
 #define FOLDER "kernels/gemm_add/"
@@ -32,16 +33,6 @@ typedef struct {
 } setup;
 
 static_assert(sizeof(setup) <= GT_PLAN_SETTINGS_BYTES, "a plan holds the setup");
-
-static int64_t ceil_div(int64_t a, int64_t b)
-{
-    return (a + b - 1) / b;
-}
-
-static int64_t smaller(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
 
 static int64_t tile_count(const setup *s)
 {
@@ -128,7 +119,7 @@ static gemm_divisor divisor(int64_t value)
     unsigned shift = 0;
     while (INT64_C(1) << shift < value)
         shift++;
-    return (gemm_divisor){(unsigned)value, (unsigned)ceil_div(INT64_C(1) << (31 + shift), value),
+    return (gemm_divisor){(unsigned)value, (unsigned)gt_ceil_div(INT64_C(1) << (31 + shift), value),
                           shift};
 }
 
@@ -136,7 +127,7 @@ static gemm_problem describe(const setup *s, const gputune_gemm_add_args *args, 
 {
     int64_t down = gt_gemm_tiles_down(&s->shape, &s->config);
     int64_t across = gt_gemm_tiles_across(&s->shape, &s->config);
-    int64_t group = smaller(s->config.group, down);
+    int64_t group = gt_smaller(s->config.group, down);
     bool exact = s->config.kernel == GT_GEMM_SKINNY;
     gemm_problem p = {.a = args->a,
                       .b = args->b,
@@ -155,7 +146,8 @@ static gemm_problem describe(const setup *s, const gputune_gemm_add_args *args, 
                       .group_tiles = divisor(group * across),
                       .group = divisor(group),
                       .last_group = divisor((down - 1) % group + 1),
-                      .box_rows = (int)smaller(s->config.block_m, exact ? s->shape.m : INT32_MAX),
+                      .box_rows =
+                          (int)gt_smaller(s->config.block_m, exact ? s->shape.m : INT32_MAX),
                       .stages = s->footprint.stages,
                       .prefetch = s->splits > 1 ? 0 : s->config.prefetch};
     p.policies[GEMM_A] = across == 1 ? EVICT_FIRST : EVICT_NORMAL;
@@ -207,7 +199,7 @@ static gt_why multiply(const setup *s, CUfunction function, gemm_problem problem
         GT_TRY(make_maps(s, &problem, maps, error));
         /* No more blocks than the number of waves needs, so that the last wave is as full. */
         if (s->config.persistent)
-            clusters = ceil_div(problem.tiles, ceil_div(problem.tiles, s->resident_clusters));
+            clusters = gt_ceil_div(problem.tiles, gt_ceil_div(problem.tiles, s->resident_clusters));
     }
     return gt_launch(function, grid_of(s, clusters), (void *[]){&problem, maps}, stream, error);
 }
@@ -217,8 +209,8 @@ static gt_why sum_splits(const setup *s, CUfunction function, gputune_gemm_add_a
 {
     int64_t quads = gt_gemm_outputs(&s->shape) / 4;
     int splits = s->splits;
-    gt_grid grid = {.blocks = {(unsigned)smaller(ceil_div(quads, GEMM_SUM_THREADS),
-                                                 s->sm_count * SUM_BLOCKS_PER_SM)},
+    gt_grid grid = {.blocks = {(unsigned)gt_smaller(gt_ceil_div(quads, GEMM_SUM_THREADS),
+                                                    s->sm_count * SUM_BLOCKS_PER_SM)},
                     .threads = GEMM_SUM_THREADS,
                     .chained = s->config.kernel != GT_GEMM_MMA};
     return gt_launch(function, grid, (void *[]){&workspace, &args.c, &args.d, &quads, &splits},

@@ -7,7 +7,6 @@ constexpr int WARP_N = BLOCK_N / 4;
 constexpr int THREADS = BLOCK_M / WARP_M * 128;
 
 static_assert(CLUSTER == 1 && WARP_N % 16 == 0, "four warps share the columns");
-static_assert(GEMM_MMA_MAX_STAGES == 4, "await_oldest_stage knows two to four stages");
 
 using Sums = Sum[WARP_M / 16][WARP_N / 8][4];
 
@@ -76,17 +75,6 @@ DEVICE void multiply_slab(Sums &sums, u32 a_slab, u32 b_slab)
     }
 }
 
-DEVICE void await_oldest_stage(int stages)
-{
-    if (stages == 2)
-        copy_wait<0>();
-    else if (stages == 3)
-        copy_wait<1>();
-    else
-        copy_wait<2>();
-    __syncthreads();
-}
-
 // Calls visit(two sums, their index in C and D) for each of this lane's pairs that exists.
 template <typename Visit>
 DEVICE void for_each_pair(const gemm_problem &problem, const Tile &tile, Sums &sums, Visit visit)
@@ -124,7 +112,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     int filling = 0;
 #pragma unroll 1
     for (int step = -lead; step < span.steps; step++) {
-        await_oldest_stage(problem.stages);
+        await_oldest_stage<GEMM_MMA_MAX_STAGES>(problem.stages);
         if (step + lead < span.steps) {
             a.load(stage_address(filling), span.first + step + lead);
             b.load(stage_address(filling) + B_OFFSET, span.first + step + lead);

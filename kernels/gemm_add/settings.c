@@ -2,6 +2,7 @@
 
 #include "kernels/cuda/options.h"
 #include "kernels/gemm_add/arguments.h"
+#include "schema/integers.h"
 #include "schema/text.h"
 
 /* Beyond any GPU's memory. */
@@ -33,19 +34,9 @@ static const gt_number numbers[] = {
     {"heuristic", offsetof(gt_gemm_config, heuristic), 1, GT_GEMM_HEURISTICS},
 };
 
-static int smaller(int a, int b)
-{
-    return a < b ? a : b;
-}
-
 static bool power_of_two(int value)
 {
     return (value & (value - 1)) == 0;
-}
-
-static int ceil_div(int a, int b)
-{
-    return (a + b - 1) / b;
 }
 
 int gt_gemm_k_bytes(const gt_gemm_shape *shape)
@@ -60,23 +51,25 @@ int64_t gt_gemm_outputs(const gt_gemm_shape *shape)
 
 int gt_gemm_steps(const gt_gemm_shape *shape, const gt_gemm_config *config)
 {
-    return ceil_div(gt_gemm_k_bytes(shape), config->block_k_bytes);
+    return (int)gt_ceil_div(gt_gemm_k_bytes(shape), config->block_k_bytes);
 }
 
 int gt_gemm_splits(const gt_gemm_shape *shape, const gt_gemm_config *config)
 {
     int room = (int)(MAX_PARTIAL_SUMS / gt_gemm_outputs(shape));
-    return room < 2 ? 1 : smaller(smaller(config->split_k, gt_gemm_steps(shape, config)), room);
+    return room < 2
+               ? 1
+               : (int)gt_smaller(gt_smaller(config->split_k, gt_gemm_steps(shape, config)), room);
 }
 
 int64_t gt_gemm_tiles_down(const gt_gemm_shape *shape, const gt_gemm_config *config)
 {
-    return ceil_div(shape->m, config->block_m * config->cluster_m);
+    return gt_ceil_div(shape->m, config->block_m * config->cluster_m);
 }
 
 int64_t gt_gemm_tiles_across(const gt_gemm_shape *shape, const gt_gemm_config *config)
 {
-    return ceil_div(shape->n, config->block_n * config->cluster_n);
+    return gt_ceil_div(shape->n, config->block_n * config->cluster_n);
 }
 
 bool gt_gemm_read_shape(const gt_shape *fields, gt_gemm_shape *shape, gt_error *error)
@@ -139,8 +132,8 @@ static void share_rows(int rows, gt_gemm_footprint *footprint)
 
 static int boxes_in_a_stage(const gt_gemm_config *config)
 {
-    return smaller(stage_bytes(config) / (config->block_m * GEMM_SLAB_BYTES),
-                   config->block_n / GEMM_CHUNK_COLUMNS);
+    return (int)gt_smaller(stage_bytes(config) / (config->block_m * GEMM_SLAB_BYTES),
+                           config->block_n / GEMM_CHUNK_COLUMNS);
 }
 
 /* A second buffer for each warp is worth less than a fourth or fifth stage. */
@@ -168,7 +161,7 @@ static bool fit_wgmma(const gt_gpu *gpu, const gt_gemm_config *config, gt_gemm_f
                        config->block_n);
     choose_buffers(gpu, config, footprint);
     footprint->held_chunks =
-        smaller(most_chunks - chunks, chunks - smaller(chunks, footprint->buffers));
+        (int)gt_smaller(most_chunks - chunks, chunks - gt_smaller(chunks, footprint->buffers));
     /* An even number of boxes reads C in runs of at least 256 bytes. */
     int boxes = boxes_in_a_stage(config);
     footprint->piece_boxes = boxes > 1 ? boxes / 2 * 2 : 1;
@@ -225,7 +218,8 @@ bool gt_gemm_fit(const gt_gpu *gpu, const gt_gemm_config *config, gt_gemm_footpr
         return gt_fail(error, "stages must be at least 2");
     int room = gpu->shared_limit - footprint->shared_bytes;
     int most = config->kernel == GT_GEMM_MMA ? GEMM_MMA_MAX_STAGES : GEMM_MAX_STAGES;
-    footprint->stages = smaller(smaller(config->stages, most), room / stage_bytes(config));
+    footprint->stages =
+        (int)gt_smaller(gt_smaller(config->stages, most), room / stage_bytes(config));
     if (footprint->stages < 2)
         return gt_fail(error, "two stages of %d KiB do not fit in %d KiB of shared memory",
                        stage_bytes(config) / 1024, room / 1024);
