@@ -14,7 +14,7 @@ except ImportError:
 if not torch.cuda.is_available():
     sys.exit("skipped: this benchmark needs a GPU")
 
-from gpu_timing import BUILD, Stopwatch, local_winners, tunectl, write_table
+from gpu_timing import Stopwatch, add_tuning_options, local_winners, tunectl, write_table
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 # isort: split
@@ -103,9 +103,7 @@ def parse_options():
     parser.add_argument("--dtype", choices=["fp16", "bf16"], default="fp16")
     parser.add_argument("--logits", type=float, default=1, help="their standard deviation")
     parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--state", type=BUILD.joinpath, default=BUILD / "bench/state")
-    parser.add_argument("--tune", default="", help="more arguments for `tunectl tune`")
-    parser.add_argument("--reuse", action="store_true", help="take the state's winners as they are")
+    add_tuning_options(parser)
     return parser.parse_args()
 
 

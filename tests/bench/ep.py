@@ -11,7 +11,7 @@ except ImportError:
 if not torch.cuda.is_available():
     sys.exit("skipped: this benchmark needs a GPU")
 
-from gpu_timing import BUILD, Stopwatch, local_winners, tunectl, write_table
+from gpu_timing import Stopwatch, add_tuning_options, local_winners, tunectl, write_table
 
 # isort: split
 from cuda_runner import as_text
@@ -102,9 +102,7 @@ def parse_options():
     for axis, default in dict(tokens=4096, hidden=7168, experts=256, topk=8, ep_size=8).items():
         parser.add_argument(f"--{axis.replace('_', '-')}", type=int, default=default)
     parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--state", type=BUILD.joinpath, default=BUILD / "bench/state")
-    parser.add_argument("--tune", default="", help="more arguments for `tunectl tune`")
-    parser.add_argument("--reuse", action="store_true", help="take the state's winners as they are")
+    add_tuning_options(parser)
     return parser.parse_args()
 
 

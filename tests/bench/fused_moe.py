@@ -13,7 +13,7 @@ except ImportError:
 if not torch.cuda.is_available():
     sys.exit("skipped: this benchmark needs a GPU")
 
-from gpu_timing import BUILD, Stopwatch, local_winners, tunectl, write_table
+from gpu_timing import Stopwatch, add_tuning_options, local_winners, tunectl, write_table
 
 # isort: split
 import vllm_peer
@@ -98,9 +98,7 @@ def parse_options():
     parser.add_argument("--cases", default="*", help="a pattern, such as 'mixtral_tp8/*'")
     parser.add_argument("--held-out", action="store_true", help="other models, skewed routing")
     parser.add_argument("--rounds", type=int, default=21)
-    parser.add_argument("--state", type=BUILD.joinpath, default=BUILD / "bench/state")
-    parser.add_argument("--tune", default="", help="more arguments for `tunectl tune`")
-    parser.add_argument("--reuse", action="store_true", help="take the state's winners as they are")
+    add_tuning_options(parser)
     parser.add_argument("--reuse-vllm", action="store_true", help="likewise, for vllm_moe alone")
     return parser.parse_args()
 

@@ -21,7 +21,7 @@ except ImportError:
 if not torch.cuda.is_available():
     sys.exit("skipped: this benchmark needs a GPU")
 
-from gpu_timing import BUILD, Stopwatch, local_winners, tunectl, write_table
+from gpu_timing import Stopwatch, add_tuning_options, local_winners, tunectl, write_table
 
 # isort: split
 from cuda_runner import Runner, as_text
@@ -96,10 +96,8 @@ def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", default=["*"], help="patterns such as 'int8/1x512x*'")
     parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--state", type=BUILD.joinpath, default=BUILD / "bench/gemm_add_state")
-    parser.add_argument("--tune", default="", help="more arguments for the first `tunectl tune`")
-    parser.add_argument("--tune-again", default="", help="likewise, for the second")
-    parser.add_argument("--reuse", action="store_true", help="take the state's winners as they are")
+    add_tuning_options(parser, "bench/gemm_add_state")
+    parser.add_argument("--tune-again", default="", help="as --tune, for the job with cuBLASLt")
     return parser.parse_args()
 
 

@@ -59,6 +59,15 @@ class Stopwatch:
         return data.nbytes / times["read"], 2 * 8192**3 / times["product"]
 
 
+def add_tuning_options(parser, state="bench/state", reuse=True):
+    parser.add_argument("--state", type=BUILD.joinpath, default=BUILD / state)
+    parser.add_argument("--tune", default="", help="more arguments for `tunectl tune`")
+    if reuse:
+        parser.add_argument(
+            "--reuse", action="store_true", help="take the state's winners as they are"
+        )
+
+
 def tunectl(state, *arguments):
     command = [BUILD / "bin/tunectl", "--local", state, "--json", *arguments]
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)

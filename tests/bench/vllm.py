@@ -11,14 +11,14 @@ import math
 import sys
 import time
 from pathlib import Path
-from statistics import fmean, geometric_mean
+from statistics import fmean, geometric_mean, stdev
 
 from fused_moe import MAIN, tunectl
 
 # isort: split
 import torch
 import vllm_peer
-from gpu_timing import BUILD, Stopwatch, write_table
+from gpu_timing import Stopwatch, add_tuning_options, write_table
 
 # isort: split
 from cuda_runner import ROOT, as_text, moe_shape
@@ -26,12 +26,15 @@ from plans import is_close, random_layer, random_routing, reference
 
 MANIFEST = json.loads((ROOT / "kernels/vllm_moe/op.json").read_text())
 SWEEP = MANIFEST["shape"]["tokens"]["sweep"]
-# Steps of a made-up server, as tokens: count. None of these sizes is in a table.
-DECODE_STEPS = {3: 100, 13: 200, 42: 300, 85: 200, 180: 100}
-PROMPT_STEPS = {400: 40, 900: 30, 2400: 20, 8192: 10}
-STEPS = DECODE_STEPS | PROMPT_STEPS
-MIN_ROUTINGS = 4
+# The steps of a made-up server, spread evenly on a logarithmic scale, so that each row of a table
+# is also tried on both sides of its own size.
+DECODE_STEPS = [3, 5, 7, 10, 14, 19, 27, 38, 53, 74, 104, 146]
+PROMPT_STEPS = [round(200 * 1.23**step) for step in range(19)]
+DECODES_PER_PROMPT = 9
 PEERS = ("default", "shipped")
+ALLOWED = 1.01
+MIN_ROUTINGS = 8
+STANDARD_ERRORS = 3
 
 
 def tune_and_export(options, models):
@@ -46,16 +49,19 @@ def tune_and_export(options, models):
     return tables
 
 
-def checked_launches(layer, configs):
+def check(layer, configs):
     out, expected = torch.empty_like(layer.x), reference(layer)
-    launches = {}
     for name, config in configs.items():
-        launches[name] = vllm_peer.vllm_layer(layer, out, config)
         out.fill_(float("nan"))
-        launches[name]()
+        vllm_peer.vllm_layer(layer, out, config)()
         if not is_close(out, expected):
             sys.exit(f"{name} gives wrong output at {len(out)} tokens")
-    return launches
+
+
+def too_close_to_call(ours, peer):
+    """Whether further routings could still put ours on the other side of what is allowed."""
+    leads = [ALLOWED * theirs - own for own, theirs in zip(ours, peer, strict=True)]
+    return abs(fmean(leads)) < STANDARD_ERRORS * stdev(leads) / math.sqrt(len(leads))
 
 
 def time_size(options, watch, shape, sources):
@@ -64,19 +70,25 @@ def time_size(options, watch, shape, sources):
     configs = {name: vllm_peer.resolve(shape, source) for name, source in sources.items()}
     keys = {name: json.dumps(config, sort_keys=True) for name, config in configs.items()}
     distinct = {keys[name]: config for name, config in configs.items()}
-    layer, medians = random_layer(shape), []
-    deadline = math.inf
-    while len(medians) < MIN_ROUTINGS or time.monotonic() < deadline:
+    layer, times = random_layer(shape), {key: [] for key in distinct}
+    check(layer, distinct)
+    out, ours, began = torch.empty_like(layer.x), times[keys["ours"]], time.monotonic()
+
+    def wants_more():
+        if len(ours) < MIN_ROUTINGS:
+            return True
+        peers = [peer for peer in times.values() if peer is not ours]
+        judged = shape["tokens"] in SWEEP and any(too_close_to_call(ours, p) for p in peers)
+        seconds = options.most_seconds if judged else options.seconds if peers else 0
+        return time.monotonic() < began + seconds
+
+    while wants_more():
         ids, _ = random_routing(shape["tokens"], shape["experts"], shape["topk"])
         routed = dataclasses.replace(layer, ids=ids)
-        if not medians:
-            launches = checked_launches(routed, distinct)
-            deadline = time.monotonic() + options.seconds
-        else:
-            out = torch.empty_like(layer.x)
-            launches = {key: vllm_peer.vllm_layer(routed, out, c) for key, c in distinct.items()}
-        medians.append(watch.medians_us(launches, options.rounds))
-    return {name: fmean(times[key] for times in medians) for name, key in keys.items()}
+        launches = {key: vllm_peer.vllm_layer(routed, out, c) for key, c in distinct.items()}
+        for key, median in watch.medians_us(launches, options.rounds).items():
+            times[key].append(median)
+    return {name: fmean(times[key]) for name, key in keys.items()}
 
 
 def floor_us(shape, ceilings):
@@ -97,24 +109,36 @@ def report(model, times):
     for peer in PEERS:
         gains = [times[tokens][peer] / times[tokens]["ours"] for tokens in SWEEP]
         print(f"{geometric_mean(gains):.3f}x {peer} by geomean, {min(gains):.3f}x at worst")
-        good &= geometric_mean(gains) > 1 and min(gains) >= 1 / 1.01
-    for kind, steps in (("decode", DECODE_STEPS), ("prompt", PROMPT_STEPS), ("mixed", STEPS)):
-        old, new = (
-            sum(count * times[tokens][name] for tokens, count in steps.items()) / 1000
-            for name in ("shipped", "ours")
-        )
-        print(f"{sum(steps.values())} {kind} steps of one layer: {old:.1f} ms before,", end=" ")
-        print(f"{new:.1f} ms with our table ({old / new:.3f}x)")
+        good &= geometric_mean(gains) > 1 and min(gains) >= 1 / ALLOWED
+    report_steps(times)
     return good
+
+
+def report_steps(times):
+    kinds = {"decode": DECODE_STEPS, "prompt": PROMPT_STEPS}
+    means = {
+        kind: [fmean(times[tokens][name] for tokens in steps) for name in ("shipped", "ours")]
+        for kind, steps in kinds.items()
+    }
+    means["mixed"] = [
+        (DECODES_PER_PROMPT * decode + prompt) / (DECODES_PER_PROMPT + 1)
+        for decode, prompt in zip(*means.values(), strict=True)
+    ]
+    for kind, (old, new) in means.items():
+        print(f"a mean {kind} step of one layer: {old:.1f} before,", end=" ")
+        print(f"{new:.1f} with our table ({old / new:.3f}x)")
+    gains = {t: times[t]["shipped"] / times[t]["ours"] for t in DECODE_STEPS + PROMPT_STEPS}
+    for word, tokens in ("worst", min(gains, key=gains.get)), ("best", max(gains, key=gains.get)):
+        print(f"the {word} step, of {tokens} tokens: {gains[tokens]:.3f}x")
 
 
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", default="*", help=f"a pattern for {', '.join(MAIN)}")
-    parser.add_argument("--seconds", type=float, default=0.35, help="of timing, for each size")
+    parser.add_argument("--seconds", type=float, default=0.2, help="of timing, for each size")
+    parser.add_argument("--most-seconds", type=float, default=2, help="where the result is close")
     parser.add_argument("--rounds", type=int, default=3, help="for each routing")
-    parser.add_argument("--state", type=BUILD.joinpath, default=BUILD / "bench/state")
-    parser.add_argument("--tune", default="", help="more arguments for `tunectl tune`")
+    add_tuning_options(parser, reuse=False)
     parser.add_argument("--tables", type=Path, help="time this folder's tables; tune nothing")
     return parser.parse_args()
 
@@ -129,16 +153,25 @@ def main():
     options.state.mkdir(parents=True, exist_ok=True)
     vllm_peer.share_cache(options.state)
     sources = {"ours": options.tables or tune_and_export(options, models)} | {p: p for p in PEERS}
-    shapes = {m: [moe_shape(t, *sizes) for t in (*SWEEP, *STEPS)] for m, sizes in models.items()}
-    every_shape = [shape for listed in shapes.values() for shape in listed]
-    vllm_peer.compile_ahead((shape, source) for shape in every_shape for source in sources.values())
+    # Between the rows, only the old table and the new are compared.
+    tables = {name: sources[name] for name in ("ours", "shipped")}
+    compared = dict.fromkeys(SWEEP, sources) | dict.fromkeys(DECODE_STEPS + PROMPT_STEPS, tables)
+    shapes = {m: [moe_shape(tokens, *sizes) for tokens in compared] for m, sizes in models.items()}
+    vllm_peer.compile_ahead(
+        (shape, source)
+        for listed in shapes.values()
+        for shape in listed
+        for source in compared[shape["tokens"]].values()
+    )
 
     watch = Stopwatch()
     ceilings = watch.ceilings()
     print(f"{torch.cuda.get_device_name()}, {vllm_peer.release().title}. Times in microseconds.")
     rows, missed = [], []
     for model in models:
-        times = {s["tokens"]: time_size(options, watch, s, sources) for s in shapes[model]}
+        times = {
+            s["tokens"]: time_size(options, watch, s, compared[s["tokens"]]) for s in shapes[model]
+        }
         missed += [] if report(model, times) else [model]
         for shape in shapes[model][: len(SWEEP)]:
             row, case = times[shape["tokens"]], f"{model}/{shape['tokens']}"
