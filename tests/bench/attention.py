@@ -1,10 +1,8 @@
 """Tunes attention, then times it against torch's cuDNN and FlashAttention-2 back ends."""
 
 import argparse
-import csv
 import fnmatch
 import sys
-import time
 from statistics import geometric_mean
 
 try:
@@ -14,7 +12,7 @@ except ImportError:
 if not torch.cuda.is_available():
     sys.exit("skipped: this benchmark needs a GPU")
 
-from gpu_timing import Stopwatch, add_tuning_options, local_winners, tunectl, write_table
+from gpu_timing import Stopwatch, add_tuning_options, tuned_configs, write_table
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 # isort: split
@@ -40,19 +38,6 @@ CHECKED_ROWS = 64  # of each head; the tuner has checked all of ours
 def case_name(shape):
     sizes = "x".join(str(shape[axis]) for axis in ("batch", "heads", "seq", "head_dim"))
     return f"{sizes}/{'causal' if shape['causal'] else 'full'}"
-
-
-def tune(options, shapes):
-    """The winner of each shape."""
-    if not options.reuse:
-        path, began = options.state / "shapes.csv", time.monotonic()
-        with path.open("w", newline="") as file:
-            csv.writer(file).writerows([shapes[0].keys(), *(shape.values() for shape in shapes)])
-        request = "--shapes", path, "--wait", "--share", *options.tune.split()
-        tunectl(options.state, "tune", "attention", *request)
-        print(f"tuned {len(shapes)} shapes in {time.monotonic() - began:.1f} s")
-    winners = local_winners(options.state, "attention")
-    return [next(w["config"] for w in winners if w["shape"] == shape) for shape in shapes]
 
 
 def own_launch(options, shape, config, operands, scale):
@@ -109,14 +94,13 @@ def parse_options():
 
 def main():
     options = parse_options()
-    options.state.mkdir(parents=True, exist_ok=True)
     shapes = [
         attention_shape(*sizes, causal, options.dtype) for sizes in SIZES for causal in (0, 1)
     ]
     shapes = [shape for shape in shapes if fnmatch.fnmatch(case_name(shape), options.cases)]
     if not shapes:
         sys.exit(f"no case matches {options.cases!r}")
-    winners = tune(options, shapes)
+    winners = tuned_configs(options.state, "attention", shapes, options.tune, options.reuse)
 
     watch = Stopwatch()
     ceilings = watch.ceilings()

@@ -3,7 +3,6 @@
 import argparse
 import fnmatch
 import sys
-import time
 from statistics import geometric_mean
 
 try:
@@ -13,7 +12,7 @@ except ImportError:
 if not torch.cuda.is_available():
     sys.exit("skipped: this benchmark needs a GPU")
 
-from gpu_timing import Stopwatch, add_tuning_options, local_winners, tunectl, write_table
+from gpu_timing import Stopwatch, add_tuning_options, tuned_configs, write_table
 
 # isort: split
 import vllm_peer
@@ -38,16 +37,11 @@ HELD_OUT = {
 }
 
 
-def tune(options, op, shapes):
-    """The winners for shapes that differ in their token count alone."""
-    if not options.reuse and not (op == "vllm_moe" and options.reuse_vllm):
-        tokens = ",".join(str(shape["tokens"]) for shape in shapes)
-        began = time.monotonic()
-        axes = as_text(shapes[0] | {"tokens": tokens}).split()
-        tunectl(options.state, "tune", op, *axes, "--wait", "--share", *options.tune.split())
-        print(f"tuned {op} {' '.join(axes)} in {time.monotonic() - began:.1f} s")
-    winners = local_winners(options.state, op)
-    return [next(w["config"] for w in winners if s.items() <= w["shape"].items()) for s in shapes]
+def tune(options, ops, shapes):
+    """For each shape, every op's winner."""
+    reused = {"fused_moe": options.reuse, "vllm_moe": options.reuse or options.reuse_vllm}
+    configs = [tuned_configs(options.state, op, shapes, options.tune, reused[op]) for op in ops]
+    return [dict(zip(ops, winners, strict=True)) for winners in zip(*configs, strict=True)]
 
 
 def contenders(options, shape, winners, layer, out):
@@ -99,7 +93,7 @@ def parse_options():
     parser.add_argument("--held-out", action="store_true", help="other models, skewed routing")
     parser.add_argument("--rounds", type=int, default=21)
     add_tuning_options(parser)
-    parser.add_argument("--reuse-vllm", action="store_true", help="likewise, for vllm_moe alone")
+    parser.add_argument("--reuse-vllm", action="store_true", help="as --reuse, for vllm_moe alone")
     return parser.parse_args()
 
 
@@ -113,22 +107,21 @@ def ops_to_tune(options):
 
 def main():
     options = parse_options()
-    options.state.mkdir(parents=True, exist_ok=True)
-    cases, tuned, ops = [], {}, ops_to_tune(options)
-    for model, (*sizes, skew) in (HELD_OUT if options.held_out else MAIN).items():
-        counts = [t for t in TOKENS if fnmatch.fnmatch(f"{model}/{t}", options.cases)]
-        shapes = [moe_shape(tokens, *sizes) for tokens in counts]
-        cases += [(f"{model}/{shape['tokens']}", shape, skew) for shape in shapes]
-        for op in ops if shapes else ():
-            for shape, config in zip(shapes, tune(options, op, shapes), strict=True):
-                tuned.setdefault(as_text(shape), {})[op] = config
+    cases = [
+        (f"{model}/{tokens}", moe_shape(tokens, *sizes), skew)
+        for model, (*sizes, skew) in (HELD_OUT if options.held_out else MAIN).items()
+        for tokens in TOKENS
+        if fnmatch.fnmatch(f"{model}/{tokens}", options.cases)
+    ]
     if not cases:
         sys.exit(f"no case matches {options.cases!r}")
+    ops, shapes = ops_to_tune(options), [shape for _, shape, _ in cases]
+    tuned = tune(options, ops, shapes)
     if "vllm_moe" in ops:
         vllm_peer.compile_ahead(
             (shape, config)
-            for _, shape, _ in cases
-            for config in ("shipped", tuned[as_text(shape)]["vllm_moe"])
+            for shape, winners in zip(shapes, tuned, strict=True)
+            for config in ("shipped", winners["vllm_moe"])
         )
 
     watch = Stopwatch()
@@ -136,8 +129,8 @@ def main():
     print(f"{torch.cuda.get_device_name()}: {ceilings[0] / 1e6:.2f} TB/s read,", end=" ")
     print(f"{ceilings[1] / 1e6:.0f} TFLOP/s. Times in microseconds.")
     results = []
-    for case, shape, skew in cases:
-        times, floor_us = time_case(options, watch, ceilings, shape, skew, tuned[as_text(shape)])
+    for (case, shape, skew), winners in zip(cases, tuned, strict=True):
+        times, floor_us = time_case(options, watch, ceilings, shape, skew, winners)
         if not results:
             print(f"{'case':26}{'floor':>8}", *(f"{name:>13}" for name in times), "  gain")
         row = [f"{case:26}{floor_us:8.1f}", *(f"{t:13.1f}" for t in times.values())]

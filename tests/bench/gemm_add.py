@@ -4,13 +4,11 @@ The CUDA runner takes the samples, after it has compared each contender's output
 """
 
 import argparse
-import csv
 import fnmatch
 import os
 import random
 import shutil
 import sys
-import time
 from statistics import geometric_mean, median
 from unittest.mock import patch
 
@@ -21,7 +19,7 @@ except ImportError:
 if not torch.cuda.is_available():
     sys.exit("skipped: this benchmark needs a GPU")
 
-from gpu_timing import Stopwatch, add_tuning_options, local_winners, tunectl, write_table
+from gpu_timing import Stopwatch, add_tuning_options, tuned_configs, write_table
 
 # isort: split
 from cuda_runner import Runner, as_text
@@ -36,27 +34,15 @@ def case_name(shape):
     return "{dtype}/{batch}x{m}x{n}x{k}".format(**shape)
 
 
-def tune(state, shapes, arguments):
-    path, began = state / "shapes.csv", time.monotonic()
-    with path.open("w", newline="") as file:
-        csv.writer(file).writerows([shapes[0].keys(), *(shape.values() for shape in shapes)])
-    tunectl(state, "tune", "gemm_add", "--shapes", path, "--wait", "--share", *arguments.split())
-    print(f"tuned {len(shapes)} shapes ({state.name}) in {time.monotonic() - began:.1f} s")
-
-
 def tune_twice(options, shapes):
     """The second job starts from the first one's winners, which cuBLASLt then has to beat."""
     own, served = options.state / "own", options.state / "served"
-    own.mkdir(parents=True, exist_ok=True)
     with patch.dict(os.environ, GPUTUNE_CUBLASLT="off"):
-        tune(own, shapes, options.tune)
-    shutil.rmtree(served, ignore_errors=True)
-    shutil.copytree(own, served)
-    tune(served, shapes, options.tune_again)
-
-
-def winners(state):
-    return {case_name(w["shape"]): w["config"] for w in local_winners(state, "gemm_add")}
+        own_configs = tuned_configs(own, "gemm_add", shapes, options.tune, options.reuse)
+    if not options.reuse:
+        shutil.rmtree(served, ignore_errors=True)
+        shutil.copytree(own, served)
+    return own_configs, tuned_configs(served, "gemm_add", shapes, options.tune_again, options.reuse)
 
 
 def medians_us(runner, configs, rounds):
@@ -111,9 +97,7 @@ def main():
         toolchain = runner.hello("gemm_add")["toolchain"]
     if "cuBLASLt" not in toolchain:
         sys.exit("skipped: this benchmark needs cuBLASLt")
-    if not options.reuse:
-        tune_twice(options, shapes)
-    own, served = winners(options.state / "own"), winners(options.state / "served")
+    own_configs, served_configs = tune_twice(options, shapes)
 
     bytes_per_us, flops_per_us = Stopwatch().ceilings()
     torch.cuda.empty_cache()
@@ -126,14 +110,14 @@ def main():
     results, rows = {}, []
     with Runner(options.state / "served/cache") as runner:
         runner.hello("gemm_add")
-        for shape in shapes:
+        for shape, own, served in zip(shapes, own_configs, served_configs, strict=True):
             case = case_name(shape)
-            times, work = time_case(runner, shape, [own[case], served[case]], options.rounds)
+            times, work = time_case(runner, shape, [own, served], options.rounds)
             rate = flops_per_us * (2 if shape["dtype"] == "int8" else 1)
             floor_us = max(work["bytes"] / bytes_per_us, work["flops"] / rate)
             figures = (f"{figure:8.1f}" for figure in (floor_us, *times.values()))
             gain = times["cublaslt"] / times["own"]
-            print(f"{case:25}", *figures, f"{gain:8.3f}", served[case]["kernel"], flush=True)
+            print(f"{case:25}", *figures, f"{gain:8.3f}", served["kernel"], flush=True)
             results[case] = times
             rows.append((case, times, floor_us))
     summarise(results)

@@ -6,6 +6,7 @@ import random
 import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import torch
@@ -64,7 +65,7 @@ def add_tuning_options(parser, state="bench/state", reuse=True):
     parser.add_argument("--tune", default="", help="more arguments for `tunectl tune`")
     if reuse:
         parser.add_argument(
-            "--reuse", action="store_true", help="take the state's winners as they are"
+            "--reuse", action="store_true", help="tune only the shapes that have no winner"
         )
 
 
@@ -76,6 +77,28 @@ def tunectl(state, *arguments):
 def local_winners(state, *op):
     """A state folder may hold other cards' winners too."""
     return [w for w in tunectl(state, "list", *op) if w["target"] == torch.cuda.get_device_name()]
+
+
+def tuned_configs(state, op, shapes, arguments, reuse):
+    """The winner of each shape, from one job. With `reuse`, it leaves out those that have one."""
+
+    def look_up():
+        winners = local_winners(state, op)
+        return [
+            next((w["config"] for w in winners if shape.items() <= w["shape"].items()), None)
+            for shape in shapes
+        ]
+
+    state.mkdir(parents=True, exist_ok=True)
+    wanted = [s for s, config in zip(shapes, look_up(), strict=True) if not (reuse and config)]
+    if wanted:
+        path, began = state / "shapes.csv", time.monotonic()
+        rows = list(dict.fromkeys(tuple(shape.values()) for shape in wanted))
+        with path.open("w", newline="") as file:
+            csv.writer(file).writerows([wanted[0].keys(), *rows])
+        tunectl(state, "tune", op, "--shapes", path, "--wait", "--share", *arguments.split())
+        print(f"tuned {len(rows)} shapes of {op} in {time.monotonic() - began:.1f} s")
+    return look_up()
 
 
 def write_table(name, rows):

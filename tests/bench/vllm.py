@@ -13,12 +13,12 @@ import time
 from pathlib import Path
 from statistics import fmean, geometric_mean, stdev
 
-from fused_moe import MAIN, tunectl
+from fused_moe import MAIN
 
 # isort: split
 import torch
 import vllm_peer
-from gpu_timing import Stopwatch, add_tuning_options, write_table
+from gpu_timing import Stopwatch, add_tuning_options, tunectl, write_table
 
 # isort: split
 from cuda_runner import ROOT, as_text, moe_shape
