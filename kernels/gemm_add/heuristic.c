@@ -9,12 +9,14 @@
 
 enum { OWN_SUGGESTIONS = 6, MAX_SPLIT = 64, STEPS_PER_SPLIT = 4 };
 enum { FEW_STEPS = 2, LONG_STEPS = 16, PREFETCH_STEPS = 3 };
+enum { STREAMING_TILE = 128 * 128, STREAMING_STAGES = 3 };
 
 /* For one SM in one clock, roughly as on an H100. A product is of one byte of A and one of B. */
 static const double PRODUCTS = 4096;
 static const double L2_BYTES = 48;
 static const double MEMORY_BYTES = 13;
 static const double SUM_KERNEL_CLOCKS = 5000;
+static const double LARGE_STREAMING_COST = 1.05;
 
 typedef struct {
     gt_gemm_kernel kernel;
@@ -22,14 +24,15 @@ typedef struct {
     double cost; /* of a product, against the best tile's */
 } candidate;
 
-/* Few, so that the shapes of one job share their builds. */
+/* Few, so that the shapes of one job share their builds. The last is never the default, but reads
+ * long rows of B faster than TMA does. */
 static const candidate hopper[] = {
     {GT_GEMM_WGMMA, 128, 256, 128, 1, 1, 1},    {GT_GEMM_WGMMA, 128, 256, 128, 2, 1, 1.015},
     {GT_GEMM_WGMMA, 128, 256, 128, 1, 2, 1.04}, {GT_GEMM_WGMMA, 128, 192, 128, 2, 1, 1.04},
     {GT_GEMM_WGMMA, 256, 128, 128, 1, 1, 1.02}, {GT_GEMM_WGMMA, 128, 128, 128, 1, 1, 1.15},
     {GT_GEMM_WGMMA, 128, 64, 128, 1, 1, 1.5},   {GT_GEMM_SKINNY, 16, 128, 256, 1, 1, 4},
     {GT_GEMM_SKINNY, 16, 256, 128, 1, 1, 4},    {GT_GEMM_SKINNY, 32, 64, 256, 1, 1, 2},
-    {GT_GEMM_SKINNY, 64, 64, 256, 1, 1, 2},
+    {GT_GEMM_SKINNY, 64, 64, 256, 1, 1, 2},     {GT_GEMM_MMA, 16, 128, 256, 1, 1, 8},
 };
 
 static const candidate portable[] = {
@@ -42,6 +45,17 @@ typedef struct {
     gt_gemm_config config;
     double clocks;
 } ranked;
+
+/* With almost no k, the kernel does little but copy C to D. */
+static bool streams(const gt_gemm_shape *shape, const gt_gemm_config *c)
+{
+    return c->kernel == GT_GEMM_WGMMA && gt_gemm_steps(shape, c) <= FEW_STEPS;
+}
+
+static bool large_tile(const gt_gemm_config *c)
+{
+    return c->block_m * c->block_n > STREAMING_TILE;
+}
 
 /* Counts what is lost to padding, to SMs without a tile and to the partial sums of a split. */
 static double estimate(const gt_gpu *gpu, const gt_gemm_shape *shape, const gt_gemm_config *c,
@@ -60,6 +74,7 @@ static double estimate(const gt_gpu *gpu, const gt_gemm_shape *shape, const gt_g
     double outputs = (double)gt_gemm_outputs(shape);
     double inputs = (double)shape->batch * gt_gemm_k_bytes(shape) * (shape->m + shape->n);
     double memory = (inputs + 8 * outputs) / (MEMORY_BYTES * gpu->sm_count);
+    memory *= streams(shape, c) && large_tile(c) ? LARGE_STREAMING_COST : 1;
     double summing = SUM_KERNEL_CLOCKS + 8 * splits * outputs / (MEMORY_BYTES * gpu->sm_count);
     /* The two limits never hide each other completely. */
     return fmax(own, memory) + 0.1 * fmin(own, memory) + (splits > 1 ? summing : 0);
@@ -81,7 +96,7 @@ static gt_gemm_config to_config(const candidate *c, int split_k)
 }
 
 /* With a short k, moving C and D is most of the work: memory has no time to spare for a prefetch,
- * and neither is worth keeping in L2. With almost no k, blocks that come and go do best. */
+ * and neither is worth keeping in L2. */
 static void choose_traffic(const gt_gemm_shape *shape, gt_gemm_config *config)
 {
     if (config->kernel != GT_GEMM_WGMMA || config->split_k > 1)
@@ -90,7 +105,17 @@ static void choose_traffic(const gt_gemm_shape *shape, gt_gemm_config *config)
     bool reuses_a = gt_gemm_tiles_across(shape, config) > 1;
     config->prefetch = steps >= LONG_STEPS && reuses_a ? PREFETCH_STEPS : 0;
     config->evict_first = steps <= 2 * LONG_STEPS ? GT_GEMM_EVICT_C | GT_GEMM_EVICT_D : 0;
-    config->persistent = steps > FEW_STEPS;
+    if (!streams(shape, config))
+        return;
+    /* Memory copies fastest with few bytes in flight, taken along the rows. A large tile has too
+     * many for that, and does best in a block of its own. */
+    if (large_tile(config)) {
+        config->persistent = false;
+        return;
+    }
+    config->stages = STREAMING_STAGES;
+    config->group = 1;
+    config->evict_first = GT_GEMM_EVICT_D;
 }
 
 static ranked with_best_split(const gt_gpu *gpu, const gt_gemm_shape *shape, const candidate *c)

@@ -134,6 +134,9 @@ START_TEST(the_default_suits_the_kind_of_shape)
     ck_assert_int_ge(large.block_m * large.block_n, 128 * 256);
     ck_assert_int_eq(large.split_k, 1);
     ck_assert_int_eq(default_for(2, 20000, 4096).kernel, GT_GEMM_SKINNY);
+    gt_gemm_config copying = default_for(20000, 4096, 128);
+    ck_assert_int_le(copying.block_m * copying.block_n, 128 * 128);
+    ck_assert_int_eq(copying.stages, 3);
     ck_assert_int_ge(default_for(128, 128, 1 << 18).split_k, 16);
 }
 END_TEST
