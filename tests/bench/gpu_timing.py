@@ -22,6 +22,7 @@ class Stopwatch:
         l2_bytes = torch.cuda.get_device_properties(0).L2_cache_size
         self.eviction = torch.ones(l2_bytes, device="cuda")
         self.hold_cycles = 1_000_000
+        self.orders = random.Random(0)
 
     def sample_us(self, launch, rest_us):
         for _ in range(8):
@@ -44,8 +45,8 @@ class Stopwatch:
         """`launches` maps names to functions. Each round runs all of them, in a new order."""
         rest_us = max(self.sample_us(launch, 0) for launch in launches.values())
         samples = {name: [] for name in launches}
-        for round_ in range(rounds):
-            for name in random.Random(round_).sample(list(launches), len(launches)):
+        for _ in range(rounds):
+            for name in self.orders.sample(list(launches), len(launches)):
                 samples[name].append(self.sample_us(launches[name], rest_us))
         return {name: statistics.median(times) for name, times in samples.items()}
 

@@ -34,6 +34,7 @@ DECODES_PER_PROMPT = 9
 PEERS = ("default", "shipped")
 ALLOWED = 1.01
 MIN_ROUTINGS = 8
+LAYERS = 4  # where the weights lie in memory favours one config or another
 STANDARD_ERRORS = 3
 
 
@@ -65,14 +66,14 @@ def too_close_to_call(ours, peer):
 
 
 def time_size(options, watch, shape, sources):
-    """Each source's mean over several routings. Sources that give one config share its time."""
+    """Each source's mean over routings and layers. Sources with one config share its time."""
     torch.manual_seed(shape["tokens"])
     configs = {name: vllm_peer.resolve(shape, source) for name, source in sources.items()}
     keys = {name: json.dumps(config, sort_keys=True) for name, config in configs.items()}
     distinct = {keys[name]: config for name, config in configs.items()}
-    layer, times = random_layer(shape), {key: [] for key in distinct}
-    check(layer, distinct)
-    out, ours, began = torch.empty_like(layer.x), times[keys["ours"]], time.monotonic()
+    layers, times = [random_layer(shape) for _ in range(LAYERS)], {key: [] for key in distinct}
+    check(layers[0], distinct)
+    out, ours, began = torch.empty_like(layers[0].x), times[keys["ours"]], time.monotonic()
 
     def wants_more():
         if len(ours) < MIN_ROUTINGS:
@@ -84,7 +85,7 @@ def time_size(options, watch, shape, sources):
 
     while wants_more():
         ids, _ = random_routing(shape["tokens"], shape["experts"], shape["topk"])
-        routed = dataclasses.replace(layer, ids=ids)
+        routed = dataclasses.replace(layers[len(ours) % LAYERS], ids=ids)
         launches = {key: vllm_peer.vllm_layer(routed, out, c) for key, c in distinct.items()}
         for key, median in watch.medians_us(launches, options.rounds).items():
             times[key].append(median)

@@ -98,6 +98,21 @@ def test_workers_compile_what_is_timed_and_that_is_what_the_engine_runs(compiler
     assert ours.hash != engines.hash and ours.asm["cubin"] == engines.asm["cubin"]
 
 
+@pytest.mark.parametrize(("room", "places"), [(0.9, 1), (1, 2), (50, 3)])
+def test_timed_launches_take_copies_of_the_weights_in_turn_if_there_is_room(room, places):
+    weight_bytes = 2 * 3 * SHAPE.experts * SHAPE.hidden * SHAPE.intermediate
+    case = Case(load(TOY_ENGINE), Problem(SHAPE, "cpu", int(room * weight_bytes)), SHAPE.tokens)
+    original = case.layer.operands.gate_up.values
+    weights = [
+        argument
+        for index in range(6)
+        for argument in case.calls(tile(), case.timed, index)[0].args
+        if getattr(argument, "shape", None) == original.shape
+    ]
+    assert len(weights) == 6 and all(torch.equal(copy, original) for copy in weights)
+    assert len({copy.data_ptr() for copy in weights}) == places
+
+
 @pytest.mark.parametrize("release", RELEASES)
 def test_the_estimate_of_shared_memory_refuses_nothing_that_fits(compiler, release):
     for axes, block_m in itertools.product([("bf16",), ("fp8_e4m3", 128, 128)], (16, 64)):

@@ -3,8 +3,9 @@
 It works alike on torch's tensors and on phantoms.
 """
 
+import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import triton
@@ -64,6 +65,12 @@ class Layer:
         self._empty = empty
         self._results = empty((shape.tokens, shape.topk, shape.hidden), shape.result_dtype)
         self._scratch: dict[int, Scratch] = {}
+
+    def with_weights(self, gate_up: Matrix, down: Matrix) -> "Layer":
+        """It shares every other tensor with this layer."""
+        twin = copy.copy(self)
+        twin.operands = replace(self.operands, gate_up=gate_up, down=down)
+        return twin
 
     def outputs(self) -> list[Any]:
         """Every tensor that the calls made so far write."""

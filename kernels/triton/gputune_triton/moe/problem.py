@@ -14,6 +14,7 @@ from gputune_triton.protocol import Failure
 
 ROUNDOFF = {"bfloat16": 2**-8, "float16": 2**-11, "float8_e4m3fn": 2**-4}
 FP8_DEVIATION = 64.0  # of stored values, which end at 448
+MAX_COPIES = 2
 ACTIVATION_SCALE = 0.125  # for fp8 without blocks, as a calibrated checkpoint would hold
 
 
@@ -56,7 +57,7 @@ def reference(shape: Shape, operands: Operands, ids: Any) -> Any:
 class Problem:
     """Serves every token count up to its shape's, as a token's output depends on no other."""
 
-    def __init__(self, shape: Shape, device: str) -> None:
+    def __init__(self, shape: Shape, device: str, spare_bytes: int = 0) -> None:
         self.shape, self.device = shape, device
         self._generator = torch.Generator(device).manual_seed(0)
         self._empty = functools.partial(empty_on, device)
@@ -74,6 +75,14 @@ class Problem:
         popularity = self._uniform((1, shape.experts), -3, 3).exp()
         self.ids = choose(popularity, tokens, shape.topk, self._generator)[0]
         self._expected = reference(shape, self._operands, self.ids)
+        # Where the weights lie in memory favours one config or another by up to a percent, and
+        # each layer of a model lies elsewhere. So timed launches take copies in turn.
+        weights = self._operands.gate_up, self._operands.down
+        room = spare_bytes // sum(matrix.values.nbytes for matrix in weights)
+        self.weight_copies = [
+            [Matrix(values.clone(), scales) for values, scales in weights]
+            for _ in range(min(MAX_COPIES, room))
+        ]
 
     def serves(self, shape: Shape) -> bool:
         most = self.shape.tokens

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean, median
 
+import torch
+
 from gputune_triton.builder import Builder
 from gputune_triton.calls import KernelCall, run_all
 from gputune_triton.moe import space
@@ -19,6 +21,7 @@ from gputune_triton.timing import Timer
 VERDICT_SAMPLES = 16
 VERDICT_SAMPLE_US = 500
 MAX_LAUNCHES = 12
+MAX_SPARE_BYTES = 4 << 30
 
 
 class Case:
@@ -27,6 +30,10 @@ class Case:
     def __init__(self, release: Release, problem: Problem, tokens: int) -> None:
         self.problem = problem
         self.layer = problem.layer(release, tokens)
+        self._placements = [
+            self.layer,
+            *(self.layer.with_weights(*w) for w in problem.weight_copies),
+        ]
         shape = self.layer.shape
         self.checked = Routings(release, shape, problem.ids[None, :tokens])
         ids, self.strata = timed_routings(shape, problem.device)
@@ -35,7 +42,7 @@ class Case:
 
     def calls(self, config: Fields, routings: Routings, index: int = 0) -> list[KernelCall]:
         assignment = routings.assignment(index % len(routings), config["BLOCK_SIZE_M"])
-        return self.layer.calls(config, assignment)
+        return self._placements[index % len(self._placements)].calls(config, assignment)
 
     def check(self, config: Fields) -> None:
         calls = self.calls(config, self.checked)
@@ -66,6 +73,12 @@ def _mean_sample(parts: Sequence[Sample]) -> Sample:
     return Sample(fmean(times), min(clocks), any(disturbed))
 
 
+def _spare_bytes() -> int:
+    """What may go to more than the layer needs: little of a GPU that a server shares."""
+    torch.cuda.empty_cache()
+    return min(MAX_SPARE_BYTES, int(torch.cuda.mem_get_info()[0]) // 16)
+
+
 def config_key(config: Fields) -> str:
     return repr(sorted(config.items()))
 
@@ -85,7 +98,7 @@ class Session:
         self.case, self._sustained = None, sustained
         if not (self._problem and self._problem.serves(shape)):
             self._problem = None  # frees its memory first
-            self._problem = Problem(shape, "cuda")
+            self._problem = Problem(shape, "cuda", _spare_bytes())
         self.case = Case(self._release, self._problem, shape.tokens)
 
     def check(self, case: Case, config: Fields) -> None:
