@@ -175,7 +175,8 @@ class Daemon:
 
     def _answers(self):
         assert self.process.poll() is None, self.stderr()
-        with contextlib.suppress(FileNotFoundError, ConnectionRefusedError):
+        # A killed daemon's child keeps its socket open until it has become the runner.
+        with contextlib.suppress(FileNotFoundError, ConnectionError):
             return self.call("status")
 
     def refusal(self, *flags):
