@@ -14,22 +14,39 @@ static const double PLAIN_GAP = 0.08;
 
 static bool challenger_takes_over(const gt_concluding *state)
 {
-    return state->sides[GT_CHALLENGER] != GT_NONE &&
-           (state->sides[GT_INCUMBENT] == GT_NONE || gt_duel_judge(&state->duel) == GT_DUEL_WON);
+    if (state->sides[GT_CHALLENGER] == GT_NONE)
+        return false;
+    /* A loss on one flank may yet be made up on the other. */
+    bool outweighed =
+        state->probe >= GT_PROBE_ABOVE && gt_flanks_outweigh(&state->flanks, &state->duel);
+    return state->sides[GT_INCUMBENT] == GT_NONE ||
+           (gt_duel_judge(&state->duel) == GT_DUEL_WON && !outweighed);
+}
+
+/* False if the probe is moot. */
+static bool start_probe(gt_tuner *tuner, int shape)
+{
+    const gt_concluding *state = &tuner->concluding;
+    bool flank = gt_probe_is_flank(state->probe);
+    int where = gt_probe_shape(tuner, shape, state->sides[GT_CHALLENGER], state->probe);
+    if (where == GT_NONE || (flank && state->sides[GT_INCUMBENT] == GT_NONE))
+        return false;
+    int configs[GT_MAX_MEASURE];
+    if (flank)
+        gt_job_errand(tuner, GT_ERRAND_MEASURE, where, configs,
+                      gt_flanks_plan(state->sides, configs));
+    else
+        gt_job_errand(tuner, GT_ERRAND_CHECK, where, &state->sides[GT_CHALLENGER], 1);
+    return true;
 }
 
 /* Posts the verdict, unless a promotion has a probe still to pass. */
 static void finish(gt_tuner *tuner, int shape)
 {
     gt_concluding *state = &tuner->concluding;
-    while (challenger_takes_over(state) && ++state->probe < GT_PROBES_END) {
-        int *challenger = &state->sides[GT_CHALLENGER];
-        int probe_shape = gt_probe_shape(tuner, shape, *challenger, state->probe);
-        if (probe_shape != GT_NONE) {
-            gt_job_errand(tuner, GT_ERRAND_CHECK, probe_shape, challenger, 1);
+    while (challenger_takes_over(state) && ++state->probe < GT_PROBES_END)
+        if (start_probe(tuner, shape))
             return;
-        }
-    }
     gt_verdict_post(tuner, shape, challenger_takes_over(state));
     *state = (gt_concluding){.cursor = state->cursor + 1};
 }
@@ -163,8 +180,11 @@ static void take_probe(gt_tuner *tuner, int shape)
 {
     const gt_session *session = &tuner->session;
     gt_task *task = &tuner->tasks[shape];
-    int challenger = tuner->concluding.sides[GT_CHALLENGER];
-    if (session->state == GT_ERRAND_CONFIG_FAILED) {
+    gt_concluding *state = &tuner->concluding;
+    int challenger = state->sides[GT_CHALLENGER];
+    /* At a flank it may be the incumbent that failed. */
+    if (session->state == GT_ERRAND_CONFIG_FAILED &&
+        gt_ledger_why(&tuner->ledger, session->errand.shape, challenger)) {
         gt_ledger_bar(&tuner->ledger, shape, challenger);
         if (task->disqualified == GT_NONE) {
             task->disqualified = challenger;
@@ -173,6 +193,8 @@ static void take_probe(gt_tuner *tuner, int shape)
         choose(tuner, shape);
         return;
     }
+    if (session->state == GT_ERRAND_DONE && gt_probe_is_flank(state->probe))
+        gt_flanks_record(&state->flanks, session->errand.shape, &session->samples);
     if (session->state == GT_ERRAND_SHAPE_FAILED)
         task->skipped_probe = session->errand.shape;
     finish(tuner, shape);

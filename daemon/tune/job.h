@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/tune/duel.h"
+#include "daemon/tune/flanks.h"
 #include "daemon/tune/race.h"
 #include "daemon/tune/screen.h"
 #include "daemon/tune/search/search.h"
@@ -66,7 +67,14 @@ typedef struct {
 
 typedef enum { GT_STAGE_CHOOSE, GT_STAGE_RACE, GT_STAGE_DUEL, GT_STAGE_TIME } gt_stage;
 
-typedef enum { GT_PROBE_NONE, GT_PROBE_SMALLEST, GT_PROBE_ODD, GT_PROBES_END } gt_probe;
+typedef enum {
+    GT_PROBE_NONE,
+    GT_PROBE_BELOW, /* the two flanks, where both sides are timed */
+    GT_PROBE_ABOVE,
+    GT_PROBE_SMALLEST, /* at these two the challenger is only checked */
+    GT_PROBE_ODD,
+    GT_PROBES_END,
+} gt_probe;
 
 typedef struct {
     int cursor;
@@ -75,6 +83,7 @@ typedef struct {
     int sides[2];   /* incumbent and challenger */
     gt_race race;
     gt_duel duel;
+    gt_flanks flanks;
     int rounds;
     gt_timing timing;
     gt_timing disturbed;
@@ -155,7 +164,8 @@ void gt_trial_continue(gt_tuner *tuner);
 
 void gt_grow_edges(gt_tuner *tuner, int shape);
 
-/* Where a config must yet pass check to be promoted at `shape`; GT_NONE if that probe is moot. */
+bool gt_probe_is_flank(gt_probe probe);
+/* Where a config must yet be tried to be promoted at `shape`; GT_NONE if that probe is moot. */
 int gt_probe_shape(gt_tuner *tuner, int shape, int config, gt_probe probe);
 
 /* Posts the verdict of a shape whose concluding has come to an end. */

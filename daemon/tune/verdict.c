@@ -52,6 +52,14 @@ static void note_probes(gt_tuner *tuner, int shape)
         gt_error_set(&text, "at %s a faster config", bucket_text(tuner, task->failed_probe, &text));
         note_failure(tuner, task->failed_probe, text.message, task->disqualified);
     }
+    const gt_flanks *flanks = &tuner->concluding.flanks;
+    if (gt_flanks_outweigh(flanks, &tuner->concluding.duel)) {
+        gt_error where;
+        gt_error_set(&text, "a faster config was not taken: it would also serve %s, %.0f%% slower",
+                     bucket_text(tuner, flanks->worst_shape, &where),
+                     100 * expm1(flanks->worst_loss));
+        add_note(&tuner->verdict, text.message);
+    }
     if (task->skipped_probe != GT_NONE) {
         gt_error_set(&text, "not checked at %s, which the runner cannot prepare",
                      bucket_text(tuner, task->skipped_probe, &text));

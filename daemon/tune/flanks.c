@@ -1,0 +1,54 @@
+#include "daemon/tune/flanks.h"
+
+#include <math.h>
+
+#include "daemon/tune/stats.h"
+
+enum { PAIRS = 6, FEWEST_CLEAN_PAIRS = 3 };
+
+/* So few pairs find cliffs and nothing finer. A mean loss below this may be noise. */
+static const double TOLERANCE = 0.02;
+
+/* The sides take turns to go first. */
+static int entry_of(int side, int pair)
+{
+    return 2 * pair + (side + pair) % 2;
+}
+
+int gt_flanks_plan(const int sides[2], int configs[GT_MAX_MEASURE])
+{
+    for (int pair = 0; pair < PAIRS; pair++)
+        for (int side = GT_INCUMBENT; side <= GT_CHALLENGER; side++)
+            configs[entry_of(side, pair)] = sides[side];
+    return 2 * PAIRS;
+}
+
+void gt_flanks_record(gt_flanks *flanks, int shape, const gt_reply *reply)
+{
+    double losses[PAIRS];
+    int clean = 0;
+    for (int pair = 0; pair < PAIRS; pair++) {
+        int incumbent = entry_of(GT_INCUMBENT, pair);
+        int challenger = entry_of(GT_CHALLENGER, pair);
+        if (!reply->disturbed[incumbent] && !reply->disturbed[challenger])
+            losses[clean++] = log(reply->time_us[challenger] / reply->time_us[incumbent]);
+    }
+    if (clean < FEWEST_CLEAN_PAIRS)
+        return;
+    double loss = gt_stats_midmean(losses, clean);
+    flanks->count++;
+    flanks->loss += loss;
+    if (loss > flanks->worst_loss) {
+        flanks->worst_loss = loss;
+        flanks->worst_shape = shape;
+    }
+}
+
+bool gt_flanks_outweigh(const gt_flanks *flanks, const gt_duel *duel)
+{
+    if (flanks->worst_loss == 0)
+        return false;
+    double gain =
+        log(duel->timings[GT_INCUMBENT].median_us / duel->timings[GT_CHALLENGER].median_us);
+    return (flanks->loss - gain) / (flanks->count + 1) > TOLERANCE;
+}
