@@ -49,8 +49,7 @@ static int64_t odd_value(const gt_tuner *tuner, int shape, const gt_axis *axis)
     return odd;
 }
 
-/* Takes `value` if it lies in `direction` from `own`, and nearer than `gap`, which is 0 at first.
- */
+/* `gap`, which is 0 at first, or the distance to `value` if that is less and in `direction`. */
 static int64_t narrowed(int64_t gap, int64_t own, int64_t value, int direction)
 {
     int64_t distance = direction * (value - own);

@@ -24,7 +24,7 @@ typedef struct {
     double cost; /* of a product, against the best tile's */
 } candidate;
 
-/* Few, so that the shapes of one job share their builds. The last is never the default, but reads
+/* Few, so that the shapes of one job share their builds. The last seldom ranks first, but reads
  * long rows of B faster than TMA does. */
 static const candidate hopper[] = {
     {GT_GEMM_WGMMA, 128, 256, 128, 1, 1, 1},    {GT_GEMM_WGMMA, 128, 256, 128, 2, 1, 1.015},
