@@ -177,6 +177,19 @@ bool gt_space_in_group(const gt_space *space, int param, int group)
     return space->ladders[param].group == group || space->ladders[param].group == GT_NONE;
 }
 
+int gt_space_only_difference(const gt_space *space, const gt_point *a, const gt_point *b)
+{
+    int found = GT_NONE;
+    for (int param = 0; param < space->count; param++) {
+        if (a->levels[param] == b->levels[param])
+            continue;
+        if (found != GT_NONE)
+            return GT_NONE;
+        found = param;
+    }
+    return found;
+}
+
 uint64_t gt_space_hash(const gt_space *space, const gt_point *point)
 {
     uint64_t hash = 0;

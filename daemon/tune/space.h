@@ -42,6 +42,8 @@ gt_point gt_space_random(const gt_space *space, gt_random *random);
 void gt_space_mutate(const gt_space *space, gt_point *point, int param, gt_random *random);
 
 bool gt_space_in_group(const gt_space *space, int param, int group);
+/* The parameter in which two points differ; GT_NONE unless there is exactly one. */
+int gt_space_only_difference(const gt_space *space, const gt_point *a, const gt_point *b);
 uint64_t gt_space_hash(const gt_space *space, const gt_point *point);
 /* Identifies the values that act in one group; with `code_only`, those that are compiled in. */
 uint64_t gt_space_part(const gt_space *space, const gt_point *point, int group, bool code_only);

@@ -30,20 +30,6 @@ static int latest_trials(const gt_ledger *ledger, int shape, trial *trials)
     return count;
 }
 
-/* GT_NONE unless they differ in exactly one parameter. */
-static int only_difference(const gt_space *space, const gt_point *a, const gt_point *b)
-{
-    int found = GT_NONE;
-    for (int param = 0; param < space->count; param++) {
-        if (a->levels[param] == b->levels[param])
-            continue;
-        if (found != GT_NONE)
-            return GT_NONE;
-        found = param;
-    }
-    return found;
-}
-
 /* A step speaks only for the values at its ends: 16 may equal 32 while 1 is far worse than both. */
 static void note_step(gt_plateau *plateau, int param, trial a, trial b, float weight)
 {
@@ -68,8 +54,8 @@ void gt_plateau_survey(gt_plateau *plateau, const gt_model *model)
         int count = latest_trials(model->ledger, model->shapes[slot], trials);
         for (int a = 0; a < count; a++) {
             for (int b = 0; b < a; b++) {
-                int param =
-                    only_difference(&model->ledger->space, trials[a].point, trials[b].point);
+                int param = gt_space_only_difference(&model->ledger->space, trials[a].point,
+                                                     trials[b].point);
                 if (param != GT_NONE)
                     note_step(plateau, param, trials[a], trials[b], slot ? NEIGHBOUR_WEIGHT : 1);
             }

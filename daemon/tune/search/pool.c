@@ -85,10 +85,9 @@ static int changes_in(const gt_space *space, const gt_point *a, const gt_point *
 static double doubt_about(const gt_pool *pool, const gt_point *point)
 {
     const gt_space *space = &pool->model->ledger->space;
-    int changes = 0;
-    for (int param = 0; pool->landmark_count && param < space->count; param++)
-        changes += point->levels[param] != pool->landmarks[0].levels[param];
-    return pool->model->temper.doubt * (changes == 1 ? ADJACENT_DOUBT : 1);
+    bool adjacent = pool->landmark_count &&
+                    gt_space_only_difference(space, point, &pool->landmarks[0]) != GT_NONE;
+    return pool->model->temper.doubt * (adjacent ? ADJACENT_DOUBT : 1);
 }
 
 /* Groups act independently, so each may follow its own leader, and stray at the same time. */
