@@ -64,14 +64,14 @@ static void ask(gt_request *request, char **command, const char *folder, gt_devi
 }
 
 /* A hello makes a CUDA context, so it keeps off the GPUs that a job would keep off. */
-static bool choose_gpus(const gt_node *node, int wanted, bool share, gt_device_set *chosen)
+static bool choose_gpus(const gt_devices *devices, int wanted, bool share, gt_device_set *chosen)
 {
     if (wanted == 0)
         return true;
     gt_slot slots[GT_MAX_DEVICES];
-    gt_devices_slots(&node->devices, slots);
+    gt_devices_slots(devices, slots);
     gt_need need = {.kind = GT_DEVICE_GPU, .count = wanted, .share = share};
-    gt_placement placement = gt_place(slots, node->devices.count, 0, &need);
+    gt_placement placement = gt_place(slots, devices->count, 0, &need);
     *chosen = placement.devices;
     return placement.wait == GT_WAIT_NONE;
 }
@@ -91,7 +91,7 @@ static void greet_runner(void *data)
     bool share = cJSON_IsTrue(gt_json_get(request->params, "share"));
     bool paused = wanted > 0 && request->server->queue->paused;
     gt_device_set gpus = 0;
-    if (!paused && choose_gpus(request->node, wanted, share, &gpus)) {
+    if (!paused && choose_gpus(&request->node->devices, wanted, share, &gpus)) {
         ask(request, self->entry->command, self->entry->folder, gpus);
         return;
     }
