@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-import time
 
 try:
     import torch
@@ -11,37 +10,25 @@ except ImportError:
 if not torch.cuda.is_available():
     sys.exit("skipped: this benchmark needs a GPU")
 
-from gpu_timing import Stopwatch, add_tuning_options, local_winners, tunectl, write_table
+from gpu_timing import Stopwatch, add_tuning_options, tuned_configs, write_table
 
 # isort: split
 from cuda_runner import as_text
-from ep_cases import BITS, VARIANTS, ep_shape
+from ep_cases import VARIANTS, ep_shape
 from ep_group import Group
 
 TARGET = 0.85
 COPY_BYTES = 1 << 30
 
 
-def words(shape):
-    return as_text(shape).split()
-
-
 def tune(options, shape):
     """The winner of each variant."""
-    request = "--wait", "--share", *options.tune.split()
-    began = time.monotonic()
-    for op, axes in [
-        ("ep_dispatch", {"dtype": ",".join(BITS)}),
-        ("ep_combine", {"quant": "none,fp8"}),
-    ]:
-        if not options.reuse:
-            tunectl(options.state, "tune", op, *words(shape | axes), *request)
-    winners = {(w["op"], *sorted(w["shape"].items())): w for w in local_winners(options.state)}
-    print(f"tuned in {time.monotonic() - began:.1f} s")
-    return {
-        name: winners[(op, *sorted((shape | axes).items()))]["config"]
-        for name, (op, axes) in VARIANTS.items()
-    }
+    winners = {}
+    for op in ("ep_dispatch", "ep_combine"):
+        shapes = {name: shape | axes for name, (own, axes) in VARIANTS.items() if own == op}
+        configs = tuned_configs(options.state, op, [*shapes.values()], options.tune, options.reuse)
+        winners.update(zip(shapes, configs, strict=True))
+    return winners
 
 
 def copies():
@@ -108,7 +95,6 @@ def parse_options():
 
 def main():
     options = parse_options()
-    options.state.mkdir(parents=True, exist_ok=True)
     shape = ep_shape(options.tokens, options.hidden, options.experts, options.topk, options.ep_size)
     winners = tune(options, shape)
     cases = {name: (op, shape | axes, winners[name]) for name, (op, axes) in VARIANTS.items()}

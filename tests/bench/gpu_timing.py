@@ -91,14 +91,16 @@ def tuned_configs(state, op, shapes, arguments, reuse):
         ]
 
     state.mkdir(parents=True, exist_ok=True)
-    wanted = [s for s, config in zip(shapes, look_up(), strict=True) if not (reuse and config)]
-    if wanted:
-        path, began = state / "shapes.csv", time.monotonic()
-        rows = list(dict.fromkeys(tuple(shape.values()) for shape in wanted))
-        with path.open("w", newline="") as file:
-            csv.writer(file).writerows([wanted[0].keys(), *rows])
-        tunectl(state, "tune", op, "--shapes", path, "--wait", "--share", *arguments.split())
-        print(f"tuned {len(rows)} shapes of {op} in {time.monotonic() - began:.1f} s")
+    known = look_up() if reuse else [None] * len(shapes)
+    wanted = [shape for shape, config in zip(shapes, known, strict=True) if not config]
+    if not wanted:
+        return known
+    path, began = state / "shapes.csv", time.monotonic()
+    rows = list(dict.fromkeys(tuple(shape.values()) for shape in wanted))
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([wanted[0].keys(), *rows])
+    tunectl(state, "tune", op, "--shapes", path, "--wait", "--share", *arguments.split())
+    print(f"tuned {len(rows)} shapes of {op} in {time.monotonic() - began:.1f} s")
     return look_up()
 
 
