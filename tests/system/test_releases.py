@@ -38,8 +38,9 @@ def restricted(new, old):
 
 
 def row_counts(database):
+    users_jobs = "jobs WHERE owner IS NOT NULL"  # the daemon may queue a re-check of its own
+    tables = ("trials", "duels", "winners", "former_winners", "imports", "timings", users_jobs)
     with closing(sqlite3.connect(database)) as db:
-        tables = ("trials", "duels", "winners", "former_winners", "imports", "timings")
         return [db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in tables]
 
 
