@@ -7,7 +7,9 @@
 enum { PAIRS = 6, FEWEST_CLEAN_PAIRS = 3 };
 
 /* So few pairs find cliffs and nothing finer. A mean loss below this may be noise. */
-static const double TOLERANCE = 0.02;
+static const double MEAN_TOLERANCE = 0.02;
+/* A server may run at one size all day, where a gain at the other flank is no comfort. */
+static const double FLANK_TOLERANCE = 0.05;
 
 /* The sides take turns to go first. */
 static int entry_of(int side, int pair)
@@ -50,5 +52,6 @@ bool gt_flanks_outweigh(const gt_flanks *flanks, const gt_duel *duel)
         return false;
     double gain =
         log(duel->timings[GT_INCUMBENT].median_us / duel->timings[GT_CHALLENGER].median_us);
-    return (flanks->loss - gain) / (flanks->count + 1) > TOLERANCE;
+    return flanks->worst_loss > fmax(gain, FLANK_TOLERANCE) ||
+           (flanks->loss - gain) / (flanks->count + 1) > MEAN_TOLERANCE;
 }

@@ -15,5 +15,5 @@ typedef struct {
 /* Writes the configs of the measure request and returns their number. */
 int gt_flanks_plan(const int sides[2], int configs[GT_MAX_MEASURE]);
 void gt_flanks_record(gt_flanks *flanks, int shape, const gt_reply *reply);
-/* Whether the challenger loses more at the flanks than it has won in the duel. */
+/* Whether the challenger loses more than it has won in the duel, at one flank or on average. */
 bool gt_flanks_outweigh(const gt_flanks *flanks, const gt_duel *duel);

@@ -17,9 +17,17 @@ typedef struct {
 } terrain;
 
 static const terrain TERRAINS[] = {
-    {"nearest", 1.3, 0.97, 0.97, false, NULL}, {"nearest", 0.97, 0.97, 1.3, false, NULL},
-    {"nearest", 1.01, 0.97, 1.01, true, NULL}, {"nearest", 1.15, 0.97, 0.85, true, NULL},
-    {"nearest", 1.15, 0.7, 1.15, true, NULL},  {"ceil", 1, 0.97, 1.3, true, NULL},
+    {"nearest", 1.3, 0.97, 0.97, false, NULL},
+    {"nearest", 0.97, 0.97, 1.3, false, NULL},
+    {"nearest", 1.01, 0.97, 1.01, true, NULL},
+    {"nearest", 1.15, 0.7, 1.15, true, NULL},
+    {"ceil", 1, 0.97, 1.3, true, NULL},
+    /* The mean is good, but one side loses more than the duel has gained. */
+    {"nearest", 1.2, 0.92, 0.85, false, NULL},
+    {"nearest", 0.85, 0.92, 1.2, false, NULL},
+    {"nearest", 1.03, 0.98, 0.85, true, NULL},
+    /* Neither side loses more than the duel has gained, but the mean does. */
+    {"nearest", 1.22, 0.8, 1.22, false, NULL},
 };
 
 static double time_us(rig *r, const gt_shape *shape, const gt_config *config)
