@@ -50,6 +50,15 @@ class AbsentDriver:
         return 0
 
 
+class TorchBlocker:
+    """Triton 3.6 imports torch if it can, only to recognise its tensors, which takes longer than
+    compiling. Later releases read `sys.modules` instead, so no placeholder may go there."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "torch":
+            raise ModuleNotFoundError("torch is not loaded for compiling", name=name)
+
+
 def _warm_up_compiler(device: Device) -> str:
     """Does once what every child would repeat. Returns the compiler's own hash."""
     from triton.compiler import compiler
@@ -137,8 +146,7 @@ class Builder:
         signal.setitimer(signal.ITIMER_PROF, COMPILE_LIMIT_S)
         # A failing pass prints the whole module, which would drown the job's log.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-        # Triton imports torch if it can, only to recognise its tensors.
-        sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
+        sys.meta_path.insert(0, TorchBlocker())
         triton.runtime.driver.set_active(AbsentDriver(self._device))
         compiled = call.compile()
         needed, limit = compiled.metadata.shared, self._device.shared_bytes
