@@ -11,5 +11,5 @@ foreach(path IN LISTS FILES)
   string(APPEND rows "    {\"${name}\", (const char *)text_${index}},\n")
   math(EXPR index "${index} + 1")
 endforeach()
-file(WRITE ${OUTPUT} "#include \"schema/embedded.h\"\n${arrays}"
+file(WRITE ${OUTPUT} "#include \"schema/util/embedded.h\"\n${arrays}"
                      "const gt_embedded_file ${SYMBOL}[] = {\n${rows}    {0, 0},\n};\n")

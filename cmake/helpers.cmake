@@ -1,4 +1,4 @@
-# Compiles text files into TARGET as `const gt_embedded_file SYMBOL[]` (schema/embedded.h).
+# Compiles text files into TARGET as `const gt_embedded_file SYMBOL[]` (schema/util/embedded.h).
 # FILES are named by their path under BASE.
 function(gputune_embed target symbol)
   cmake_parse_arguments(arg "" "BASE" "FILES" ${ARGN})

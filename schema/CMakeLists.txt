@@ -1,8 +1,7 @@
-add_library(gt_schema STATIC
-  base64.c choices.c decode.c dtype.c error.c failure.c fields.c packed.c snapshot.c text.c)
+add_library(gt_schema STATIC choices.c dtype.c failure.c fields.c packed.c snapshot.c
+                             util/base64.c util/decode.c util/error.c util/text.c)
 
-add_library(gt_json STATIC json.c)
+add_library(gt_json STATIC checks.c util/json.c)
 target_link_libraries(gt_json PUBLIC gt_schema PkgConfig::cjson m)
-target_sources(gt_json PRIVATE checks.c)
 
 add_subdirectory(ops)

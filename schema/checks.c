@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 static const char *const status_names[] = {"ok", "skipped", "warning", "failed"};
 

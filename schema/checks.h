@@ -1,7 +1,7 @@
 /* The entries of doctor's result, which the daemon and tunectl both write. */
 #pragma once
 
-#include "schema/json.h"
+#include "schema/util/json.h"
 
 typedef enum { GT_CHECK_OK, GT_CHECK_SKIPPED, GT_CHECK_WARNING, GT_CHECK_FAILED } gt_check_status;
 

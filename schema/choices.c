@@ -3,8 +3,8 @@
 #include <limits.h>
 #include <string.h>
 
-#include "schema/integers.h"
-#include "schema/text.h"
+#include "schema/util/integers.h"
+#include "schema/util/text.h"
 
 enum { LONGEST = 63 };
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 static const gt_dtype dtypes[] = {
     {"bf16", 16, {"bfloat16"}},

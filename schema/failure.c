@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 static const char *const names[] = {"ok",     "invalid", "compile", "wrong",
                                     "memory", "error",   "crash",   "timeout"};

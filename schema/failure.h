@@ -1,7 +1,7 @@
 /* Why a runner's request failed. The names are part of the runner protocol and are stored. */
 #pragma once
 
-#include "schema/error.h"
+#include "schema/util/error.h"
 
 typedef enum {
     GT_WHY_NONE, /* it succeeded */

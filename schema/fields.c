@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 #define DIGITS "0123456789"
 #define SPACES " \t\r\n"

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "schema/error.h"
+#include "schema/util/error.h"
 
 enum {
     GT_MAX_FIELDS = 32,

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 _Static_assert(sizeof(gt_snapshot_header) == 64 && sizeof(gt_snapshot_record) == 16 &&
                    sizeof(gt_snapshot_name) == 8 && sizeof(gt_snapshot_version) == 24 &&

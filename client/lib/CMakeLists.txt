@@ -1,7 +1,7 @@
 set(sources binding.c call.c config.c connection.c handle.c lookup.c mapping.c misses.c records.c
             reply.c request.c resolve.c wait.c)
 # The shared files are compiled in again, so that the static library is complete by itself.
-foreach(name dtype error fields packed snapshot text)
+foreach(name dtype fields packed snapshot util/error util/text)
   list(APPEND sources ${PROJECT_SOURCE_DIR}/schema/${name}.c)
 endforeach()
 add_library(gputune_objects OBJECT ${sources})

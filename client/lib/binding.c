@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "client/lib/lookup.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 #define SPACES " \t\r\n"
 

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "client/include/gputune.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { FIRST_BUFFER = 4096, MAX_LINE = 1 << 30, BACKLOG_RETRY_MS = 2 };
 

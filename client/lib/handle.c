@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* Absolute, because the program may change its directory later. */
 static bool set_paths(gputune *gt, const char *socket)

@@ -7,7 +7,7 @@
 #include "client/lib/records.h"
 #include "client/lib/resolve.h"
 #include "schema/packed.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 #define HOT static inline __attribute__((always_inline))
 

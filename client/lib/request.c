@@ -7,7 +7,7 @@
 
 #include "client/lib/connection.h"
 #include "client/lib/reply.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { MAX_VALUES = 64, ACCEPT_MS = 10000 };
 

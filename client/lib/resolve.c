@@ -2,7 +2,7 @@
 
 #include "client/lib/records.h"
 #include "schema/dtype.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* Finds the word that was bound to `name` in "a=1 b=x". */
 static bool bound_word(const char *axes, const char *name, char word[GT_TEXT_SIZE])

@@ -7,7 +7,7 @@
 #include "client/lib/connection.h"
 #include "client/lib/reply.h"
 #include "client/lib/request.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { POLL_MS = 10000, ANSWER_MS = 100, RESTART_MS = 5000, RETRY_MS = 50 };
 

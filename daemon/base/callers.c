@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "daemon/base/util.h"
-#include "schema/json.h"
-#include "schema/text.h"
+#include "schema/util/json.h"
+#include "schema/util/text.h"
 
 static bool look_up(const char *name, bool group, int64_t *id, gt_error *error)
 {

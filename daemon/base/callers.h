@@ -4,7 +4,7 @@
 #include <cJSON.h>
 #include <sys/types.h>
 
-#include "schema/error.h"
+#include "schema/util/error.h"
 
 enum { GT_MAX_OPERATORS = 64 };
 

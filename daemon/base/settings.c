@@ -9,9 +9,9 @@
 
 #include "daemon/base/util.h"
 #include "schema/choices.h"
-#include "schema/decode.h"
-#include "schema/json.h"
-#include "schema/text.h"
+#include "schema/util/decode.h"
+#include "schema/util/json.h"
+#include "schema/util/text.h"
 
 enum { DEFAULT_MAX_WORKERS = 32, MILLION = 1000000 };
 

@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { MAX_SMALL_FILE = 1 << 20 };
 

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "schema/error.h"
+#include "schema/util/error.h"
 
 /* Running out of memory ends the daemon. All that it acknowledged is stored, so a restart
  * recovers better than any error path could. gt_alloc zeroes. */

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "daemon/doctor/diagnosis.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { LUSTRE_MAGIC = 0x0bd00bd0, GPFS_MAGIC = 0x47504653 };
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "daemon/base/json_out.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 gt_asker gt_asker_describe(pid_t pid, uid_t uid)
 {

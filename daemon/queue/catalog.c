@@ -10,7 +10,7 @@
 #include "daemon/base/util.h"
 #include "schema/choices.h"
 #include "schema/ops/manifest.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 static bool read_manifest(gt_entry *entry, const char *path, gt_error *error)
 {

@@ -2,7 +2,7 @@
 
 #include <sys/resource.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum {
     NICENESS = 10,  /* below the runner that takes the timings, and below users' work */

@@ -6,7 +6,7 @@
 
 #include "daemon/base/util.h"
 #include "daemon/queue/gpu_lock.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 static const double CURRENT_FOR_S = 1.5;
 

@@ -6,7 +6,7 @@
 
 #include "daemon/base/json_out.h"
 #include "daemon/base/util.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 #define TO(state) (1U << GT_JOB_##state)
 

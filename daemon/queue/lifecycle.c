@@ -7,7 +7,7 @@
 #include "daemon/base/util.h"
 #include "daemon/queue/archive.h"
 #include "daemon/queue/reserve.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 typedef struct {
     gt_store *store;

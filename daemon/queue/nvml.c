@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "daemon/base/util.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* More than the driver's own bookkeeping, and less than a working CUDA process holds. */
 static const double LEAST_PROCESS_BYTES = 256 << 20;

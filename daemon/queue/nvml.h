@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "schema/error.h"
+#include "schema/util/error.h"
 
 enum { GT_MAX_GPUS = 63, GT_MAX_GPU_PROCESSES = 64, GT_GPU_TEXT_SIZE = 96 };
 

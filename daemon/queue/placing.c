@@ -4,7 +4,7 @@
 #include "daemon/queue/assign.h"
 #include "daemon/queue/company.h"
 #include "daemon/queue/lifecycle.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 static void start(gt_queue *queue, gt_job *job, const gt_assignment *assignment)
 {

@@ -1,7 +1,7 @@
 #include "daemon/queue/protocol.h"
 
 #include "daemon/base/json_out.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { PROTOCOL = 1 };
 

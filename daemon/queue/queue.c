@@ -5,7 +5,7 @@
 #include "daemon/base/util.h"
 #include "daemon/queue/company.h"
 #include "daemon/queue/lifecycle.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { TICK_MS = 100 };
 static const double READ_EVERY_S = 0.45;

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "daemon/base/util.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { MAX_GROUPS = 4096 };
 

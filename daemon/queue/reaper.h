@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-#include "schema/error.h"
+#include "schema/util/error.h"
 
 typedef struct {
     pid_t pid;

@@ -11,7 +11,7 @@
 #include "daemon/store/identities.h"
 #include "daemon/store/winners.h"
 #include "schema/ops/shapes.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 typedef struct {
     gt_node *node;

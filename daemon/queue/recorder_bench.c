@@ -6,7 +6,7 @@
 #include "daemon/base/json_out.h"
 #include "daemon/store/timings.h"
 #include "schema/ops/manifest_fields.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* The values of all axes that name a dtype or a quantisation, such as "bf16" or "fp8_e4m3-none". */
 static void name_dtype(const gt_op *op, const gt_shape *shape, char out[GT_LABEL_SIZE])

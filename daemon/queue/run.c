@@ -7,8 +7,8 @@
 #include "daemon/base/util.h"
 #include "daemon/queue/compilers.h"
 #include "daemon/queue/errands.h"
-#include "schema/json.h"
-#include "schema/text.h"
+#include "schema/util/json.h"
+#include "schema/util/text.h"
 
 enum {
     MAX_LOSSES = 24, /* of the runner, with no candidate getting through in between */

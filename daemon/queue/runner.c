@@ -9,8 +9,8 @@
 #include "daemon/base/stream.h"
 #include "daemon/base/util.h"
 #include "daemon/queue/spawn.h"
-#include "schema/json.h"
-#include "schema/text.h"
+#include "schema/util/json.h"
+#include "schema/util/text.h"
 
 enum {
     EXIT_GRACE_MS = 700, /* to leave by itself at end of input */

@@ -9,7 +9,7 @@
 #include "daemon/base/util.h"
 #include "daemon/store/jobs.h"
 #include "daemon/store/timings.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 typedef struct {
     int shapes;

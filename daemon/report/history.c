@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { MAX_RUNS = 40, ID_TEXT_SIZE = 22 };
 

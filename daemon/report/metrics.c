@@ -4,7 +4,7 @@
 
 #include "daemon/base/json_out.h"
 #include "daemon/store/db.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 #define WINNERS " FROM winners w JOIN shapes s ON s.id = w.shape JOIN families f ON f.id = s.family"
 

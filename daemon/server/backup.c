@@ -13,7 +13,7 @@
 #include "daemon/base/util.h"
 #include "daemon/server/methods.h"
 #include "daemon/store/copy.h"
-#include "schema/base64.h"
+#include "schema/util/base64.h"
 
 enum { PIECE_BYTES = 384 << 10, LIFE_S = 60, ID_BYTES = 12 };
 

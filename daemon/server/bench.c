@@ -5,8 +5,8 @@
 #include "daemon/server/subject.h"
 #include "daemon/store/identities.h"
 #include "daemon/store/timings.h"
-#include "schema/json.h"
-#include "schema/text.h"
+#include "schema/util/json.h"
+#include "schema/util/text.h"
 
 typedef struct {
     const gt_op *op;

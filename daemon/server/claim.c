@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "daemon/base/util.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum {
     MAX_SOCKET_PATH = sizeof((struct sockaddr_un){0}.sun_path) - 1,

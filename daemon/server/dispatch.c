@@ -10,7 +10,7 @@
 #include "daemon/queue/reload.h"
 #include "daemon/server/access.h"
 #include "schema/choices.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { MAX_PARAMS = 8 };
 

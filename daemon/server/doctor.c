@@ -9,7 +9,7 @@
 #include "daemon/doctor/diagnosis.h"
 #include "daemon/doctor/examine.h"
 #include "daemon/queue/protocol.h"
-#include "schema/json.h"
+#include "schema/util/json.h"
 
 typedef struct {
     cJSON *checks;

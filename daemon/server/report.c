@@ -6,9 +6,9 @@
 #include "daemon/report/report.h"
 #include "daemon/server/subject.h"
 #include "schema/choices.h"
-#include "schema/json.h"
 #include "schema/ops/axis.h"
-#include "schema/text.h"
+#include "schema/util/json.h"
+#include "schema/util/text.h"
 
 /* A request's `extra`. */
 typedef struct {

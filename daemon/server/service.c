@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { FIRST_ACTIVATED_FD = 3, PINGS_PER_PERIOD = 4 };
 

@@ -7,7 +7,7 @@
 #include "daemon/store/imports.h"
 #include "schema/ops/manifest_fields.h"
 #include "schema/ops/shapes.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 typedef struct {
     int count;

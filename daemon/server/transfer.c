@@ -8,7 +8,7 @@
 #include "daemon/store/imports.h"
 #include "daemon/store/uploads.h"
 #include "schema/ops/shapes.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { MAX_ROWS = 50000, MAX_SOURCE = 512, MAX_PROVENANCE = 16384 };
 

@@ -5,7 +5,7 @@
 #include "daemon/base/json_out.h"
 #include "daemon/server/subject.h"
 #include "schema/ops/manifest_fields.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 void gt_method_get(void *data)
 {

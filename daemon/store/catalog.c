@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "daemon/store/keys.h"
-#include "schema/json.h"
-#include "schema/text.h"
+#include "schema/util/json.h"
+#include "schema/util/text.h"
 
 static const char *const match_names[] = {
     [GT_MATCH_EXACT] = "exact", [GT_MATCH_CEIL] = "ceil", [GT_MATCH_NEAREST] = "nearest"};

@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "schema/error.h"
+#include "schema/util/error.h"
 
 /* Writes the database as it is at one instant to `path`, which must not exist. It has a connection
  * of its own, so it may run on any thread while the store is written. It fails once `*stop` is set,

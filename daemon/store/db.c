@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "schema/json.h"
+#include "schema/util/json.h"
 
 static void fail_with_code(gt_store *store, int code)
 {

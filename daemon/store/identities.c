@@ -1,7 +1,7 @@
 #include "daemon/store/identities.h"
 
 #include "daemon/store/keys.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 void gt_key_mark_winners(gt_store *store, const char *op)
 {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 typedef struct {
     const void *data;

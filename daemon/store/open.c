@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "daemon/store/db.h"
-#include "schema/embedded.h"
+#include "schema/util/embedded.h"
 
 enum {
     APPLICATION_ID = 0x4754554e, /* "GTUN" */

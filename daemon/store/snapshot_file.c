@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { DRAFT_PATH_SIZE = PATH_MAX + 8, READABLE_BY_ALL = 0644 };
 

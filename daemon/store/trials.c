@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "daemon/store/keys.h"
-#include "schema/json.h"
+#include "schema/util/json.h"
 
 #define SELECT_TRIALS                                                                              \
     "SELECT t.job, f.op, f.target, s.shape, c.config, e.device, e.kernel, e.toolchain, e.regime,"  \

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "daemon/store/db.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 static void drop_expired(gt_store *store)
 {

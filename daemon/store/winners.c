@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "daemon/store/keys.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 #define SELECT_WINNERS                                                                             \
     "SELECT revision, op, target, shape, config, origin, time_us, stale, withheld, device,"        \

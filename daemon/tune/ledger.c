@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* What a change of dtype, layout or the like counts for, in doublings. */
 static const double OTHER_KIND_DISTANCE = 2;

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "daemon/tune/stats.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { MAX_ACCIDENTS = 3, MAX_DEATHS = 24 };
 

@@ -1,7 +1,7 @@
 /* Takes one config through check and screening at one shape. */
 #include "daemon/tune/job.h"
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 static void start_screen(gt_tuner *tuner, int shape, int config)
 {

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 static void add_note(gt_verdict *verdict, const char *remark)
 {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "kernels/attention/settings.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { SHORT_SEQ = 512 };
 

@@ -2,7 +2,7 @@
 
 #include "kernels/attention/arguments.h"
 #include "kernels/cuda/options.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { MAX_BATCH = 1 << 20, MAX_HEADS = 1 << 16 };
 

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { MAX_BLOCK = 8192 };
 

@@ -1,8 +1,8 @@
 #include <string.h>
 
 #include "kernels/cpu_gemm/gemm.h"
-#include "schema/embedded.h"
-#include "schema/text.h"
+#include "schema/util/embedded.h"
+#include "schema/util/text.h"
 
 extern const gt_embedded_file gt_cpu_gemm_sources[];
 

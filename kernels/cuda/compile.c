@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "schema/embedded.h"
-#include "schema/text.h"
+#include "schema/util/embedded.h"
+#include "schema/util/text.h"
 
 enum { MAX_OPTIONS = 32, MAX_FILES = 128, OPTION_SIZE = 64 };
 

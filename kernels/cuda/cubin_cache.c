@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { MAX_ENTRY_BYTES = 64 << 20 };
 

@@ -3,8 +3,8 @@
 
 #include <cuda.h>
 
-#include "schema/error.h"
 #include "schema/failure.h"
+#include "schema/util/error.h"
 
 /* cuda.h renames some of these to their current versions, here and at every use alike. */
 #define GT_DRIVER_FUNCTIONS(X)                                                                     \

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 typedef struct {
     int capability;

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "schema/dtype.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { LIST_SIZE = 256 };
 

@@ -8,7 +8,7 @@
 #include "kernels/ep/launch.h"
 #include "kernels/fused_moe/launch.h"
 #include "kernels/gemm_add/launch.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 const gt_cuda_op *gt_cuda_op_find(const char *name, gt_error *error)
 {

@@ -1,7 +1,7 @@
 #include "kernels/ep/heuristic.h"
 
 #include "kernels/ep/settings.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { WARPS = 8, RESIDENT_WARPS = 32 };
 

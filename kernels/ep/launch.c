@@ -9,7 +9,7 @@
 #include "kernels/ep/arguments.h"
 #include "kernels/ep/heuristic.h"
 #include "kernels/ep/settings.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 #define FOLDER "kernels/ep/"
 

@@ -2,7 +2,7 @@
 
 #include "kernels/cuda/options.h"
 #include "kernels/ep/arguments.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { MAX_HIDDEN = 1 << 16, MAX_EXPERTS = 1 << 16, MAX_TOPK = 32, MAX_BLOCKS = 1 << 16 };
 

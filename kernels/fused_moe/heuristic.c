@@ -4,7 +4,7 @@
 
 #include "kernels/fused_moe/arguments.h"
 #include "kernels/fused_moe/settings.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { ALL_SMEM_KB = 227, STYLES = 4 };
 

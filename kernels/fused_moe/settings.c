@@ -4,8 +4,8 @@
 
 #include "kernels/cuda/options.h"
 #include "kernels/fused_moe/arguments.h"
-#include "schema/integers.h"
-#include "schema/text.h"
+#include "schema/util/integers.h"
+#include "schema/util/text.h"
 
 enum { MAX_SUM_REGISTERS = 192, MAX_MMA_SUM_REGISTERS = 128 };
 

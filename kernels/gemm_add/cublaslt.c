@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 #define FUNCTIONS(X)                                                                               \
     X(cublasLtCreate)                                                                              \

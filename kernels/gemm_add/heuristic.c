@@ -5,7 +5,7 @@
 
 #include "kernels/gemm_add/cublaslt.h"
 #include "kernels/gemm_add/settings.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { OWN_SUGGESTIONS = 6, MAX_SPLIT = 64, STEPS_PER_SPLIT = 4 };
 enum { FEW_STEPS = 2, LONG_STEPS = 16, PREFETCH_STEPS = 3 };

@@ -9,8 +9,8 @@
 #include "kernels/gemm_add/arguments.h"
 #include "kernels/gemm_add/cublaslt.h"
 #include "kernels/gemm_add/heuristic.h"
-#include "schema/integers.h"
-#include "schema/text.h"
+#include "schema/util/integers.h"
+#include "schema/util/text.h"
 
 #define FOLDER "kernels/gemm_add/"
 

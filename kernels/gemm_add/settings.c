@@ -2,8 +2,8 @@
 
 #include "kernels/cuda/options.h"
 #include "kernels/gemm_add/arguments.h"
-#include "schema/integers.h"
-#include "schema/text.h"
+#include "schema/util/integers.h"
+#include "schema/util/text.h"
 
 /* Beyond any GPU's memory. */
 #define MAX_OUTPUTS 0x1p36

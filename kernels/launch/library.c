@@ -10,7 +10,7 @@
 #include "kernels/fused_moe/launch.h"
 #include "kernels/gemm_add/launch.h"
 #include "schema/snapshot.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 struct gputune_plan {
     const gt_cuda_op *op;

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "kernels/runner/backend.h"
-#include "schema/json.h"
-#include "schema/text.h"
+#include "schema/util/json.h"
+#include "schema/util/text.h"
 
 enum { PROTOCOL_VERSION = 1, REMEMBERED_CHECKS = 1024 };
 

@@ -8,8 +8,8 @@
 #include "kernels/user/macros.h"
 #include "kernels/user/options.h"
 #include "kernels/user/signature.h"
-#include "schema/embedded.h"
-#include "schema/text.h"
+#include "schema/util/embedded.h"
+#include "schema/util/text.h"
 
 enum { MAX_OWN_HEADERS = 8 };
 

@@ -9,7 +9,7 @@
 #include "kernels/user/call.h"
 #include "kernels/user/runner.h"
 #include "schema/ops/defaults.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { EXIT_BAD_INPUT = 2 };
 

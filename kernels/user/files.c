@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "schema/choices.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 bool gt_path_join(char out[PATH_MAX], const char *folder, const char *name)
 {

@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <stddef.h>
 
-#include "schema/error.h"
+#include "schema/util/error.h"
 
 /* `name` itself if it is absolute or `folder` is ".". False if it is too long. */
 bool gt_path_join(char out[PATH_MAX], const char *folder, const char *name);

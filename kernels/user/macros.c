@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* The preprocessor cannot compare words, so NAME_IS_word stands for NAME == word. */
 static void define(FILE *out, const char *name, const gt_value *value)

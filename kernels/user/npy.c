@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { MAX_HEADER = 4096, MAX_RANK = 64 };
 

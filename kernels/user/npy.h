@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/user/types.h"
-#include "schema/error.h"
+#include "schema/util/error.h"
 
 /* The file's elements in C order, converted to `type`. The caller frees them. */
 void *gt_npy_convert(const char *bytes, size_t size, const gt_type *type, size_t *count,

@@ -6,10 +6,10 @@
 #include "kernels/user/files.h"
 #include "kernels/user/npy.h"
 #include "schema/choices.h"
-#include "schema/json.h"
 #include "schema/ops/manifest.h"
 #include "schema/ops/shapes.h"
-#include "schema/text.h"
+#include "schema/util/json.h"
+#include "schema/util/text.h"
 
 enum { MAX_MANIFEST_MIB = 1, MAX_ARRAY_MIB = 16 << 10 };
 

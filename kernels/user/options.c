@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "kernels/user/files.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 __attribute__((format(printf, 2, 3))) static void add(gt_compiler_options *options,
                                                       const char *format, ...)

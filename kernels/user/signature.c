@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "schema/choices.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 #define FILE_NAME "gputune_signature"
 #define MARK "gputune: "

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 
 #include "kernels/user/files.h"
-#include "schema/decode.h"
-#include "schema/text.h"
+#include "schema/util/decode.h"
+#include "schema/util/text.h"
 
 enum { MAX_FILES = 2048, MAX_FILE_MIB = 16 };
 

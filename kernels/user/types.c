@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* The narrow floats may differ by two steps (fp8: one), as results rounded once each can. The wide
  * ones leave room for summing in another order. */

@@ -1,7 +1,7 @@
 #include "kernels/user/verify.h"
 
 #include "kernels/user/report.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* One buffer, in the form that the kernels of buffers.cu take their arguments. */
 typedef struct {

@@ -6,8 +6,8 @@
 
 #include "schema/choices.h"
 #include "schema/dtype.h"
-#include "schema/json.h"
-#include "schema/text.h"
+#include "schema/util/json.h"
+#include "schema/util/text.h"
 
 int gt_axis_find(const gt_op *op, const char *name)
 {

@@ -1,9 +1,9 @@
 #include "schema/ops/defaults.h"
 
-#include "schema/json.h"
 #include "schema/ops/kernel.h"
 #include "schema/ops/shapes.h"
-#include "schema/text.h"
+#include "schema/util/json.h"
+#include "schema/util/text.h"
 
 enum { MAX_TRIES = 100000 };
 

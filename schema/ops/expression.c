@@ -5,7 +5,7 @@
 
 #include "schema/choices.h"
 #include "schema/ops/axis.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 #define SPACES " \t\r\n"
 #define WORD "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"

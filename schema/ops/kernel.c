@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "schema/choices.h"
-#include "schema/json.h"
 #include "schema/ops/manifest_fields.h"
-#include "schema/text.h"
+#include "schema/util/json.h"
+#include "schema/util/text.h"
 
 enum { MAX_WORDS = 64, MAX_ENTRY_BYTES = 512 };
 

@@ -2,11 +2,11 @@
 #include <string.h>
 
 #include "schema/choices.h"
-#include "schema/json.h"
 #include "schema/ops/axis.h"
 #include "schema/ops/kernel.h"
 #include "schema/ops/manifest_fields.h"
-#include "schema/text.h"
+#include "schema/util/json.h"
+#include "schema/util/text.h"
 
 #define FILL_FORMS                                                                                 \
     "\"random\", \"range\", a number, a .npy file, {\"random\": [LOW, HIGH]}, "                    \

@@ -4,15 +4,15 @@
 #include <string.h>
 
 #include "schema/choices.h"
-#include "schema/decode.h"
-#include "schema/json.h"
 #include "schema/ops/axis.h"
 #include "schema/ops/constraints.h"
 #include "schema/ops/kernel.h"
 #include "schema/ops/manifest_fields.h"
 #include "schema/ops/manifest_place.h"
 #include "schema/ops/manifest_space.h"
-#include "schema/text.h"
+#include "schema/util/decode.h"
+#include "schema/util/json.h"
+#include "schema/util/text.h"
 
 enum {
     MAX_MANIFEST_BYTES = 1 << 20,

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "schema/choices.h"
-#include "schema/json.h"
-#include "schema/text.h"
+#include "schema/util/json.h"
+#include "schema/util/text.h"
 
 const char *const gt_match_words[] = {"exact", "ceil", "nearest", NULL};
 const char *const gt_grow_words[] = {"none", "double", "step", NULL};

@@ -1,7 +1,7 @@
 #include "schema/ops/manifest.h"
 
-#include "schema/json.h"
 #include "schema/ops/manifest_fields.h"
+#include "schema/util/json.h"
 
 static void add_values(cJSON *object, const gt_value *values, int count)
 {

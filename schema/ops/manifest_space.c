@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "schema/dtype.h"
-#include "schema/json.h"
 #include "schema/ops/axis.h"
 #include "schema/ops/manifest_fields.h"
-#include "schema/text.h"
+#include "schema/util/json.h"
+#include "schema/util/text.h"
 
 static int compare_values(const void *left, const void *right)
 {

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "schema/json.h"
 #include "schema/ops/manifest_fields.h"
+#include "schema/util/json.h"
 
 bool gt_quantity_read(const cJSON *item, gt_quantity_rules rules, gt_quantity *out, gt_error *error)
 {

@@ -5,7 +5,7 @@
 
 #include "schema/choices.h"
 #include "schema/ops/axis.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* What a request gives for each axis, in the op's order; NULL where it is silent. */
 typedef struct {

@@ -3,9 +3,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "schema/embedded.h"
 #include "schema/ops/manifest.h"
-#include "schema/text.h"
+#include "schema/util/embedded.h"
+#include "schema/util/text.h"
 
 enum { MAX_OPS = 64 };
 

@@ -6,7 +6,7 @@
 #include "daemon/base/json_out.h"
 #include "daemon/base/lines.h"
 #include "daemon/server/envelope.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Stands for so many bytes that a few more make the line too long. */

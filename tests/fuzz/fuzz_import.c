@@ -7,7 +7,7 @@
 #include "client/tunectl/formats/model_shapes.h"
 #include "schema/ops/manifest.h"
 #include "schema/ops/shapes.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 #include "tests/fuzz/fuzz.h"
 
 static const gt_file_format *const FORMATS[] = {&gt_vllm_format, &gt_sglang_format, &gt_mori_format,

@@ -2,9 +2,9 @@
  * can be evaluated. */
 #include <string.h>
 
-#include "schema/json.h"
 #include "schema/ops/manifest.h"
 #include "schema/ops/shapes.h"
+#include "schema/util/json.h"
 #include "tests/fuzz/fuzz.h"
 
 static char *print(const gt_op *op)

@@ -5,9 +5,9 @@
 #include "client/include/gputune.h"
 #include "client/tunectl/cli/axes.h"
 #include "client/tunectl/formats/shapes_csv.h"
-#include "schema/decode.h"
 #include "schema/ops/manifest.h"
 #include "schema/ops/shapes.h"
+#include "schema/util/decode.h"
 #include "tests/fuzz/fuzz.h"
 
 static void require_round_trip(const gt_op *op, const gt_shape *shape)

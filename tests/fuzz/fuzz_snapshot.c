@@ -5,7 +5,7 @@
 
 #include "client/include/gputune.h"
 #include "schema/snapshot.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/sample_snapshot.h"
 

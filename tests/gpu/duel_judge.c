@@ -8,8 +8,8 @@
 #include "daemon/queue/protocol.h"
 #include "daemon/tune/duel.h"
 #include "daemon/tune/stats.h"
-#include "schema/json.h"
-#include "schema/text.h"
+#include "schema/util/json.h"
+#include "schema/util/text.h"
 
 static bool read_samples(gt_parsed_reply *parsed)
 {

@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 #include "tests/unit/suite.h"
 
 #define assert_contains(text, part)                                                                \

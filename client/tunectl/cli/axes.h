@@ -1,7 +1,7 @@
 /* AXIS=V[,V...] words. The daemon judges names and values; only their form is judged here. */
 #pragma once
 
-#include "schema/json.h"
+#include "schema/util/json.h"
 
 /* An object of axis to text, or to an array of texts where there are several and `lists` allows
  * that. One word may hold several axes. NULL on failure. */

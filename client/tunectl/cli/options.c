@@ -6,7 +6,7 @@
 
 #include "client/tunectl/memory.h"
 #include "schema/choices.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { MAX_DURATION_S = 365 * 24 * 3600 };
 

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "schema/error.h"
+#include "schema/util/error.h"
 
 typedef enum {
     GT_OPT_WAIT,

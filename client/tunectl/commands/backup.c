@@ -10,8 +10,8 @@
 #include "client/tunectl/formats/format.h"
 #include "client/tunectl/memory.h"
 #include "client/tunectl/view/values.h"
-#include "schema/base64.h"
-#include "schema/text.h"
+#include "schema/util/base64.h"
+#include "schema/util/text.h"
 
 enum { WAIT_MS = 20 };
 

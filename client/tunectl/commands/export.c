@@ -10,7 +10,7 @@
 #include "client/tunectl/view/values.h"
 #include "schema/choices.h"
 #include "schema/dtype.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* Also as a file's name spells it. */
 static bool same_target(const char *a, const char *b)

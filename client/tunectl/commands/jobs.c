@@ -12,7 +12,7 @@
 #include "client/tunectl/view/progress.h"
 #include "client/tunectl/view/table.h"
 #include "client/tunectl/view/values.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { POLL_S = 1 };
 

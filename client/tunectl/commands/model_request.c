@@ -9,7 +9,7 @@
 #include "client/tunectl/formats/model_shapes.h"
 #include "client/tunectl/memory.h"
 #include "client/tunectl/view/values.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { MAX_SPLITS = 64 };
 

@@ -7,7 +7,7 @@
 
 #include "client/tunectl/commands/commands.h"
 #include "client/tunectl/memory.h"
-#include "schema/embedded.h"
+#include "schema/util/embedded.h"
 
 #define PLACEHOLDER "@NAME@"
 

@@ -13,7 +13,7 @@
 #include "client/tunectl/memory.h"
 #include "schema/ops/defaults.h"
 #include "schema/ops/manifest.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { COMPILE_LIMIT_S = 600 };
 

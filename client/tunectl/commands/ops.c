@@ -4,7 +4,7 @@
 #include "client/tunectl/memory.h"
 #include "client/tunectl/view/table.h"
 #include "client/tunectl/view/values.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { INDENT = 12 };
 

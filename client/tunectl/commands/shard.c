@@ -6,7 +6,7 @@
 #include "client/tunectl/commands/shape_request.h"
 #include "client/tunectl/formats/json_file.h"
 #include "client/tunectl/memory.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 static bool parse_shard(const char *text, int64_t *index, int64_t *count)
 {

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "client/tunectl/memory.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* Stays text in a spreadsheet, and on a terminal. */
 static void write_cell(FILE *file, const char *text, char end)

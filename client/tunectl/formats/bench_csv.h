@@ -3,6 +3,6 @@
 
 #include <stdio.h>
 
-#include "schema/json.h"
+#include "schema/util/json.h"
 
 void gt_write_bench_csv(FILE *file, const cJSON *job);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* Bytes of the blank at `text`, or 0. Spreadsheets and web pages leave the unusual ones behind,
  * and joining two files leaves a byte order mark. */

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "schema/error.h"
+#include "schema/util/error.h"
 
 typedef struct {
     const char *path;

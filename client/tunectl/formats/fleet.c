@@ -11,7 +11,7 @@
 #include "client/tunectl/formats/format.h"
 #include "client/tunectl/memory.h"
 #include "client/tunectl/view/values.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { VERSION = 1, ROWS_PER_FILE = 4096 };
 

@@ -6,7 +6,7 @@
 
 #include "client/tunectl/formats/folder.h"
 #include "client/tunectl/memory.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 typedef struct {
     cJSON *paths;

@@ -12,7 +12,7 @@
 #include "client/tunectl/formats/folder.h"
 #include "client/tunectl/memory.h"
 #include "client/tunectl/view/values.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { LOCK_TRIES = 600, LOCK_PAUSE_US = 50000, HASH_SIZE = 17 };
 

@@ -5,7 +5,7 @@
 
 #include "client/tunectl/memory.h"
 #include "schema/choices.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* In the order of detection: SGLang's files are vLLM's with more marks. */
 static const gt_file_format *const FORMATS[] = {&gt_fleet_format, &gt_mori_format,

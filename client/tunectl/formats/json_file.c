@@ -6,7 +6,7 @@
 
 #include "client/tunectl/formats/text_file.h"
 #include "client/tunectl/memory.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 static const char blanks[] = " \t\r\n";
 

@@ -1,7 +1,7 @@
 /* JSON files that people edit: read with line numbers, written as Python's json.dump would. */
 #pragma once
 
-#include "schema/json.h"
+#include "schema/util/json.h"
 
 typedef struct {
     const char *path;

@@ -6,7 +6,7 @@
 
 #include "client/tunectl/formats/model_fields.h"
 #include "client/tunectl/memory.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 

@@ -1,7 +1,7 @@
 /* A model's expert layer, from its Hugging Face config.json. */
 #pragma once
 
-#include "schema/json.h"
+#include "schema/util/json.h"
 
 /* Sizes that the user gave stay 0 here, and `dtype` is NULL if it was not understood. */
 typedef struct {

@@ -7,7 +7,7 @@
 #include "client/tunectl/memory.h"
 #include "client/tunectl/view/values.h"
 #include "schema/dtype.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 static const char fp8[] = "fp8_e4m3";
 

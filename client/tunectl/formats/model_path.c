@@ -8,7 +8,7 @@
 #include "client/tunectl/formats/model.h"
 #include "client/tunectl/formats/text_file.h"
 #include "client/tunectl/memory.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 static char *cache_folder(void)
 {

@@ -8,7 +8,7 @@
 #include "client/tunectl/memory.h"
 #include "client/tunectl/view/values.h"
 #include "schema/dtype.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 static const cJSON *axis_of(const cJSON *op, const char *name)
 {

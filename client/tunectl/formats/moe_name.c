@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "client/tunectl/memory.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 static const char digits[] = "0123456789";
 

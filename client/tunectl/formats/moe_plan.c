@@ -9,7 +9,7 @@
 #include "client/tunectl/formats/moe_table.h"
 #include "client/tunectl/memory.h"
 #include "client/tunectl/view/values.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* The folder that every SGLang release falls back on. */
 enum { OLDEST_TRITON = 3001000 };

@@ -8,7 +8,7 @@
 #include "client/tunectl/memory.h"
 #include "schema/choices.h"
 #include "schema/dtype.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { TILE_KEYS = 4 };
 

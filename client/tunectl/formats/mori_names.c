@@ -6,7 +6,7 @@
 
 #include "client/tunectl/formats/mori.h"
 #include "client/tunectl/memory.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 static const char *const ARCHITECTURES[][2] = {
     {"mi210", "gfx90a"},  {"mi250", "gfx90a"},  {"mi250x", "gfx90a"},

@@ -9,7 +9,7 @@
 #include "client/tunectl/memory.h"
 #include "client/tunectl/view/values.h"
 #include "schema/dtype.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 typedef struct {
     const cJSON *row;

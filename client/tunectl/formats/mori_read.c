@@ -6,7 +6,7 @@
 #include "client/tunectl/memory.h"
 #include "client/tunectl/view/values.h"
 #include "schema/dtype.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 const gt_mori_phase gt_mori_phases[2] = {{"mori_dispatch", "dispatch", "dispatch_rules", false},
                                          {"mori_combine", "combine", "combine_rules", true}};

@@ -7,7 +7,7 @@
 #include "client/tunectl/memory.h"
 #include "schema/choices.h"
 #include "schema/dtype.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { MAX_ROWS_ABOVE_HEADER = 50 };
 

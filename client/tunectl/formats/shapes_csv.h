@@ -1,7 +1,7 @@
 /* Shapes from a spreadsheet: a header of axis names, then one shape a row. */
 #pragma once
 
-#include "schema/json.h"
+#include "schema/util/json.h"
 
 enum { GT_SHAPES_FILE_MAX_ROWS = 4096, GT_SHAPES_FILE_MAX_MIB = 4 };
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 static const char digits[] = "0123456789";
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/tunectl/formats/csv.h"
-#include "schema/error.h"
+#include "schema/util/error.h"
 
 /* Rewrites `cell` as plain digits if it is such a number, and leaves other text alone. Fails if
  * it is a fraction, or could be read in two ways. `decimal_point` says that the file's delimiter

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "client/tunectl/memory.h"
-#include "schema/decode.h"
+#include "schema/util/decode.h"
 
 static bool is_workbook(const char *bytes, size_t size)
 {

@@ -2,7 +2,7 @@
 
 #include <stddef.h>
 
-#include "schema/error.h"
+#include "schema/util/error.h"
 
 /* The file, or standard input for "-", as UTF-8 with "\n" line ends. The caller frees it.
  * NULL, with the path in `error`, if it is unreadable, not text, or over `limit_mib`. */

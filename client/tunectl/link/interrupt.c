@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* A signal handler can reach nothing but globals. */
 static gt_private_daemon *_Atomic guarded_daemon;

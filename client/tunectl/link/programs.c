@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "client/tunectl/memory.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { POLL_MS = 5, MAX_OUTPUT = 1 << 20 };
 

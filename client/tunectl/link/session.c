@@ -10,7 +10,7 @@
 
 #include "client/tunectl/link/interrupt.h"
 #include "client/tunectl/memory.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { CALL_LIMIT_S = 30, RPC_NO_WINNER = 3, RPC_INTERNAL_ERROR = -32603 };
 enum { START_GRACE_MS = 1000, START_POLL_MS = 10 };

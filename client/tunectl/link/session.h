@@ -3,7 +3,7 @@
 
 #include "client/include/gputune.h"
 #include "client/tunectl/link/private_daemon.h"
-#include "schema/json.h"
+#include "schema/util/json.h"
 
 typedef struct {
     const gt_arguments *arguments;

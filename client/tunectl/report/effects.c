@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* The slowdowns at which a cell takes the next colour. */
 static const double HEAT_STEPS[] = {1.015, 1.055, 1.155, 1.505};

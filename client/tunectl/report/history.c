@@ -7,7 +7,7 @@
 
 #include "client/tunectl/memory.h"
 #include "client/tunectl/report/plot.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* Changes are fractions of each point's first time in the series. */
 typedef struct {

@@ -6,7 +6,7 @@
 
 #include "client/tunectl/memory.h"
 #include "client/tunectl/view/glyphs.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* Keeps line ends, as a compiler's message has them. */
 static void write_escaped(FILE *page, const char *text)

@@ -3,6 +3,6 @@
 
 #include <stdio.h>
 
-#include "schema/json.h"
+#include "schema/util/json.h"
 
 void gt_write_report_page(FILE *page, const cJSON *report);

@@ -8,7 +8,7 @@
 #include "client/tunectl/view/job_report.h"
 #include "client/tunectl/view/spread.h"
 #include "client/tunectl/view/values.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* An empty cell if the figure is unknown. */
 static void add_figure(gt_table *table, gt_style style, double figure, int decimals,

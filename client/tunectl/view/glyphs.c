@@ -6,7 +6,7 @@
 #include <wchar.h>
 
 #include "client/tunectl/memory.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 typedef struct {
     uint32_t code;

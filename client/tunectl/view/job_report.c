@@ -7,7 +7,7 @@
 #include "client/tunectl/memory.h"
 #include "client/tunectl/view/spread.h"
 #include "client/tunectl/view/values.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { REMARK_INDENT = 8, MAX_SHAPES_NAMED = 12 };
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "client/tunectl/view/values.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { SHOWN_REQUESTS = 10, SHOWN_ASKERS = 8, LINE_SIZE = 1024 };
 

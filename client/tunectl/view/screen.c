@@ -8,7 +8,7 @@
 
 #include "client/tunectl/memory.h"
 #include "client/tunectl/view/glyphs.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { DEFAULT_COLUMNS = 100, MIN_COLUMNS = 20, MAX_COLUMNS = 10000 };
 

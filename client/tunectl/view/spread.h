@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/tunectl/view/table.h"
-#include "schema/json.h"
+#include "schema/util/json.h"
 
 typedef struct {
     const char *key;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/tunectl/view/units.h"
-#include "schema/json.h"
+#include "schema/util/json.h"
 
 /* A string without quotes, an array as "1, 2, 3", and "" for null or NULL. */
 char *gt_value_words(const cJSON *value);

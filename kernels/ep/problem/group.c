@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* As models have them: an fp32 for 128 values of fp8, and a byte for 32 values of fp4. */
 static int scale_bytes(const gt_ep_shape *shape)

@@ -3,7 +3,7 @@
 #include "kernels/runner/cuda/problem.h"
 #include "kernels/cuda/options.h"
 #include "kernels/ep/problem/group.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 static const gt_program reference = {"kernels/ep/problem/reference.cu", "DTYPE_BF16=1"};
 static const char *const case_names[GT_ROUTING_KINDS] = {"even routing", "skewed routing"};

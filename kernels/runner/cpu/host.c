@@ -8,7 +8,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* Gives the rest of the first line that starts with `key`, without separators around it. */
 static bool read_entry(const char *path, const char *key, char *out, size_t size)

@@ -9,7 +9,7 @@
 #include "kernels/runner/backend.h"
 #include "kernels/runner/cpu/host.h"
 #include "kernels/runner/cpu/timing.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 #ifdef __clang__
 #define COMPILER __VERSION__

@@ -9,7 +9,7 @@
 #include "kernels/runner/cuda/self_test.h"
 #include "kernels/runner/cuda/timer.h"
 #include "kernels/user/runner.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 typedef struct {
     const char *cache_dir;

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 #define GIB 1073741824.0
 

@@ -6,7 +6,7 @@
 
 #include "kernels/cuda/compile.h"
 #include "kernels/cuda/driver.h"
-#include "schema/json.h"
+#include "schema/util/json.h"
 
 static void put_version(cJSON *reply, const char *name, int major, int minor)
 {

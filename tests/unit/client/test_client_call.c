@@ -11,7 +11,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 #include "tests/unit/store/fixture.h"
 
 enum { PATIENT_MS = 60000 };

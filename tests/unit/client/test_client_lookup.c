@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 #include "tests/unit/store/fixture.h"
 
 static gputune *gt;

@@ -2,7 +2,7 @@
 
 #include "daemon/base/json_out.h"
 #include "daemon/queue/protocol.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 #include "tests/unit/suite.h"
 #include "tests/unit/support.h"
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "schema/json.h"
+#include "schema/util/json.h"
 #include "tests/unit/support.h"
 
 static const char sample[] =

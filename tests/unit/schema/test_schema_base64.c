@@ -1,7 +1,7 @@
 #include <string.h>
 
-#include "schema/base64.h"
-#include "schema/text.h"
+#include "schema/util/base64.h"
+#include "schema/util/text.h"
 #include "tests/unit/suite.h"
 
 START_TEST(every_length_of_padding_has_its_usual_spelling)

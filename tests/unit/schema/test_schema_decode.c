@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "schema/decode.h"
+#include "schema/util/decode.h"
 #include "tests/unit/support.h"
 
 typedef struct {

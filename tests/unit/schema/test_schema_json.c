@@ -1,4 +1,4 @@
-#include "schema/json.h"
+#include "schema/util/json.h"
 #include "tests/unit/support.h"
 
 static cJSON *parse(const char *text, gt_error *error)

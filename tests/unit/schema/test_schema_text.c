@@ -3,8 +3,8 @@
 
 #include "schema/choices.h"
 #include "schema/dtype.h"
-#include "schema/error.h"
 #include "schema/failure.h"
+#include "schema/util/error.h"
 #include "tests/unit/support.h"
 
 START_TEST(integers_read_back)

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 #include "tests/unit/store/fixture.h"
 
 enum { LOG_SIZE = 1024 };

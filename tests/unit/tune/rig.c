@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "schema/ops/manifest.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* What the runner spends on a sample besides the op itself. */
 static const double SAMPLE_OVERHEAD_S = 300e-6;

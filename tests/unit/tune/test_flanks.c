@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* The time of tile=2 over that of the default. */
 typedef struct {

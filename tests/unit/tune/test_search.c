@@ -2,7 +2,7 @@
 #include "daemon/tune/search/covariance.h"
 #include "daemon/tune/search/odds.h"
 #include "daemon/tune/search/plateau.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 #include "tests/unit/suite.h"
 #include "tests/unit/tune/bowl.h"
 

@@ -3,7 +3,7 @@
 
 #include "client/tunectl/formats/json_file.h"
 #include "client/tunectl/formats/moe_name.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 #include "tests/unit/suite.h"
 
 static unsigned pick(uint64_t *state, unsigned count)

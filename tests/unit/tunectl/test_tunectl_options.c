@@ -3,7 +3,7 @@
 
 #include "client/tunectl/cli/axes.h"
 #include "client/tunectl/cli/options.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 #include "tests/unit/suite.h"
 
 enum { MAX_WORDS = 12 };

@@ -4,7 +4,7 @@
 #include "client/tunectl/formats/shapes_csv.h"
 #include "client/tunectl/memory.h"
 #include "client/tunectl/view/values.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 #include "tests/unit/suite.h"
 
 /* "m=1 head_dim=2|m=3 head_dim=4", or the error. The caller frees it. */

@@ -7,7 +7,7 @@
 #include "client/tunectl/view/progress.h"
 #include "client/tunectl/view/table.h"
 #include "client/tunectl/view/units.h"
-#include "schema/text.h"
+#include "schema/util/text.h"
 #include "tests/unit/suite.h"
 
 static char shown[16384];

@@ -1,10 +1,10 @@
-#include "schema/decode.h"
+#include "schema/util/decode.h"
 
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 enum { BYTE_ORDER_MARK = 0xfeff, DOS_END_OF_FILE = 0x1a, NOT_A_CHARACTER = 0x110000 };
 

@@ -1,4 +1,4 @@
-#include "schema/json.h"
+#include "schema/util/json.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 /* cJSON prints 15 significant digits, so larger integers are kept as raw text. */
 #define EXACT_LIMIT 1e15

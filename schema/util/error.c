@@ -1,10 +1,10 @@
-#include "schema/error.h"
+#include "schema/util/error.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 void gt_error_set(gt_error *error, const char *format, ...)
 {

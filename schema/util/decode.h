@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "schema/error.h"
+#include "schema/util/error.h"
 
 /* Returns the text as UTF-8 with "\n" line ends, no byte order mark and a closing NUL; free it.
  * Reads UTF-8, UTF-16 and UTF-32, with or without a mark, and else Windows-1252. NULL for binary

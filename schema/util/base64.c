@@ -1,4 +1,4 @@
-#include "schema/base64.h"
+#include "schema/util/base64.h"
 
 #include <stdint.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "schema/text.h"
+#include "schema/util/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>
