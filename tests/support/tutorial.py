@@ -1,4 +1,4 @@
-"""Runs the commands of docs/own-kernel.md as they are written."""
+"""Runs the commands of docs/authors/tutorial.md as they are written."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cuda_runner import BUILD, ROOT
 
-PAGE = (ROOT / "docs/own-kernel.md").read_text()
+PAGE = (ROOT / "docs/authors/tutorial.md").read_text()
 GPU_STEP = "4. Tune it"
 
 

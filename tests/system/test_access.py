@@ -29,7 +29,7 @@ def dispatch_table():
 
 
 def documented_classes():
-    manual = (ROOT / "docs/access.md").read_text()
+    manual = (ROOT / "docs/operators/access.md").read_text()
     rows = re.findall(r"^\| (read|quota|owner|operator) \|(.*?)\|", manual, re.M)
     return {name: access for access, names in rows for name in re.findall(r"`(\w+)`", names)}
 

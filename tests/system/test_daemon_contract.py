@@ -66,7 +66,9 @@ def test_requests_keep_to_the_runner_schema(node, toy):
 
 
 def test_the_runner_in_the_manual_works(node):
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/runners.md").read_text(), re.S))
+    blocks = dict(
+        re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/authors/runners.md").read_text(), re.S)
+    )
     folder = node.ops_dir / "chunked_sum"
     folder.mkdir()
     (folder / "op.json").write_text(blocks["json"])

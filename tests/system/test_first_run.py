@@ -172,7 +172,7 @@ def test_a_flood_of_misses_is_bounded_and_does_not_wait_for_a_frozen_daemon(daem
 
 
 def test_the_example_in_the_manual_works(daemon):
-    manual = (ROOT / "docs/python.md").read_text()
+    manual = (ROOT / "docs/applications/python.md").read_text()
     script = manual.split("```python\n")[1].split("```")[0]
     env = {"GPUTUNE_SOCKET": str(daemon.socket), "PYTHONPATH": str(ROOT / "client/python")}
     result = run(sys.executable, "-S", "-c", script, env=os.environ | env)

@@ -45,7 +45,7 @@ def send_half_a_request(client):
 
 def test_the_manual_has_every_numeric_setting_with_its_default():
     source = (ROOT / "daemon/base/settings.c").read_text()
-    manual = (ROOT / "docs/limits.md").read_text()
+    manual = (ROOT / "docs/operators/access.md").read_text()
     settings = re.findall(r'\{"(\w+)", AT\(\w+\), \d+, (\d+)( \* MILLION)?,', source)
     assert len(settings) == source.count('", AT(')
     for name, default, millions in settings:

@@ -47,5 +47,7 @@ def test_promtool_accepts_them(daemon):
 
 
 def test_the_manual_lists_each_metric(daemon):
-    listed = re.findall(r"^\| `(gputune_\w+)`", (ROOT / "docs/reports.md").read_text(), re.M)
+    listed = re.findall(
+        r"^\| `(gputune_\w+)`", (ROOT / "docs/operators/reports.md").read_text(), re.M
+    )
     assert listed == [metric["name"] for metric in daemon.call("metrics")]

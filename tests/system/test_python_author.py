@@ -124,4 +124,4 @@ def test_the_template_compiles_ahead_without_a_gpu(tmp_path):
 
 
 def test_the_docs_show_the_template():
-    assert (TEMPLATE / "op.py").read_text() in (ROOT / "docs/python-ops.md").read_text()
+    assert (TEMPLATE / "op.py").read_text() in (ROOT / "docs/authors/triton.md").read_text()
