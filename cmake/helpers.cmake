@@ -16,7 +16,7 @@ endfunction()
 
 # Puts kernels/NAME/op.json where the daemon looks for built-in ops.
 function(gputune_builtin_op name)
-  configure_file(${PROJECT_SOURCE_DIR}/kernels/${name}/op.json
+  configure_file(${PROJECT_SOURCE_DIR}/kernels/ops/${name}/op.json
                  ${PROJECT_BINARY_DIR}/share/gputune/ops/${name}/op.json COPYONLY)
 endfunction()
 

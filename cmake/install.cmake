@@ -36,7 +36,7 @@ install(DIRECTORY ${PROJECT_BINARY_DIR}/share/gputune/ client/python systemd/fle
         REGEX /python/gputune_triton$ EXCLUDE
         PATTERN *.sh PERMISSIONS ${executable})
 # In the checkout the Python package has a link to this.
-install(DIRECTORY kernels/triton/gputune_triton DESTINATION share/gputune/python
+install(DIRECTORY kernels/runner/python/gputune_triton DESTINATION share/gputune/python
         PATTERN __pycache__ EXCLUDE)
 file(GLOB schemas CONFIGURE_DEPENDS schema/*.schema.json)
 install(FILES ${schemas} DESTINATION share/gputune/schema)

@@ -1,6 +1,6 @@
 add_subdirectory(runner)
-add_subdirectory(cpu_gemm)
-add_subdirectory(triton)
+add_subdirectory(ops/cpu_gemm)
+add_subdirectory(runner/python)
 
 # Without the toolkit the manifest is still there, so its winners can be looked up and moved.
 gputune_builtin_op(attention)
@@ -26,4 +26,4 @@ if(TARGET CUDA::nvrtc)
 else()
   message(STATUS "No CUDA toolkit: the CUDA runner and libgputune-kernels are left out")
 endif()
-add_subdirectory(user)
+add_subdirectory(runner/user)

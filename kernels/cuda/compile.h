@@ -8,7 +8,7 @@
 #include "schema/fields.h"
 
 typedef struct {
-    const char *file; /* such as "kernels/fused_moe/product_mma.cu" */
+    const char *file; /* such as "kernels/ops/fused_moe/product_mma.cu" */
     char macros[256]; /* "A=1 B=2" */
 } gt_program;
 

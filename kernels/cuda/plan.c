@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "kernels/attention/launch.h"
-#include "kernels/ep/launch.h"
-#include "kernels/fused_moe/launch.h"
-#include "kernels/gemm_add/launch.h"
+#include "kernels/ops/attention/launch.h"
+#include "kernels/ops/ep/launch.h"
+#include "kernels/ops/fused_moe/launch.h"
+#include "kernels/ops/gemm_add/launch.h"
 #include "schema/util/text.h"
 
 const gt_cuda_op *gt_cuda_op_find(const char *name, gt_error *error)

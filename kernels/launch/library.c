@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/attention/launch.h"
-#include "kernels/ep/launch.h"
-#include "kernels/fused_moe/launch.h"
-#include "kernels/gemm_add/launch.h"
+#include "kernels/ops/attention/launch.h"
+#include "kernels/ops/ep/launch.h"
+#include "kernels/ops/fused_moe/launch.h"
+#include "kernels/ops/gemm_add/launch.h"
 #include "schema/snapshot.h"
 #include "schema/util/text.h"
 

@@ -24,7 +24,7 @@ from gpu_timing import Stopwatch, add_tuning_options, tunectl, write_table
 from cuda_runner import ROOT, as_text, moe_shape
 from plans import is_close, random_layer, random_routing, reference
 
-MANIFEST = json.loads((ROOT / "kernels/vllm_moe/op.json").read_text())
+MANIFEST = json.loads((ROOT / "kernels/ops/vllm_moe/op.json").read_text())
 SWEEP = MANIFEST["shape"]["tokens"]["sweep"]
 # The steps of a made-up server, spread evenly on a logarithmic scale, so that each row of a table
 # is also tried on both sides of its own size.

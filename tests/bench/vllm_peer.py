@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parents[1] / "kernels/triton"))
+sys.path.insert(0, str(HERE.parents[1] / "kernels/runner/python"))
 from gputune_triton.builder import Builder  # noqa: E402
 from gputune_triton.calls import run_all  # noqa: E402
 from gputune_triton.device import Device  # noqa: E402

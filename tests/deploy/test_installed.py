@@ -37,7 +37,7 @@ def test_every_program_and_built_in_op_is_there(box, prefix):
     runners = {path.name for path in (BUILD / "bin").glob("*-runner")}
     assert {path.name for path in (prefix / "bin").iterdir()} == {"gputuned", "tunectl"} | runners
     ops = json.loads(box.run("tunectl", "--local", "state", "--json", "ops"))
-    assert {op["name"] for op in ops} == {p.parent.name for p in ROOT.glob("kernels/*/op.json")}
+    assert {op["name"] for op in ops} == {p.parent.name for p in ROOT.glob("kernels/ops/*/op.json")}
     assert all(op["state"] != "broken" and op["folder"].startswith(str(prefix)) for op in ops)
 
 
@@ -105,8 +105,8 @@ def test_the_triton_runner_is_whole_and_starts_from_its_manifest(box, prefix):
     def modules(folder):
         return {path.relative_to(folder) for path in folder.rglob("*.py")}
 
-    assert modules(prefix / "share/gputune/triton") == modules(ROOT / "kernels/triton")
-    assert modules(prefix / "share/gputune/python") >= modules(ROOT / "kernels/triton") - {
+    assert modules(prefix / "share/gputune/triton") == modules(ROOT / "kernels/runner/python")
+    assert modules(prefix / "share/gputune/python") >= modules(ROOT / "kernels/runner/python") - {
         Path("moe_runner.py")
     }
     folder = prefix / "share/gputune/ops/vllm_moe"

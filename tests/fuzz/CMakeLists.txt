@@ -2,7 +2,7 @@
 # clang with fuzzer-no-link in GPUTUNE_SANITIZE links them.
 add_library(gt_fuzz STATIC fuzz.c sample_snapshot.c ${PROJECT_SOURCE_DIR}/daemon/server/envelope.c)
 target_link_libraries(gt_fuzz PUBLIC gt_ops gt_store)
-file(GLOB manifests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*/op.json)
+file(GLOB manifests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/ops/*/op.json)
 gputune_embed(gt_fuzz fuzz_manifests BASE ${PROJECT_SOURCE_DIR}/kernels FILES ${manifests})
 
 add_custom_target(fuzzers)

@@ -12,7 +12,7 @@ AXES = ("tokens=64", "hidden=7168", "experts=256", "topk=8")
 @pytest.fixture(params=["ep_dispatch", "ep_combine"])
 def op(request, node):
     """The op's axes and needs, before a runner that needs no GPU."""
-    manifest = json.loads((ROOT / "kernels" / request.param / "op.json").read_text())
+    manifest = json.loads((ROOT / "kernels/ops" / request.param / "op.json").read_text())
     kept = {name: manifest[name] for name in ("device", "gpus", "shape", "memory_bytes")}
     return node.add_op("ep", **kept)
 

@@ -208,7 +208,7 @@ def test_a_header_that_the_hash_would_miss_is_not_found(ctl):
 def test_the_runners_own_device_code_compiles(ctl):
     folder = write_op(
         ctl.cwd / "op",
-        '#include "kernels/user/buffers.cu"\n' + FAULTY.replace("now_ns", "time_ns"),
+        '#include "kernels/runner/user/buffers.cu"\n' + FAULTY.replace("now_ns", "time_ns"),
         kernel={"include": [str(ROOT)]},
     )
     assert ctl.json("ops", "--check", folder)[0]["message"] == ""

@@ -97,7 +97,7 @@ def test_pip_installs_it_offline_and_it_finds_the_library(daemon, tmp_path):
     pytest.importorskip("pip")
     checkout, site = tmp_path / "check out", tmp_path / "site"
     shutil.copytree(ROOT / "client/python", checkout / "client/python", symlinks=True)
-    shutil.copytree(ROOT / "kernels/triton", checkout / "kernels/triton")
+    shutil.copytree(ROOT / "kernels/runner/python", checkout / "kernels/runner/python")
     pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-build-isolation"]
     installed = run(*pip, "--target", site, checkout / "client/python")
     assert installed.returncode == 0, installed.stderr

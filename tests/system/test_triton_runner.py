@@ -66,7 +66,9 @@ def test_an_op_without_its_engine_is_unavailable_and_says_what_to_set(
 
 
 def test_the_two_manifests_differ_only_in_their_engine():
-    vllm, sglang = ((ROOT / f"kernels/{e.name}_moe/op.json").read_text() for e in (VLLM, SGLANG))
+    vllm, sglang = (
+        (ROOT / f"kernels/ops/{e.name}_moe/op.json").read_text() for e in (VLLM, SGLANG)
+    )
     assert vllm.replace("vllm", "sglang").replace("vLLM", "SGLang") == sglang
 
 
@@ -104,7 +106,7 @@ def test_every_request_gets_one_reply_and_nothing_else_reaches_stdout():
     done = subprocess.run(
         [sys.executable, "-c", BACKEND],
         input="".join(json.dumps(request) + "\n" for request in requests).encode() + b"\xff{\n",
-        cwd=ROOT / "kernels/triton",
+        cwd=ROOT / "kernels/runner/python",
         capture_output=True,
         timeout=60,
         check=True,

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/cpu_gemm/problem.h"
+#include "kernels/ops/cpu_gemm/problem.h"
 #include "kernels/runner/backend.h"
 #include "kernels/runner/cpu/host.h"
 #include "kernels/runner/cpu/timing.h"

@@ -8,7 +8,7 @@
 #include "kernels/runner/cuda/problem.h"
 #include "kernels/runner/cuda/self_test.h"
 #include "kernels/runner/cuda/timer.h"
-#include "kernels/user/runner.h"
+#include "kernels/runner/user/runner.h"
 #include "schema/util/text.h"
 
 typedef struct {

@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "kernels/attention/schedule.h"
+#include "kernels/ops/attention/schedule.h"
 #include "tests/unit/support.h"
 
 /* Counts each tile's visits, and gives the most causal work, in blocks, that one worker gets. */

@@ -1,7 +1,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "kernels/cpu_gemm/problem.h"
+#include "kernels/ops/cpu_gemm/problem.h"
 #include "kernels/runner/cpu/timing.h"
 #include "tests/unit/support.h"
 

@@ -1,7 +1,7 @@
 /* The software fp8 of GPUs before Ada, against the format's definition. */
 #include <math.h>
 
-#include "kernels/ep/e4m3.h"
+#include "kernels/ops/ep/e4m3.h"
 #include "tests/unit/suite.h"
 #include "tests/unit/support.h"
 

@@ -1,8 +1,8 @@
 /* gemm_add's manifest, launch code and heuristic have to agree, which needs no GPU. */
 #include <stdio.h>
 
-#include "kernels/gemm_add/launch.h"
-#include "kernels/gemm_add/settings.h"
+#include "kernels/ops/gemm_add/launch.h"
+#include "kernels/ops/gemm_add/settings.h"
 #include "schema/ops/constraints.h"
 #include "schema/ops/manifest.h"
 #include "tests/unit/support.h"

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "kernels/user/npy.h"
+#include "kernels/runner/user/npy.h"
 #include "tests/unit/support.h"
 
 static const gt_type *type(const char *name)

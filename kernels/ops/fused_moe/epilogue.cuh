@@ -1,0 +1,150 @@
+// Applies SiLU in the up product, turns [feature, token] sums into [row, feature] and stores them.
+#pragma once
+
+#include "kernels/device/mma.cuh"
+#include "kernels/ops/fused_moe/tiles.cuh"
+
+// The special-function units bound the epilogue. The hardware's tanh takes them once, not twice,
+// and its error of 2^-11 is lost in bf16's rounding, though not in fp16's.
+DEVICE float silu(float x)
+{
+    float y;
+#if DTYPE_BF16
+    asm("tanh.approx.f32 %0, %1;" : "=f"(y) : "f"(0.5f * x));
+    return fmaf(0.5f * x, y, 0.5f * x);
+#else
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(-1.442695041f * x));
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(1.0f + y));
+    return x * y;
+#endif
+}
+
+// A warp holds 2 * LAYERS neighbouring groups of eight weight rows. They are dealt in turn to
+// its LAYERS matrix instructions, which take two groups each.
+template <int LAYERS> struct Sums {
+    float layer[LAYERS][BLOCK_M / 2];
+
+    // An octet is eight tokens, of which this thread holds two.
+    DEVICE float raw(int group, int octet, int token) const
+    {
+        return layer[group % LAYERS][4 * octet + 2 * (group / LAYERS) + token];
+    }
+
+    DEVICE float result(int piece, int octet, int token) const
+    {
+        if (!GATED)
+            return raw(piece, octet, token);
+        return silu(raw(2 * piece, octet, token)) * raw(2 * piece + 1, octet, token);
+    }
+};
+
+// The destination of results that stay in sorted order.
+struct SortedRows {
+    const moe_product &product;
+    const Tile &tile;
+
+    DEVICE float weight(int, int) const
+    {
+        return 1;
+    }
+
+    DEVICE element *address(int first_row, int row) const
+    {
+        return static_cast<element *>(product.output) +
+               u64(tile.first_row + row) * product.features + u64(first_row) * product.features;
+    }
+
+    DEVICE void write(element *target, uint4 piece) const
+    {
+        *reinterpret_cast<uint4 *>(target) = piece;
+    }
+};
+
+// The destination of weighted results that go straight into the layer's output. Make it before
+// multiplying, which hides its loads. Lane l holds rows l, l + 32, ...
+class Totals
+{
+    const moe_routing &routing;
+    moe_source held[ceil_div(BLOCK_M, 32)] = {};
+
+  public:
+    DEVICE Totals(const moe_routing &routing, const Tables &tables, const Tile &tile)
+        : routing(routing)
+    {
+#pragma unroll
+        for (int first = 0; first < BLOCK_M; first += 32)
+            if (int row = first + lane_index(); !GATED && routing.totals && row < tile.rows)
+                held[first / 32] = load_source(tables.sources(routing) + tile.first_row + row);
+    }
+
+    DEVICE float weight(int octet, int token) const
+    {
+        int lane = octet % 4 * 8 + lane_index() % 4 * 2 + token;
+        return __shfl_sync(ALL_LANES, held[octet / 4].weight, lane);
+    }
+
+    DEVICE element *address(int first_row, int row) const
+    {
+        int token = __shfl_sync(ALL_LANES, held[first_row / 32].token, first_row % 32 + row);
+        return static_cast<element *>(routing.totals) + u64(token) * routing.hidden;
+    }
+
+    DEVICE void write(element *target, uint4 piece) const
+    {
+        if (routing.topk == 1)
+            *reinterpret_cast<uint4 *>(target) = piece;
+        else
+            asm volatile("red.global.add.noftz.v4." DTYPE_PTX "x2 [%0], {%1, %2, %3, %4};"
+                         :
+                         : "l"(target), "r"(piece.x), "r"(piece.y), "r"(piece.z), "r"(piece.w)
+                         : "memory");
+    }
+};
+
+// `place` is the warp's position in the tile; `turntable` is 512 bytes of its own.
+template <int LAYERS, typename Destination>
+DEVICE void store_tile(const moe_product &product, const Tile &tile, const Sums<LAYERS> &sums,
+                       const Destination &destination, int place, u32 turntable)
+{
+    // A piece is eight features of one row. A round moves 32 pieces, one for each lane.
+    constexpr int PIECES = GATED ? LAYERS : 2 * LAYERS;
+    constexpr int ROUND_OCTETS = 4 / PIECES;
+
+    int warp_feature = place * PIECES * 8;
+    int features_left = min(TILE_FEATURES, product.features - tile.first_feature) - warp_feature;
+    if (features_left <= 0)
+        return;
+    int piece = lane_index() % PIECES;
+    int row = lane_index() / PIECES;
+    int rows_left = piece * 8 < features_left ? tile.rows - row : 0;
+    int feature = tile.first_feature + warp_feature + piece * 8;
+    // The rotation keeps both the store and the load free of bank conflicts.
+    auto slot = [=](int matrix, int line) {
+        return turntable + matrix * 128 + (line + matrix % PIECES * (8 / PIECES)) % 8 * 16;
+    };
+
+#pragma unroll
+    for (int first = 0; first < BLOCK_M / 8; first += ROUND_OCTETS) {
+        if (first * 8 >= tile.rows)
+            break;
+        u32 matrices[4] = {};
+#pragma unroll
+        for (int octet = first; octet < min(first + ROUND_OCTETS, BLOCK_M / 8); octet++) {
+            float weights[] = {destination.weight(octet, 0), destination.weight(octet, 1)};
+#pragma unroll
+            for (int i = 0; i < PIECES; i++)
+                matrices[(octet - first) * PIECES + i] = pack(
+                    weights[0] * sums.result(i, octet, 0), weights[1] * sums.result(i, octet, 1));
+        }
+        element *target = destination.address(first * 8, row) + feature;
+        store_transposed(matrices, slot);
+        __syncwarp();
+        uint4 turned = load_shared(slot(row / 8 * PIECES + piece, row % 8));
+        __syncwarp();
+        if (first * 8 < rows_left)
+            destination.write(target, turned);
+    }
+    if (GATED && product.overlap)
+        warp_signal(product.routing.pieces_done + tile.expert,
+                    tile.rows * min(PIECES, features_left / 8));
+}

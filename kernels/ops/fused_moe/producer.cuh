@@ -1,0 +1,121 @@
+// The warpgroup that fills the Hopper kernel's ring. Weights always arrive by TMA.
+//
+// Macro: GATHERS. With it, all 128 threads gather tokens by cp.async. Without it, the tokens are
+// already sorted and one thread loads them by TMA too, which leaves the tensor cores more of
+// shared memory's bandwidth.
+#pragma once
+
+#include "kernels/device/barrier.cuh"
+#include "kernels/device/tma.cuh"
+#include "kernels/ops/fused_moe/tokens.cuh"
+
+constexpr int PRODUCER_ARRIVALS = GATHERS ? 1 + 128 : 1;
+
+struct Maps {
+    TensorMap weights;
+    // One box for each height that a tile can have: several small loads are slower than one.
+    TensorMap tokens[GATHERS ? 1 : BLOCK_M / 16];
+};
+
+DEVICE u32 stage_address(const Ring &ring)
+{
+    return shared_address(shared_memory) + ring.stage * STAGE_BYTES;
+}
+
+// Each block of a cluster fetches its share of the weights for all of them.
+DEVICE void load_weights(const TensorMap &map, const Tile &tile, const Ring &ring, int step)
+{
+    int rank = blockIdx.x % CLUSTER;
+    int feature = tile.first_feature + rank * (TILE_FEATURES / CLUSTER);
+    int token_rows = GATHERS ? 0 : ceil_div(tile.rows, 16) * 16;
+    u64 policy = l2_policy(tile.only_reader);
+    barrier_expect(ring.full(), WEIGHT_BYTES + SLABS * token_rows * SLAB_ROW_BYTES);
+#pragma unroll
+    for (int slab = 0; slab < SLABS; slab++) {
+        u32 target =
+            stage_address(ring) + slab * WEIGHT_SLAB_BYTES + rank * (WEIGHT_SLAB_BYTES / CLUSTER);
+        int k = step * BLOCK_K + slab * SLAB_K;
+        if (GATED)
+            tma_load_interleaved<CLUSTER>(target, map, ring.full(), policy, k, feature / 8,
+                                          tile.expert);
+        else
+            tma_load<CLUSTER>(target, map, ring.full(), policy, k, feature, tile.expert);
+    }
+}
+
+DEVICE void load_sorted_tokens(const Maps &maps, const Tile &tile, const Ring &ring, int step)
+{
+    if (tile.rows == 0)
+        return;
+#pragma unroll
+    for (int slab = 0; slab < SLABS; slab++)
+        tma_load<1>(stage_address(ring) + WEIGHT_BYTES + slab * TOKEN_SLAB_BYTES,
+                    maps.tokens[(tile.rows - 1) / 16], ring.full(), l2_policy(false),
+                    step * BLOCK_K + slab * SLAB_K, tile.first_row, 0);
+}
+
+DEVICE void fill_gathering(const moe_product &product, const Maps &maps, const Tables &tables,
+                           const Tile &tile, Ring &ring, int steps, int early_steps)
+{
+    TokenLoader<128> tokens(product, tables, tile);
+    bool leads = warp_index() == 0;
+#pragma unroll 1
+    for (int step = 0; step < steps; step++, ring.advance()) {
+        ring.await_empty();
+        if (leads && step >= early_steps && elect_one())
+            load_weights(maps.weights, tile, ring, step);
+        __syncwarp();
+        tokens.load(stage_address(ring), step);
+        barrier_arrive_after_copies(ring.full());
+    }
+}
+
+DEVICE void fill_sorted(const moe_product &product, const Maps &maps, const Tables &tables,
+                        const Tile &tile, Ring &ring, int steps, int early_steps)
+{
+    if (!GATED && product.overlap) {
+        await_expert(product, tables, tile.expert);
+        // The copy engine must see what ordinary stores wrote.
+        asm volatile("fence.proxy.async.global;" ::: "memory");
+    }
+#pragma unroll 1
+    for (int step = 0; step < steps; step++, ring.advance()) {
+        ring.await_empty();
+        if (elect_one()) {
+            if (step >= early_steps)
+                load_weights(maps.weights, tile, ring, step);
+            load_sorted_tokens(maps, tile, ring, step);
+        }
+        __syncwarp();
+    }
+}
+
+DEVICE void produce(const moe_product &product, const Maps &maps, const Tables &tables, Ring ring)
+{
+    if (!GATHERS && warp_index() > 0)
+        return await_up_product(product);
+    Schedule schedule(product, tables);
+    int steps = ceil_div(product.depth, BLOCK_K);
+    for (bool first = true; !schedule.done(); schedule.advance(), first = false) {
+        Tile tile = schedule.tile();
+        if (!GATHERS && tile.rows > 0 && elect_one())
+            tma_prefetch_map(maps.tokens[(tile.rows - 1) / 16]);
+        // Weights depend on no kernel, so they fill the ring while the up product finishes.
+        int early_steps = first && !GATED ? min(steps, ring.stages) : 0;
+        if (warp_index() == 0 && elect_one()) {
+            Ring ahead = ring;
+#pragma unroll 1
+            for (int step = 0; step < early_steps; step++, ahead.advance())
+                load_weights(maps.weights, tile, ahead, step);
+        }
+        __syncwarp();
+        if (first)
+            await_up_product(product);
+        if constexpr (GATHERS)
+            fill_gathering(product, maps, tables, tile, ring, steps, early_steps);
+        else
+            fill_sorted(product, maps, tables, tile, ring, steps, early_steps);
+    }
+    copy_commit();
+    copy_wait<0>();
+}

@@ -1,0 +1,227 @@
+// How a product is cut into tiles and dealt to the blocks of a persistent grid.
+//
+// Weights take the 64-row side of the matrix instruction, and tokens its flexible side. A tile is
+// BLOCK_N weight rows by at most BLOCK_M tokens of one expert, in steps of 16 tokens, so that
+// neither a single token nor a ragged expert wastes much. The blocks of a cluster share the
+// weights and split the tokens.
+//
+// Macros: GATED (1 for the up product), BLOCK_M, BLOCK_N, BLOCK_K, CLUSTER.
+#pragma once
+
+#include "kernels/device/chain.cuh"
+#include "kernels/device/copy.cuh"
+#include "kernels/ops/fused_moe/arguments.h"
+
+static_assert(BLOCK_M % 16 == 0 && BLOCK_M <= MOE_MAX_BLOCK_M, "wgmma has no such width");
+static_assert(BLOCK_K % SLAB_K == 0, "a stage holds whole slabs");
+
+// Gate and up rows alternate in groups of eight, so that one thread holds both.
+constexpr int TILE_FEATURES = GATED ? BLOCK_N / 2 : BLOCK_N;
+constexpr int SLABS = BLOCK_K / SLAB_K;
+constexpr int WEIGHT_SLAB_BYTES = BLOCK_N * SLAB_ROW_BYTES;
+constexpr int TOKEN_SLAB_BYTES = BLOCK_M * SLAB_ROW_BYTES;
+constexpr int WEIGHT_BYTES = SLABS * WEIGHT_SLAB_BYTES;
+constexpr int STAGE_BYTES = WEIGHT_BYTES + SLABS * TOKEN_SLAB_BYTES;
+
+// A span is the tokens of one cluster's tile. Neighbouring tiles cover a band of this many spans
+// before they move on to the next weights, which keeps both operands in L2.
+constexpr int BAND_SPANS = 8 / CLUSTER;
+
+extern __shared__ __align__(1024) unsigned char shared_memory[];
+
+struct Tables {
+    moe_scratch *scratch;
+    int *expert_rows;
+    int *row_starts;
+    int *span_starts;
+
+    DEVICE explicit Tables(const moe_product &product)
+    {
+        scratch = reinterpret_cast<moe_scratch *>(shared_memory + product.stages * STAGE_BYTES);
+        expert_rows = reinterpret_cast<int *>(scratch + 1);
+        row_starts = expert_rows + product.routing.experts;
+        span_starts = row_starts + product.routing.experts + 1;
+    }
+
+    // Needed only while sorting, when the turntable is free.
+    DEVICE float *slot_weights() const
+    {
+        return reinterpret_cast<float *>(scratch->turntable);
+    }
+
+    DEVICE const moe_source *sources(const moe_routing &routing) const
+    {
+        return routing.sorts_inline ? scratch->sources : routing.sources;
+    }
+};
+
+constexpr int SKIPPED_KEY = 0x7fffffff;
+
+DEVICE void count_inline(const moe_routing &routing, const Tables &tables)
+{
+    constexpr int ROUNDS = MOE_INLINE_SLOTS / 128; // enough for the smallest block
+    // The loads are under way while the counts are cleared.
+    int ids[ROUNDS];
+    float weights[ROUNDS];
+#pragma unroll
+    for (int round = 0; round < ROUNDS; round++) {
+        int slot = round * blockDim.x + threadIdx.x;
+        ids[round] = slot < routing.slots ? routing.expert_ids[slot] : -1;
+        weights[round] = !GATED && slot < routing.slots ? routing.expert_weights[slot] : 0;
+    }
+#pragma unroll 1
+    for (int expert = threadIdx.x; expert < routing.experts; expert += blockDim.x)
+        tables.expert_rows[expert] = 0;
+    __syncthreads();
+#pragma unroll
+    for (int round = 0; round < ROUNDS; round++) {
+        int slot = round * blockDim.x + threadIdx.x;
+        int id = ids[round];
+        bool routed = u32(id) < u32(routing.experts);
+        if (slot < MOE_INLINE_SLOTS)
+            tables.scratch->sort_keys[slot] = routed ? id * MOE_INLINE_SLOTS + slot : SKIPPED_KEY;
+        if (!GATED && slot < MOE_INLINE_SLOTS)
+            tables.slot_weights()[slot] = weights[round];
+        if (routed)
+            atomicAdd(&tables.expert_rows[id], 1);
+    }
+}
+
+// A slot's row is the number of smaller keys, so every block finds the same order.
+DEVICE void rank_inline(const moe_routing &routing, const Tables &tables)
+{
+    const int *keys = tables.scratch->sort_keys;
+    // The last warps take the first slots, because the first two are busy with the totals.
+#pragma unroll 1
+    for (int slot = blockDim.x - 1 - threadIdx.x; slot < routing.slots; slot += blockDim.x) {
+        int key = keys[slot];
+        int row = 0;
+#pragma unroll 2
+        for (int other = 0; other < routing.slots; other += 4) {
+            int4 four = *reinterpret_cast<const int4 *>(keys + other);
+            row += (four.x < key) + (four.y < key) + (four.z < key) + (four.w < key);
+        }
+        if (key != SKIPPED_KEY)
+            tables.scratch->sources[row] = {slot / routing.topk,
+                                            GATED ? 0 : tables.slot_weights()[slot]};
+        if (GATED && blockIdx.x == 0)
+            routing.slot_rows[slot] = key != SKIPPED_KEY ? row : -1;
+    }
+}
+
+// Run by the whole block, which must synchronise afterwards. The up product admits the down
+// product only once the routing is complete, so the down product reads it without waiting.
+DEVICE void fill_tables(const moe_routing &routing, const Tables &tables)
+{
+    if (GATED) {
+        await_previous_kernel();
+        admit_next_kernel();
+    }
+    if (routing.sorts_inline) {
+        count_inline(routing, tables);
+    } else {
+#pragma unroll 1
+        for (int expert = threadIdx.x; expert < routing.experts; expert += blockDim.x)
+            tables.expert_rows[expert] = __ldcg(routing.expert_rows + expert);
+    }
+    __syncthreads();
+    int warp = warp_index();
+    if (warp < 2)
+        warp_prefix_sums(routing.experts, warp ? tables.span_starts : tables.row_starts,
+                         [&](int expert) {
+                             int rows = tables.expert_rows[expert];
+                             return warp ? ceil_div(rows, BLOCK_M * CLUSTER) : rows;
+                         });
+    if (routing.sorts_inline && (GATED || routing.totals))
+        rank_inline(routing, tables);
+}
+
+// The tables of the route kernel may be read only after a wait, so the load must stay in place.
+DEVICE moe_source load_source(const moe_source *source)
+{
+    moe_source loaded;
+    asm volatile("ld.v2.b32 {%0, %1}, [%2];"
+                 : "=r"(loaded.token), "=f"(loaded.weight)
+                 : "l"(source)
+                 : "memory");
+    return loaded;
+}
+
+struct Tile {
+    int expert;
+    int first_feature;
+    int first_row;
+    int rows;         // may be 0 in a cluster
+    bool only_reader; // no other tile needs these weights
+};
+
+// One warp's walk over the tiles of its block.
+class Schedule
+{
+    const Tables &tables;
+    int experts;
+    int feature_tiles;
+    int expert = 0;
+    int index;
+    int stride;
+    int end;
+
+    DEVICE void seek_expert()
+    {
+        for (int passed = 32; passed == 32; expert += passed) {
+            int next = min(expert + 1 + lane_index(), experts);
+            passed =
+                __popc(__ballot_sync(ALL_LANES, tables.span_starts[next] * feature_tiles <= index));
+        }
+    }
+
+  public:
+    DEVICE Schedule(const moe_product &product, const Tables &tables)
+        : tables(tables), experts(product.routing.experts),
+          feature_tiles(ceil_div(product.features, TILE_FEATURES))
+    {
+        end = uniform(tables.span_starts[experts]) * feature_tiles;
+        stride = gridDim.x / CLUSTER;
+        if (product.balance && end > stride)
+            stride = ceil_div(end, ceil_div(end, stride));
+        index = blockIdx.x / CLUSTER;
+        if (index >= stride)
+            index = end;
+    }
+
+    DEVICE bool done() const
+    {
+        return index >= end;
+    }
+
+    DEVICE void advance()
+    {
+        index += stride;
+    }
+
+    DEVICE Tile tile()
+    {
+        seek_expert();
+        int rows = uniform(tables.expert_rows[expert]);
+        u32 spans = ceil_div(rows, BLOCK_M * CLUSTER);
+        u32 within = index - uniform(tables.span_starts[expert]) * feature_tiles;
+        u32 span = 0;
+        if (spans > 1) {
+            u32 band_start = within / (BAND_SPANS * feature_tiles) * BAND_SPANS;
+            u32 band_spans = min(u32(BAND_SPANS), spans - band_start);
+            within -= band_start * feature_tiles;
+            span = band_start + within % band_spans;
+            within /= band_spans;
+        }
+        // The expert's rows are shared out evenly, in units of 16.
+        u32 units = ceil_div(rows, 16);
+        u32 parts = spans * CLUSTER;
+        u32 part = span * CLUSTER + blockIdx.x % CLUSTER;
+        u32 each = units / parts;
+        u32 longer = units % parts;
+        int begin = min(int(part * each + min(part, longer)) * 16, rows);
+        int count = min(int(each + (part < longer)) * 16, rows - begin);
+        return {expert, int(within) * TILE_FEATURES, uniform(tables.row_starts[expert]) + begin,
+                count, spans == 1};
+    }
+};
