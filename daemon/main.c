@@ -6,10 +6,12 @@
 #include <unistd.h>
 
 #include "daemon/base/util.h"
-#include "daemon/queue/janitor.h"
+#include "daemon/queue/pruner.h"
 #include "daemon/queue/reload.h"
 #include "daemon/server/claim.h"
-#include "daemon/server/methods.h"
+#include "daemon/server/dispatch.h"
+#include "daemon/server/methods/methods.h"
+#include "daemon/server/rpc.h"
 #include "daemon/server/service.h"
 #include "daemon/server/stop_signal.h"
 
@@ -19,7 +21,7 @@ typedef struct {
     gt_node node;
     gt_claim claim;
     gt_queue queue;
-    gt_janitor janitor;
+    gt_pruner pruner;
     gt_server server;
     gt_rpc *rpc;
     gt_service service;
@@ -40,7 +42,7 @@ static void stop(program *self)
         gt_rpc_close(self->rpc);
     gt_server_stop(&self->server);
     gt_backups_stop(&self->server.backups);
-    gt_janitor_stop(&self->janitor);
+    gt_pruner_stop(&self->pruner);
     if (self->queue.node)
         gt_queue_stop(&self->queue);
 }
@@ -97,7 +99,7 @@ static void on_job_changed(void *observer, int64_t id)
     program *self = observer;
     gt_server_job_changed(&self->server, id);
     if (!gt_queue_find(&self->queue, id))
-        gt_janitor_wake(&self->janitor);
+        gt_pruner_wake(&self->pruner);
 }
 
 static bool serve(program *self, gt_error *error)
@@ -107,7 +109,7 @@ static bool serve(program *self, gt_error *error)
     if (!gt_queue_open(&self->queue, error))
         return false;
     gt_backups_clean(node);
-    gt_janitor_start(&self->janitor, &self->queue);
+    gt_pruner_start(&self->pruner, &self->queue);
     if (node->settings.private) {
         printf("%s\n", node->settings.socket);
         fflush(stdout);

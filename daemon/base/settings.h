@@ -8,7 +8,7 @@
 enum { GT_MAX_OPS_DIRS = 64, GT_MAX_COMPILE_WORKERS = 64 };
 
 /* Beside whom a job that applications asked for may run. */
-typedef enum { GT_SHARE_ASKERS, GT_SHARE_ALWAYS, GT_SHARE_NEVER } gt_request_share;
+typedef enum { GT_SHARE_REQUESTERS, GT_SHARE_ALWAYS, GT_SHARE_NEVER } gt_request_share;
 
 typedef struct {
     char state_dir[PATH_MAX];

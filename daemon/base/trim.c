@@ -15,10 +15,10 @@ typedef struct {
     char *path;
     int64_t bytes;
     time_t used_at;
-} entry;
+} trim_entry;
 
 typedef struct {
-    entry *items;
+    trim_entry *items;
     size_t count;
     size_t capacity;
     int64_t bytes;
@@ -35,7 +35,7 @@ static time_t later(time_t a, time_t b)
     return a > b ? a : b;
 }
 
-static void add(listing *found, entry item)
+static void add(listing *found, trim_entry item)
 {
     if (found->count == found->capacity) {
         found->capacity = 2 * found->capacity + 64;
@@ -49,17 +49,17 @@ static void add_file(listing *found, const FTSENT *file)
     const struct stat *info = file->fts_statp;
     int64_t on_disk = info->st_blocks * BLOCK_BYTES;
     int64_t bytes = on_disk > info->st_size ? on_disk : info->st_size;
-    add(found,
-        (entry){gt_format("%s", file->fts_path), bytes, later(info->st_atime, info->st_mtime)});
+    add(found, (trim_entry){gt_format("%s", file->fts_path), bytes,
+                            later(info->st_atime, info->st_mtime)});
     found->bytes += bytes;
 }
 
 /* Puts one entry in the place of the folder's files, which are the last from `first` on. */
 static void fold(listing *found, const FTSENT *folder, size_t first)
 {
-    entry whole = {gt_format("%s", folder->fts_path), 0, folder->fts_statp->st_mtime};
+    trim_entry whole = {gt_format("%s", folder->fts_path), 0, folder->fts_statp->st_mtime};
     while (found->count > first) {
-        entry *file = &found->items[--found->count];
+        trim_entry *file = &found->items[--found->count];
         whole.bytes += file->bytes;
         whole.used_at = later(whole.used_at, file->used_at);
         free(file->path);
@@ -106,14 +106,14 @@ static bool discard(const char *path)
 
 static int oldest_first(const void *left, const void *right)
 {
-    const entry *a = left;
-    const entry *b = right;
+    const trim_entry *a = left;
+    const trim_entry *b = right;
     if (a->used_at != b->used_at)
         return a->used_at < b->used_at ? -1 : 1;
     return strverscmp(a->path, b->path);
 }
 
-static bool spared(const entry *item, const gt_trim *trim)
+static bool spared(const trim_entry *item, const gt_trim *trim)
 {
     return (trim->spare_since && item->used_at >= trim->spare_since) ||
            (trim->spare && trim->spare(trim->context, strrchr(item->path, '/') + 1));
@@ -126,7 +126,7 @@ void gt_trim_folder(const char *folder, const gt_trim *trim)
     if (found.count > 0 && found.bytes > trim->max_bytes)
         qsort(found.items, found.count, sizeof *found.items, oldest_first);
     for (size_t i = 0; i < found.count; i++) {
-        entry *item = &found.items[i];
+        trim_entry *item = &found.items[i];
         if (found.bytes > trim->max_bytes && !*trim->stop && !spared(item, trim) &&
             discard(item->path))
             found.bytes -= item->bytes;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/queue/protocol.h"
+#include "daemon/runners/protocol.h"
 #include "schema/checks.h"
 
 #define GIB 1073741824.0

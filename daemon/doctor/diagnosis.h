@@ -2,7 +2,7 @@
  * Each function appends to `checks`, a JSON array. */
 #pragma once
 
-#include "daemon/queue/runner.h"
+#include "daemon/runners/runner.h"
 
 typedef struct {
     int gpu_count;

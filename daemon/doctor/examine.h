@@ -3,7 +3,7 @@
 
 #include <cJSON.h>
 
-#include "daemon/queue/node.h"
+#include "daemon/node/node.h"
 
 /* Appends the checks of the driver, the permissions and the disk. */
 void gt_examine_node(const gt_node *node, cJSON *checks);

@@ -3,8 +3,8 @@
 
 #include <sys/queue.h>
 
-#include "daemon/queue/node.h"
-#include "daemon/queue/runner.h"
+#include "daemon/node/node.h"
+#include "daemon/runners/runner.h"
 
 typedef LIST_HEAD(gt_inquiries, gt_inquiry) gt_inquiries;
 

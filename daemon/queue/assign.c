@@ -7,7 +7,7 @@ gt_assignment gt_assign(const gt_slot *slots, int slot_count, gt_device_set rese
     gt_assignment result = {.wait = next.wait, .withheld = next.devices};
     gt_need more = *need;
     more.share = more.lockless = false;
-    more.invited = 0;
+    more.beside_requesters = 0;
     while (next.wait == GT_WAIT_NONE) {
         result.parts[result.count++] = next.devices;
         result.withheld |= next.devices;

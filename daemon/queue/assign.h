@@ -1,7 +1,7 @@
 /* Which devices a job's open shapes spread over: decisions on plain data. */
 #pragma once
 
-#include "daemon/queue/schedule.h"
+#include "daemon/gpus/placement.h"
 
 typedef struct {
     gt_wait wait;

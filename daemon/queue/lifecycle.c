@@ -5,8 +5,8 @@
 
 #include "daemon/base/json_out.h"
 #include "daemon/base/util.h"
-#include "daemon/queue/archive.h"
-#include "daemon/queue/reserve.h"
+#include "daemon/jobs/archive.h"
+#include "daemon/node/reserve.h"
 #include "schema/util/text.h"
 
 typedef struct {
@@ -25,6 +25,14 @@ typedef struct {
     bool stored;
     gt_error error;
 } state_write;
+
+gt_job *gt_queue_find(const gt_queue *queue, int64_t id)
+{
+    for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link))
+        if (job->id == id)
+            return job;
+    return NULL;
+}
 
 void gt_queue_changed(gt_queue *queue, gt_job *job)
 {

@@ -1,7 +1,27 @@
-/* What the queue's own files share. lifecycle.c has a job's changes of state. */
+/* The queue's list of jobs, and their changes of state. */
 #pragma once
 
-#include "daemon/queue/queue.h"
+#include "daemon/queue/run.h"
+
+typedef struct {
+    gt_node *node;
+    TAILQ_HEAD(, gt_job) jobs;
+    bool paused;
+    /* Called when a job has a new revision, or has left the queue for the store. */
+    void (*on_change)(void *observer, int64_t id);
+    void *observer;
+
+    gt_run_hooks hooks;
+    uv_timer_t ticker;
+    double read_at;
+    bool wants_reading;
+    bool reading;
+    bool timing_cpu;
+    bool stopping;
+} gt_queue;
+
+/* A finished job is found only if its end could not be stored. */
+gt_job *gt_queue_find(const gt_queue *queue, int64_t id);
 
 /* Gives the job a new revision, and tells the observer. */
 void gt_queue_changed(gt_queue *queue, gt_job *job);
@@ -12,8 +32,3 @@ void gt_queue_note_run(gt_queue *queue, gt_job *job);
 /* The job leaves the queue once its end is stored. */
 void gt_queue_finish(gt_queue *queue, gt_job *job, gt_job_state state, const char *message);
 void gt_queue_remove(gt_queue *queue, gt_job *job);
-
-/* Starts what can start, and says of the other jobs what they wait for. */
-void gt_queue_place(gt_queue *queue);
-/* Places the jobs again once the devices are read. */
-void gt_queue_read_devices(gt_queue *queue);

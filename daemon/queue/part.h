@@ -2,8 +2,8 @@
  * a run of its own, so all samples of a duel come from one GPU. Plain bookkeeping, on the loop. */
 #pragma once
 
-#include "daemon/queue/job.h"
-#include "daemon/queue/turn.h"
+#include "daemon/jobs/job.h"
+#include "daemon/runners/turn.h"
 
 typedef struct gt_part {
     LIST_ENTRY(gt_part) link;
@@ -16,10 +16,10 @@ typedef struct gt_part {
     double fraction;
     double left_s; /* negative if unknown */
     double started_at;
-    double startup_s;   /* how long its runner took to say hello */
-    int strikes;        /* readings in a row that spoke for stepping aside */
-    int unknown_askers; /* listed processes taken to be askers, though PIDs did not tell */
-    bool giving_way;    /* to an application's job, at its next shape */
+    double startup_s;       /* how long its runner took to say hello */
+    int contended_readings; /* readings in a row that spoke for stepping aside */
+    int unknown_requesters; /* listed processes taken to be requesters, though PIDs did not tell */
+    bool giving_way;        /* to an application's job, at its next shape */
     bool stopping;
     struct gt_run *run;
 } gt_part;

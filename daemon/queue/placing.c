@@ -1,9 +1,9 @@
-/* Gives the free devices to the jobs that wait for them. */
+#include "daemon/queue/placing.h"
+
 #include <string.h>
 
 #include "daemon/queue/assign.h"
-#include "daemon/queue/company.h"
-#include "daemon/queue/lifecycle.h"
+#include "daemon/queue/contention.h"
 #include "schema/util/text.h"
 
 static void start(gt_queue *queue, gt_job *job, const gt_assignment *assignment)
@@ -13,7 +13,7 @@ static void start(gt_queue *queue, gt_job *job, const gt_assignment *assignment)
             devices->items[__builtin_ctzll(assignment->parts[0])].info.name);
     job->need.name = job->options.kind;
     for (int i = 0; i < assignment->count; i++)
-        gt_company_start(gt_part_new(job, assignment->parts[i], assignment->count - i), devices);
+        gt_contention_start(gt_part_new(job, assignment->parts[i], assignment->count - i), devices);
     for (gt_part *part = LIST_FIRST(&job->parts); part; part = LIST_NEXT(part, link)) {
         if (!part->run)
             part->run = gt_run_start(queue->node, part, &queue->hooks);
@@ -36,7 +36,7 @@ static void ask_for_way(gt_queue *queue, gt_device_set devices)
 {
     for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link))
         for (gt_part *part = LIST_FIRST(&job->parts); part; part = LIST_NEXT(part, link))
-            part->giving_way |= job->askers.count == 0 && (part->devices & devices) != 0;
+            part->giving_way |= job->requesters.count == 0 && (part->devices & devices) != 0;
 }
 
 /* Those that an application's job would get if operators' jobs left. */
@@ -48,7 +48,7 @@ static gt_device_set devices_to_take(const gt_queue *queue, const gt_job *job, c
     for (int i = 0; i < count; i++) {
         const gt_job *holder = gt_queue_find(queue, queue->node->devices.items[i].job);
         vacated[i] = slots[i];
-        if (holder && holder->askers.count == 0)
+        if (holder && holder->requesters.count == 0)
             vacated[i] = (gt_slot){.name = slots[i].name,
                                    .kind = slots[i].kind,
                                    .memory_bytes = slots[i].memory_bytes,
@@ -68,8 +68,8 @@ static bool spreads(const gt_job *job)
 static gt_device_set place(gt_queue *queue, gt_job *job, const gt_slot *slots,
                            gt_device_set reserved)
 {
-    if (job->company.invited)
-        job->need.invited = gt_askers_gpus(&job->askers, &queue->node->devices);
+    if (job->contention.beside_requesters)
+        job->need.beside_requesters = gt_requesters_gpus(&job->requesters, &queue->node->devices);
     int open = gt_job_count_shapes(job, GT_SHAPE_OPEN);
     gt_assignment placement = gt_assign(slots, queue->node->devices.count, reserved, &job->need,
                                         spreads(job) && open > 0 ? open : 1);
@@ -82,11 +82,11 @@ static gt_device_set place(gt_queue *queue, gt_job *job, const gt_slot *slots,
         start(queue, job, &placement);
         break;
     case GT_WAIT_READING:
-        gt_queue_read_devices(queue);
+        queue->wants_reading = true;
         wait_for(queue, job, "the driver's report on the GPU");
         break;
     case GT_WAIT_TURN:
-        if (job->askers.count > 0 && job->state == GT_JOB_QUEUED) {
+        if (job->requesters.count > 0 && job->state == GT_JOB_QUEUED) {
             placement.withheld = devices_to_take(queue, job, slots, reserved);
             ask_for_way(queue, placement.withheld);
         }
@@ -97,7 +97,7 @@ static gt_device_set place(gt_queue *queue, gt_job *job, const gt_slot *slots,
         break;
     case GT_WAIT_BUSY:
         wait_for(queue, job,
-                 job->askers.count > 0
+                 job->requesters.count > 0
                      ? "another process to leave the GPU (see the setting request_share)"
                      : "another process to leave the GPU (--share would not wait)");
         break;
@@ -130,7 +130,7 @@ static void offer_idle(gt_queue *queue, const gt_slot *slots, gt_device_set rese
             continue;
         gt_need need = job->need;
         need.share = need.lockless = false;
-        need.invited = 0;
+        need.beside_requesters = 0;
         gt_placement idle = gt_place(slots, queue->node->devices.count, reserved, &need);
         if (idle.wait == GT_WAIT_NONE) {
             reserved |= idle.devices;
@@ -144,7 +144,7 @@ static gt_device_set place_all(gt_queue *queue, bool asked, const gt_slot *slots
                                gt_device_set reserved)
 {
     for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link)) {
-        if ((job->askers.count > 0) != asked)
+        if ((job->requesters.count > 0) != asked)
             continue;
         if (may_grow(queue, job) && gt_job_count_shapes(job, GT_SHAPE_OPEN) > 0)
             reserved |= place(queue, job, slots, reserved);
@@ -165,6 +165,7 @@ static gt_device_set place_all(gt_queue *queue, bool asked, const gt_slot *slots
 void gt_queue_place(gt_queue *queue)
 {
     gt_slot slots[GT_MAX_DEVICES];
+    queue->wants_reading = false;
     gt_devices_slots(&queue->node->devices, slots);
     for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link))
         for (gt_part *part = LIST_FIRST(&job->parts); part; part = LIST_NEXT(part, link))

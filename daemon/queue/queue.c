@@ -3,8 +3,9 @@
 #include <time.h>
 
 #include "daemon/base/util.h"
-#include "daemon/queue/company.h"
-#include "daemon/queue/lifecycle.h"
+#include "daemon/gpus/placement.h"
+#include "daemon/queue/contention.h"
+#include "daemon/queue/placing.h"
 #include "schema/util/text.h"
 
 enum { TICK_MS = 100 };
@@ -80,15 +81,15 @@ static void on_devices_read(void *data)
     gt_devices *devices = &queue->node->devices;
     queue->reading = false;
     for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link)) {
-        gt_company_learn(job, devices);
+        gt_contention_learn(job, devices);
         for (gt_part *part = LIST_FIRST(&job->parts); part; part = LIST_NEXT(part, link))
-            if (gt_company_check(part, gt_run_pid(part->run), devices))
+            if (gt_contention_check(part, gt_run_pid(part->run), devices))
                 gt_run_interrupt(part->run);
     }
     schedule(queue);
 }
 
-void gt_queue_read_devices(gt_queue *queue)
+static void read_devices(gt_queue *queue)
 {
     if (queue->reading)
         return;
@@ -118,7 +119,7 @@ static void on_tick(uv_timer_t *timer)
             gt_queue_changed(queue, job);
     }
     if (on_gpu && gt_now() - queue->read_at >= READ_EVERY_S)
-        gt_queue_read_devices(queue);
+        read_devices(queue);
     if (!any)
         uv_timer_stop(timer);
 }
@@ -128,6 +129,8 @@ static void schedule(gt_queue *queue)
     if (queue->stopping)
         return;
     gt_queue_place(queue);
+    if (queue->wants_reading)
+        read_devices(queue);
     if (!uv_is_active((uv_handle_t *)&queue->ticker))
         uv_timer_start(&queue->ticker, on_tick, TICK_MS, TICK_MS);
 }
@@ -136,7 +139,7 @@ static gt_job *append(gt_queue *queue, const gt_stored_job *stored)
 {
     gt_job *job = gt_job_new(stored, &queue->node->catalog, queue->node->log_dir);
     job->need.lockless = job->need.share && queue->node->settings.private;
-    job->company.invited = queue->node->settings.request_share != GT_SHARE_NEVER;
+    job->contention.beside_requesters = queue->node->settings.request_share != GT_SHARE_NEVER;
     TAILQ_INSERT_TAIL(&queue->jobs, job, link);
     return job;
 }
@@ -185,14 +188,6 @@ void gt_queue_free(gt_queue *queue)
         next = TAILQ_NEXT(job, link);
         gt_job_free(job);
     }
-}
-
-gt_job *gt_queue_find(const gt_queue *queue, int64_t id)
-{
-    for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link))
-        if (job->id == id)
-            return job;
-    return NULL;
 }
 
 void gt_queue_add(gt_queue *queue, const gt_stored_job *stored)

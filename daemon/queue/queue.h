@@ -1,23 +1,7 @@
 /* The pending jobs, oldest first, and their way through the devices. Runs on the loop. */
 #pragma once
 
-#include "daemon/queue/run.h"
-
-typedef struct {
-    gt_node *node;
-    TAILQ_HEAD(, gt_job) jobs;
-    bool paused;
-    /* Called when a job has a new revision, or has left the queue for the store. */
-    void (*on_change)(void *observer, int64_t id);
-    void *observer;
-
-    gt_run_hooks hooks;
-    uv_timer_t ticker;
-    double read_at;
-    bool reading;
-    bool timing_cpu;
-    bool stopping;
-} gt_queue;
+#include "daemon/queue/lifecycle.h"
 
 /* Set `node` and the observer first. Takes up the jobs that the store has as pending. */
 bool gt_queue_open(gt_queue *queue, gt_error *error);
@@ -30,8 +14,6 @@ void gt_queue_free(gt_queue *queue);
 void gt_queue_add(gt_queue *queue, const gt_stored_job *stored);
 /* Adds the jobs, and leaves `made` empty. */
 void gt_queue_adopt(gt_queue *queue, gt_rechecks *made);
-/* A finished job is found only if its end could not be stored. */
-gt_job *gt_queue_find(const gt_queue *queue, int64_t id);
 /* Lets a dormant job run. */
 void gt_queue_wake(gt_queue *queue, gt_job *job);
 void gt_queue_cancel(gt_queue *queue, gt_job *job);

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "daemon/base/util.h"
-#include "daemon/queue/compilers.h"
-#include "daemon/queue/errands.h"
+#include "daemon/jobs/recorder_tasks.h"
+#include "daemon/runners/compilers.h"
 #include "schema/util/json.h"
 #include "schema/util/text.h"
 
@@ -22,8 +22,8 @@ struct gt_run {
     gt_part *part;
     const gt_run_hooks *hooks;
     const gt_device *device; /* the first of the part's */
-    gt_errands errands;
-    gt_recorder *recorder; /* the one in `errands` */
+    gt_recorder_tasks tasks;
+    gt_recorder *recorder; /* the one in `tasks` */
     gt_runner_setup setup;
     gt_compilers compilers;
     gt_worker *tuner_thread;
@@ -97,7 +97,7 @@ static void end(gt_run *run, gt_run_end outcome, const char *message)
 static void on_output(void *context, const char *bytes, size_t count)
 {
     gt_run *run = context;
-    gt_errands_log(&run->errands, bytes, count);
+    gt_recorder_tasks_log(&run->tasks, bytes, count);
 }
 
 static bool got_through(const gt_findings *findings)
@@ -224,7 +224,7 @@ static void follow_turn(void *data)
     if (got_through(&turn->findings))
         run->losses = 0;
     gt_part_advance(run->part, &turn->findings, &turn->progress);
-    gt_errands_write(&run->errands, &turn->findings); /* the runner does not wait for this */
+    gt_recorder_tasks_write(&run->tasks, &turn->findings); /* the runner does not wait for this */
     if (turn->step == GT_STEP_DONE)
         end(run, GT_RUN_COMPLETE, "");
     for (int i = 0; i < turn->order_count && !run->ending; i++)
@@ -261,7 +261,7 @@ static void note_flagged(gt_run *run)
                                              : "the daemon re-checks them");
 }
 
-static void on_errand_done(void *owner, const gt_errand_outcome *outcome)
+static void on_task_done(void *owner, const gt_recorder_outcome *outcome)
 {
     gt_run *run = owner;
     if (outcome->failure)
@@ -281,7 +281,7 @@ static void on_hello_failure(gt_run *run, gt_error *error)
         replace_runner(run, error->message);
         return;
     }
-    gt_errands_note_hello_failure(&run->errands, error);
+    gt_recorder_tasks_note_hello_failure(&run->tasks, error);
     gt_error_set(error, "%s is unavailable: %s", run->job->op, error->message);
     end(run, GT_RUN_FAILED, error->message);
 }
@@ -309,7 +309,7 @@ static void on_hello(void *owner, const gt_answer *answer)
         run->part->startup_s = gt_now() - run->part->started_at;
         run->recorder->hello = hello;
         gt_copy(run->job->target, sizeof run->job->target, hello.target);
-        gt_errands_open(&run->errands);
+        gt_recorder_tasks_open(&run->tasks);
     } else if (same_identity(&hello, &run->recorder->hello)) {
         send_step(run);
     } else {
@@ -339,8 +339,8 @@ gt_run *gt_run_start(gt_node *node, gt_part *part, const gt_run_hooks *hooks)
     run->part = part;
     run->hooks = hooks;
     run->device = &node->devices.items[__builtin_ctzll(part->devices)];
-    run->errands = (gt_errands){.owner = run, .on_posted = hold, .on_done = on_errand_done};
-    run->recorder = &run->errands.recorder;
+    run->tasks = (gt_recorder_tasks){.owner = run, .on_posted = hold, .on_done = on_task_done};
+    run->recorder = &run->tasks.recorder;
     *run->recorder = (gt_recorder){
         .node = node,
         .entry = entry,

@@ -2,8 +2,8 @@
  * workers and the store. After an interruption a new run resumes from the store. */
 #pragma once
 
+#include "daemon/jobs/recheck.h"
 #include "daemon/queue/part.h"
-#include "daemon/queue/recheck.h"
 
 typedef struct gt_run gt_run;
 

@@ -7,38 +7,14 @@
 #include "daemon/base/json_out.h"
 #include "daemon/base/stream.h"
 #include "daemon/base/util.h"
+#include "daemon/server/buffer_limits.h"
+#include "daemon/server/envelope.h"
 
 enum { LINES_A_TURN = 4, SWEEP_MS = 500 };
 
-static void serve(gt_connection *client);
+static void serve(gt_rpc_client *client);
 
-static void on_closed(uv_handle_t *handle)
-{
-    gt_connection *client = handle->data;
-    if (client->call) {
-        client->call->connection = NULL;
-        client->call->abandoned = true;
-    }
-    if (client->account)
-        gt_seats_leave(&client->rpc->seats, client->account);
-    LIST_REMOVE(client, link);
-    gt_lines_free(&client->lines);
-    free(client);
-}
-
-bool gt_connection_dropped(const gt_connection *client)
-{
-    return uv_is_closing((const uv_handle_t *)&client->pipe);
-}
-
-void gt_connection_drop(gt_connection *client)
-{
-    if (!gt_connection_dropped(client))
-        uv_close((uv_handle_t *)&client->pipe, on_closed);
-    gt_hoarding_count(client);
-}
-
-static void note_movement(gt_connection *client)
+static void note_movement(gt_rpc_client *client)
 {
     client->moved_ms = uv_now(client->pipe.loop);
     client->unread = uv_stream_get_write_queue_size((const uv_stream_t *)&client->pipe);
@@ -46,21 +22,21 @@ static void note_movement(gt_connection *client)
 
 static void on_written(uv_stream_t *stream, int status)
 {
-    gt_connection *client = stream->data;
+    gt_rpc_client *client = stream->data;
     client->reply_bytes = 0;
     if (status != 0)
-        gt_connection_drop(client);
+        gt_rpc_client_drop(client);
     note_movement(client);
     serve(client);
 }
 
 /* Takes `response`. */
-static void respond(gt_connection *client, cJSON *response)
+static void respond(gt_rpc_client *client, cJSON *response)
 {
     cJSON *id = cJSON_Duplicate(gt_json_get(response, "id"), false);
     char *text = gt_print_json(response);
     gt_error error;
-    if (!gt_hoarding_allows(client, strlen(text), &error)) {
+    if (!gt_buffers_allow(client, strlen(text), &error)) {
         free(text);
         gt_error_set(&error, "the request was carried out, but its reply is dropped: %s",
                      error.message);
@@ -69,21 +45,24 @@ static void respond(gt_connection *client, cJSON *response)
     cJSON_Delete(id);
     client->reply_bytes = strlen(text);
     if (gt_stream_send_text((uv_stream_t *)&client->pipe, text, on_written) != 0)
-        gt_connection_drop(client);
+        gt_rpc_client_drop(client);
     note_movement(client);
 }
 
-static void say_goodbye(gt_connection *client, const char *why)
+static void say_goodbye(gt_rpc_client *client, const char *why)
 {
     client->ended = true;
     gt_lines_free(&client->lines);
     respond(client, gt_envelope_error(NULL, GT_RPC_FAILED, why));
 }
 
-static void finish(gt_call *call, cJSON *response)
+static void answer(gt_call *call, cJSON *result, gt_rpc_code code, const char *message)
 {
-    gt_connection *client = call->connection;
-    if (client && call->wants_reply && !gt_connection_dropped(client))
+    const cJSON *id = gt_json_get(call->request, "id");
+    cJSON *response =
+        result ? gt_envelope_result(id, result) : gt_envelope_error(id, code, message);
+    gt_rpc_client *client = call->connection;
+    if (client && call->wants_reply && !gt_rpc_client_dropped(client))
         respond(client, response);
     else
         cJSON_Delete(response);
@@ -96,16 +75,6 @@ static void finish(gt_call *call, cJSON *response)
     }
 }
 
-void gt_call_reply(gt_call *call, cJSON *result)
-{
-    finish(call, gt_envelope_result(gt_json_get(call->request, "id"), result));
-}
-
-void gt_call_refuse(gt_call *call, gt_rpc_code code, const char *message)
-{
-    finish(call, gt_envelope_error(gt_json_get(call->request, "id"), code, message));
-}
-
 /* Each value takes a node, and starts after one of these marks. */
 static size_t tree_bytes(const char *line, size_t length)
 {
@@ -116,7 +85,7 @@ static size_t tree_bytes(const char *line, size_t length)
     return bytes;
 }
 
-static void take_line(gt_connection *client, const char *line, size_t length)
+static void take_line(gt_rpc_client *client, const char *line, size_t length)
 {
     cJSON *refusal = NULL;
     cJSON *request = gt_envelope_open(line, length, &refusal);
@@ -131,41 +100,42 @@ static void take_line(gt_connection *client, const char *line, size_t length)
         .params = cJSON_IsObject(params) ? params : NULL,
         .caller = client->caller,
         .wants_reply = gt_json_get(request, "id") != NULL,
+        .answer = answer,
         .request = request,
         .connection = client,
     };
     client->call_bytes = tree_bytes(line, length);
     gt_error error;
     if (cJSON_IsArray(params) && params->child)
-        gt_call_refuse(call, GT_RPC_BAD_INPUT, "\"params\" must be an object, not an array");
-    else if (!gt_hoarding_allows(client, client->call_bytes, &error))
-        gt_call_refuse(call, GT_RPC_FAILED, error.message);
+        answer(call, NULL, GT_RPC_BAD_INPUT, "\"params\" must be an object, not an array");
+    else if (!gt_buffers_allow(client, client->call_bytes, &error))
+        answer(call, NULL, GT_RPC_FAILED, error.message);
     else
-        client->rpc->on_call(client->rpc->context, call);
+        client->all->on_call(client->all->context, call);
 }
 
 /* The end of input alone may mean that the client only shut its sending side. */
-static bool hung_up(const gt_connection *client)
+static bool hung_up(const gt_rpc_client *client)
 {
     struct pollfd probe = {0};
     return uv_fileno((const uv_handle_t *)&client->pipe, &probe.fd) == 0 &&
            poll(&probe, 1, 0) == 1 && (probe.revents & POLLHUP);
 }
 
-static bool occupied(const gt_connection *client)
+static bool occupied(const gt_rpc_client *client)
 {
-    return client->call || client->reply_bytes || gt_connection_dropped(client);
+    return client->call || client->reply_bytes || gt_rpc_client_dropped(client);
 }
 
 static void on_read(uv_stream_t *stream, ssize_t count, const uv_buf_t *buffer)
 {
-    gt_connection *client = stream->data;
+    gt_rpc_client *client = stream->data;
     gt_call *call = client->call;
     gt_error error;
     if (count >= 0) {
         gt_lines_add(&client->lines, buffer->base, (size_t)count);
         note_movement(client);
-        if (!occupied(client) && !gt_hoarding_allows(client, client->lines.capacity, &error))
+        if (!occupied(client) && !gt_buffers_allow(client, client->lines.capacity, &error))
             say_goodbye(client, error.message);
     } else {
         client->ended = true;
@@ -181,9 +151,9 @@ static void on_read(uv_stream_t *stream, ssize_t count, const uv_buf_t *buffer)
 
 static void give_turns(uv_idle_t *turns)
 {
-    gt_rpc *rpc = turns->data;
+    gt_rpc_clients *all = turns->data;
     uv_idle_stop(turns);
-    for (gt_connection *client = LIST_FIRST(&rpc->connections); client;
+    for (gt_rpc_client *client = LIST_FIRST(&all->connections); client;
          client = LIST_NEXT(client, link)) {
         if (client->waiting_for_turn) {
             client->waiting_for_turn = false;
@@ -194,12 +164,12 @@ static void give_turns(uv_idle_t *turns)
 
 static void sweep(uv_timer_t *sweeper)
 {
-    if (!gt_hoarding_sweep(sweeper->data))
+    if (!gt_buffers_sweep(sweeper->data))
         uv_timer_stop(sweeper);
 }
 
 /* Requests that need no reply could otherwise keep the loop to one client. */
-static void take_lines(gt_connection *client)
+static void take_lines(gt_rpc_client *client)
 {
     for (int taken = 0; !occupied(client) && !client->waiting_for_turn; taken++) {
         const char *line;
@@ -216,51 +186,51 @@ static void take_lines(gt_connection *client)
     }
 }
 
-static void serve(gt_connection *client)
+static void serve(gt_rpc_client *client)
 {
-    if (client->serving || gt_connection_dropped(client))
+    if (client->serving || gt_rpc_client_dropped(client))
         return;
-    gt_rpc *rpc = client->rpc;
+    gt_rpc_clients *all = client->all;
     client->serving = true;
     take_lines(client);
     client->serving = false;
-    gt_hoarding_count(client);
-    if (client->held_bytes > 0 && !uv_is_active((uv_handle_t *)&rpc->sweeper))
-        uv_timer_start(&rpc->sweeper, sweep, SWEEP_MS, SWEEP_MS);
+    gt_rpc_client_count_memory(client);
+    if (client->held_bytes > 0 && !uv_is_active((uv_handle_t *)&all->sweeper))
+        uv_timer_start(&all->sweeper, sweep, SWEEP_MS, SWEEP_MS);
     if (client->waiting_for_turn)
-        uv_idle_start(&rpc->turns, give_turns);
+        uv_idle_start(&all->turns, give_turns);
 
     /* It listens on during a call, to notice the client leaving, until more input is waiting. */
     bool busy = occupied(client) || client->waiting_for_turn;
     if (client->ended && !busy)
-        gt_connection_drop(client);
+        gt_rpc_client_drop(client);
     else if (client->ended || (busy && client->lines.start < client->lines.end))
         uv_read_stop((uv_stream_t *)&client->pipe);
     else
         uv_read_start((uv_stream_t *)&client->pipe, gt_stream_buffer, on_read);
 }
 
-void gt_connection_accept(gt_rpc *rpc)
+void gt_connection_accept(gt_rpc_clients *all, uv_stream_t *listener)
 {
-    gt_connection *client = gt_alloc(sizeof *client);
-    client->rpc = rpc;
-    uv_pipe_init(rpc->listener.loop, &client->pipe, 0);
+    gt_rpc_client *client = gt_alloc(sizeof *client);
+    client->all = all;
+    uv_pipe_init(listener->loop, &client->pipe, 0);
     client->pipe.data = client;
-    LIST_INSERT_HEAD(&rpc->connections, client, link);
+    LIST_INSERT_HEAD(&all->connections, client, link);
     uv_os_fd_t fd;
-    if (uv_accept((uv_stream_t *)&rpc->listener, (uv_stream_t *)&client->pipe) != 0 ||
+    if (uv_accept(listener, (uv_stream_t *)&client->pipe) != 0 ||
         uv_fileno((const uv_handle_t *)&client->pipe, &fd) != 0 ||
-        !gt_caller_identify(fd, &rpc->settings->operators, &client->caller)) {
-        gt_connection_drop(client);
+        !gt_caller_identify(fd, &all->settings->operators, &client->caller)) {
+        gt_rpc_client_drop(client);
         return;
     }
     gt_error error;
-    client->account = gt_seats_take(&rpc->seats, &client->caller, &error);
+    client->account = gt_admission_admit(&all->admission, &client->caller, &error);
     if (client->account) {
         serve(client);
         return;
     }
     /* A short line is written at once. Closing now keeps a crowd from using up descriptors. */
     say_goodbye(client, error.message);
-    gt_connection_drop(client);
+    gt_rpc_client_drop(client);
 }

@@ -1,14 +1,13 @@
 /* The table of methods, and the checks that all their parameters get. */
-#include "daemon/server/methods.h"
+#include "daemon/server/dispatch.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/base/json_out.h"
 #include "daemon/base/util.h"
 #include "daemon/queue/reload.h"
 #include "daemon/server/access.h"
+#include "daemon/server/methods/methods.h"
 #include "schema/choices.h"
 #include "schema/util/text.h"
 
@@ -189,11 +188,6 @@ static bool known_param(gt_request *request, const method *called, const char *n
                           choices.count ? gt_choices_advice(&choices) : "it takes none");
 }
 
-static bool absent(const cJSON *item)
-{
-    return !item || cJSON_IsNull(item);
-}
-
 static bool check_params(gt_request *request, const method *called)
 {
     for (const cJSON *item = request->params ? request->params->child : NULL; item;
@@ -202,10 +196,10 @@ static bool check_params(gt_request *request, const method *called)
             return false;
     for (const param *p = called->params; p->name; p++) {
         const cJSON *item = gt_json_get(request->params, p->name);
-        if (absent(item) && p->required)
+        if (gt_param_absent(item) && p->required)
             return gt_request_bad(request, "%s needs \"%s\", %s", called->name, p->name,
                                   p->type->words);
-        if (!absent(item) && !(item->type & p->type->types))
+        if (!gt_param_absent(item) && !(item->type & p->type->types))
             return gt_request_bad(request, "\"%s\" must be %s", p->name, p->type->words);
     }
     return true;
@@ -225,7 +219,7 @@ static bool check_access(gt_request *request, const method *called)
         return false;
     for (const param *p = called->params; p->name; p++) {
         const cJSON *item = gt_json_get(request->params, p->name);
-        if (!p->type->for_operators || absent(item) || cJSON_IsFalse(item))
+        if (!p->type->for_operators || gt_param_absent(item) || cJSON_IsFalse(item))
             continue;
         char action[80] = "";
         gt_append(action, sizeof action, "%s with \"%s\"", called->name, p->name);
@@ -233,42 +227,6 @@ static bool check_access(gt_request *request, const method *called)
             return false;
     }
     return true;
-}
-
-bool gt_param_int(gt_request *request, const char *name, int64_t least, int64_t most,
-                  int64_t *value)
-{
-    const cJSON *item = gt_json_get(request->params, name);
-    return absent(item) || (gt_json_int(item, value) && *value >= least && *value <= most) ||
-           gt_request_bad(request, "%s must be an integer from %" PRId64 " to %" PRId64, name,
-                          least, most);
-}
-
-bool gt_param_seconds(gt_request *request, const char *name, double least, double most,
-                      double *value)
-{
-    const cJSON *item = gt_json_get(request->params, name);
-    if (absent(item))
-        return true;
-    *value = item->valuedouble;
-    return (*value >= least && *value <= most) ||
-           gt_request_bad(request, "%s must be from %g to %.0f seconds", name, least, most);
-}
-
-void gt_request_finish(void *data)
-{
-    gt_request *request = data;
-    if (request->result)
-        gt_call_reply(request->call, request->result);
-    else
-        gt_call_refuse(request->call, request->code, request->error.message);
-    free(request);
-}
-
-void gt_request_offload(gt_request *request, gt_task_fn *work, gt_task_fn *done)
-{
-    gt_store_turns_post(&request->server->store_turns, request->node->store_thread,
-                        request->call->caller.uid, work, done, request);
 }
 
 static void read_unless_abandoned(void *data)

@@ -9,21 +9,26 @@
 
 enum { BACKLOG = 4096 };
 
+struct gt_rpc {
+    uv_pipe_t listener;
+    gt_rpc_clients clients;
+};
+
 static void on_connection(uv_stream_t *listener, int status)
 {
     if (status == 0)
-        gt_connection_accept(listener->data);
+        gt_connection_accept(listener->data, listener);
 }
 
 gt_rpc *gt_rpc_new(uv_loop_t *loop, const gt_settings *settings, gt_call_fn *on_call, void *context)
 {
     gt_rpc *rpc = gt_alloc(sizeof *rpc);
-    *rpc = (gt_rpc){.settings = settings, .on_call = on_call, .context = context};
-    gt_seats_open(&rpc->seats, settings->max_connections);
+    rpc->clients = (gt_rpc_clients){.settings = settings, .on_call = on_call, .context = context};
+    gt_admission_open(&rpc->clients.admission, settings->max_connections);
     uv_pipe_init(loop, &rpc->listener, 0);
-    uv_idle_init(loop, &rpc->turns);
-    uv_timer_init(loop, &rpc->sweeper);
-    rpc->listener.data = rpc->turns.data = rpc->sweeper.data = rpc;
+    uv_idle_init(loop, &rpc->clients.turns);
+    uv_timer_init(loop, &rpc->clients.sweeper);
+    rpc->listener.data = rpc->clients.turns.data = rpc->clients.sweeper.data = &rpc->clients;
     return rpc;
 }
 
@@ -31,7 +36,7 @@ gt_rpc *gt_rpc_new(uv_loop_t *loop, const gt_settings *settings, gt_call_fn *on_
 static int bind_path(gt_rpc *rpc, const char *path)
 {
     int status = uv_pipe_bind(&rpc->listener, path);
-    if (status == 0 && chmod(path, rpc->settings->socket_mode) != 0)
+    if (status == 0 && chmod(path, rpc->clients.settings->socket_mode) != 0)
         return uv_translate_sys_error(errno);
     return status;
 }
@@ -46,12 +51,12 @@ bool gt_rpc_listen(gt_rpc *rpc, const char *path, int fd, gt_error *error)
 
 void gt_rpc_close(gt_rpc *rpc)
 {
-    for (gt_connection *client = LIST_FIRST(&rpc->connections); client;
+    for (gt_rpc_client *client = LIST_FIRST(&rpc->clients.connections); client;
          client = LIST_NEXT(client, link))
-        gt_connection_drop(client);
+        gt_rpc_client_drop(client);
     uv_close((uv_handle_t *)&rpc->listener, NULL);
-    uv_close((uv_handle_t *)&rpc->turns, NULL);
-    uv_close((uv_handle_t *)&rpc->sweeper, NULL);
+    uv_close((uv_handle_t *)&rpc->clients.turns, NULL);
+    uv_close((uv_handle_t *)&rpc->clients.sweeper, NULL);
 }
 
 void gt_rpc_free(gt_rpc *rpc)

@@ -4,24 +4,9 @@
 #include <uv.h>
 
 #include "daemon/base/settings.h"
-#include "daemon/server/envelope.h"
+#include "daemon/server/methods/call.h"
 
 typedef struct gt_rpc gt_rpc;
-
-/* Lives until it is answered, which must happen exactly once, at once or later. */
-typedef struct {
-    const char *method;
-    const cJSON *params; /* an object, or NULL */
-    gt_caller caller;
-    bool wants_reply;
-    _Atomic bool abandoned;           /* the client has gone, so nobody will read the answer */
-    void (*on_abandoned)(void *data); /* optional; must not answer before it returns */
-    void *data;
-    cJSON *request;
-    struct gt_connection *connection;
-} gt_call;
-
-typedef void gt_call_fn(void *context, gt_call *call);
 
 /* Keeps `settings`. */
 gt_rpc *gt_rpc_new(uv_loop_t *loop, const gt_settings *settings, gt_call_fn *on_call,
@@ -32,7 +17,3 @@ bool gt_rpc_listen(gt_rpc *rpc, const char *path, int fd, gt_error *error);
 void gt_rpc_close(gt_rpc *rpc);
 /* Once the loop has ended. */
 void gt_rpc_free(gt_rpc *rpc);
-
-/* Takes `result`. */
-void gt_call_reply(gt_call *call, cJSON *result);
-void gt_call_refuse(gt_call *call, gt_rpc_code code, const char *message);

@@ -98,16 +98,16 @@ static void probe(uv_timer_t *timer)
 {
     gt_service *service = timer->data;
     if (!service->probing)
-        gt_worker_post(service->witness, NULL, feed_watchdog, service);
+        gt_worker_post(service->watched, NULL, feed_watchdog, service);
     service->probing = true;
 }
 
-void gt_service_ready(gt_service *service, uv_loop_t *loop, gt_worker *witness)
+void gt_service_ready(gt_service *service, uv_loop_t *loop, gt_worker *watched)
 {
     notify(service, "READY=1");
     if (!service->watchdog_ms)
         return;
-    service->witness = witness;
+    service->watched = watched;
     uv_timer_init(loop, &service->timer);
     service->timer.data = service;
     uv_timer_start(&service->timer, probe, 0, service->watchdog_ms);
@@ -116,6 +116,6 @@ void gt_service_ready(gt_service *service, uv_loop_t *loop, gt_worker *witness)
 void gt_service_stopping(gt_service *service)
 {
     notify(service, "STOPPING=1");
-    if (service->witness)
+    if (service->watched)
         uv_timer_stop(&service->timer);
 }

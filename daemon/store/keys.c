@@ -28,9 +28,9 @@ gt_store_env gt_key_read_environment(sqlite3_stmt *row, int column)
                           .regime = gt_key_regime(gt_db_text(row, column + 3))};
 }
 
-void gt_key_place(gt_store *store, const gt_store_key *key, gt_place *place)
+void gt_key_place(gt_store *store, const gt_store_key *key, gt_key_position *place)
 {
-    *place = (gt_place){.axes = *key->shape, .has_bucket = true};
+    *place = (gt_key_position){.axes = *key->shape, .has_bucket = true};
     sqlite3_stmt *op = gt_db_query(
         store, "SELECT bucket_axis, rule, clamp FROM ops WHERE name = ? AND bucket_axis != ''", "s",
         key->op);
@@ -48,7 +48,7 @@ void gt_key_place(gt_store *store, const gt_store_key *key, gt_place *place)
                   key->op, key->target, &place->axes);
 }
 
-static int64_t shape_at(gt_store *store, const gt_place *place)
+static int64_t shape_at(gt_store *store, const gt_key_position *place)
 {
     return gt_db_run(store, "SELECT id FROM shapes WHERE family = ? AND bucket IS iif(?, ?, NULL)",
                      "lil", place->family, place->has_bucket, place->bucket);
@@ -56,13 +56,13 @@ static int64_t shape_at(gt_store *store, const gt_place *place)
 
 int64_t gt_key_find_shape(gt_store *store, const gt_store_key *key)
 {
-    gt_place place;
+    gt_key_position place;
     gt_key_place(store, key, &place);
     return shape_at(store, &place);
 }
 
 /* As gt_key_place, adding the family if it is missing. */
-static void make_place(gt_store *store, const gt_store_key *key, gt_place *place)
+static void make_place(gt_store *store, const gt_store_key *key, gt_key_position *place)
 {
     gt_key_place(store, key, place);
     if (place->family)
@@ -78,7 +78,7 @@ static void make_place(gt_store *store, const gt_store_key *key, gt_place *place
 
 int64_t gt_key_shape(gt_store *store, const gt_store_key *key)
 {
-    gt_place place;
+    gt_key_position place;
     make_place(store, key, &place);
     int64_t id = shape_at(store, &place);
     if (id)
@@ -127,7 +127,7 @@ void gt_key_regroup(gt_store *store, const char *op)
                                     "s", op);
     gt_shape shape;
     while (gt_db_row(store, row) && gt_db_fields(store, row, 2, &shape)) {
-        gt_place place;
+        gt_key_position place;
         make_place(store, &(gt_store_key){op, gt_db_text(row, 1), &shape}, &place);
         gt_db_run(store, "UPDATE shapes SET family = ?, bucket = iif(?, ?, NULL) WHERE id = ?",
                   "lill", place.family, place.has_bucket, place.bucket,

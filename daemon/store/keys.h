@@ -11,10 +11,10 @@ typedef struct {
     int64_t bucket;
     bool has_bucket; /* false if the shape lacks the op's bucket axis */
     gt_bucket_rule rule;
-} gt_place;
+} gt_key_position;
 
 /* `place->family` is 0 if nothing is stored for these axes. */
-void gt_key_place(gt_store *store, const gt_store_key *key, gt_place *place);
+void gt_key_place(gt_store *store, const gt_store_key *key, gt_key_position *place);
 int64_t gt_key_find_shape(gt_store *store, const gt_store_key *key);
 
 /* These add the row if it is missing, so they need a transaction. */

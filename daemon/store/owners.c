@@ -10,11 +10,11 @@ bool gt_store_own_job(gt_store *store, int64_t job, int64_t owner, int shapes, g
     return gt_db_commit(store, error);
 }
 
-bool gt_store_join_job(gt_store *store, int64_t job, int64_t asker, gt_error *error)
+bool gt_store_join_job(gt_store *store, int64_t job, int64_t requester, gt_error *error)
 {
     gt_db_begin(store);
     gt_db_run(store, "UPDATE jobs SET joined = 1 WHERE id = ? AND owner != ? AND NOT joined", "ll",
-              job, asker);
+              job, requester);
     return gt_db_commit(store, error);
 }
 

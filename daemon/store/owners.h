@@ -11,8 +11,8 @@ typedef struct {
 } gt_backlog;
 
 bool gt_store_own_job(gt_store *store, int64_t job, int64_t owner, int shapes, gt_error *error);
-/* Notes that `asker` needs the job too. */
-bool gt_store_join_job(gt_store *store, int64_t job, int64_t asker, gt_error *error);
+/* Notes that `requester` needs the job too. */
+bool gt_store_join_job(gt_store *store, int64_t job, int64_t requester, gt_error *error);
 /* Whether the job is the owner's, and nobody else has joined it. */
 bool gt_store_owns_alone(gt_store *store, int64_t job, int64_t owner, bool *alone, gt_error *error);
 /* The owner's pending jobs. */

@@ -75,7 +75,7 @@ bool gt_store_winner(gt_store *store, const gt_store_key *key, gt_stored_winner 
 }
 
 /* The shape that the bucket rule picks from the served ones on either side of the request. */
-static int64_t matching_shape(gt_store *store, const gt_place *place)
+static int64_t matching_shape(gt_store *store, const gt_key_position *place)
 {
     static const char *const sides[] = {
         "SELECT shape_id, bucket FROM winner_rows WHERE family = ? AND bucket < ?"
@@ -99,7 +99,7 @@ static int64_t matching_shape(gt_store *store, const gt_place *place)
 bool gt_store_get(gt_store *store, const gt_store_key *key, gt_stored_winner *winner,
                   gt_error *error)
 {
-    gt_place place;
+    gt_key_position place;
     gt_key_place(store, key, &place);
     int64_t shape = place.has_bucket ? matching_shape(store, &place) : 0;
     return winner_of_shape(store, shape, winner, error);
@@ -135,7 +135,7 @@ bool gt_store_count_winners(gt_store *store, int64_t *count, gt_error *error)
 bool gt_store_neighbours(gt_store *store, const gt_store_key *key, int limit,
                          gt_winner_visitor *visit, void *context, gt_error *error)
 {
-    gt_place place;
+    gt_key_position place;
     gt_key_place(store, key, &place);
     sqlite3_stmt *rows = gt_db_query(
         store,

@@ -1,5 +1,5 @@
 /* Ends each shape of a batch: races the leaders, and duels the best with the incumbent. */
-#include "daemon/tune/job.h"
+#include "daemon/tune/state.h"
 
 #include <math.h>
 
@@ -33,10 +33,10 @@ static bool start_probe(gt_tuner *tuner, int shape)
         return false;
     int configs[GT_MAX_MEASURE];
     if (flank)
-        gt_job_errand(tuner, GT_ERRAND_MEASURE, where, configs,
-                      gt_flanks_plan(state->sides, configs));
+        gt_tuner_start_action(tuner, GT_ACTION_MEASURE, where, configs,
+                              gt_flanks_plan(state->sides, configs));
     else
-        gt_job_errand(tuner, GT_ERRAND_CHECK, where, &state->sides[GT_CHALLENGER], 1);
+        gt_tuner_start_action(tuner, GT_ACTION_CHECK, where, &state->sides[GT_CHALLENGER], 1);
     return true;
 }
 
@@ -64,7 +64,7 @@ static void time_alone(gt_tuner *tuner, int shape)
     for (int i = 0; i < SAMPLES_PER_ROUND; i++)
         configs[i] = state->sides[side];
     state->stage = GT_STAGE_TIME;
-    gt_job_errand(tuner, GT_ERRAND_MEASURE, shape, configs, SAMPLES_PER_ROUND);
+    gt_tuner_start_action(tuner, GT_ACTION_MEASURE, shape, configs, SAMPLES_PER_ROUND);
 }
 
 static void duel(gt_tuner *tuner, int shape)
@@ -84,7 +84,7 @@ static void duel(gt_tuner *tuner, int shape)
     for (int i = 0; i < state->duel.side_count; i++)
         configs[i] = state->sides[state->duel.sides[i]];
     state->stage = GT_STAGE_DUEL;
-    gt_job_errand(tuner, GT_ERRAND_MEASURE, shape, configs, state->duel.side_count);
+    gt_tuner_start_action(tuner, GT_ACTION_MEASURE, shape, configs, state->duel.side_count);
 }
 
 /* Whether the trials put the two sides far apart. */
@@ -104,7 +104,7 @@ static void race(gt_tuner *tuner, int shape)
         int configs[GT_MAX_MEASURE];
         int count = gt_race_plan(&state->race, &tuner->random, configs);
         state->stage = GT_STAGE_RACE;
-        gt_job_errand(tuner, GT_ERRAND_MEASURE, shape, configs, count);
+        gt_tuner_start_action(tuner, GT_ACTION_MEASURE, shape, configs, count);
         return;
     }
     if (state->race.count)
@@ -147,7 +147,7 @@ static int list_rivals(const gt_tuner *tuner, int shape, int incumbent, int *riv
 static void choose(gt_tuner *tuner, int shape)
 {
     gt_concluding *state = &tuner->concluding;
-    int incumbent = gt_job_incumbent(tuner, shape);
+    int incumbent = gt_tuner_incumbent(tuner, shape);
     *state = (gt_concluding){.cursor = state->cursor, .sides = {incumbent, GT_NONE}};
     if (tuner->tasks[shape].why) {
         finish(tuner, shape);
@@ -178,25 +178,25 @@ static void take_samples(gt_tuner *tuner, int shape)
 
 static void take_probe(gt_tuner *tuner, int shape)
 {
-    const gt_session *session = &tuner->session;
+    const gt_runner_session *session = &tuner->session;
     gt_task *task = &tuner->tasks[shape];
     gt_concluding *state = &tuner->concluding;
     int challenger = state->sides[GT_CHALLENGER];
     /* At a flank it may be the incumbent that failed. */
-    if (session->state == GT_ERRAND_CONFIG_FAILED &&
-        gt_ledger_why(&tuner->ledger, session->errand.shape, challenger)) {
+    if (session->state == GT_ACTION_CONFIG_FAILED &&
+        gt_ledger_why(&tuner->ledger, session->action.shape, challenger)) {
         gt_ledger_bar(&tuner->ledger, shape, challenger);
         if (task->disqualified == GT_NONE) {
             task->disqualified = challenger;
-            task->failed_probe = session->errand.shape;
+            task->failed_probe = session->action.shape;
         }
         choose(tuner, shape);
         return;
     }
-    if (session->state == GT_ERRAND_DONE && gt_probe_is_flank(state->probe))
-        gt_flanks_record(&state->flanks, session->errand.shape, &session->samples);
-    if (session->state == GT_ERRAND_SHAPE_FAILED)
-        task->skipped_probe = session->errand.shape;
+    if (session->state == GT_ACTION_DONE && gt_probe_is_flank(state->probe))
+        gt_flanks_record(&state->flanks, session->action.shape, &session->samples);
+    if (session->state == GT_ACTION_SHAPE_FAILED)
+        task->skipped_probe = session->action.shape;
     finish(tuner, shape);
 }
 
@@ -206,16 +206,16 @@ bool gt_conclude(gt_tuner *tuner)
     if (state->cursor == tuner->batch.count)
         return true;
     int shape = tuner->batch.items[state->cursor];
-    gt_errand_state errand = tuner->session.state;
+    gt_action_state action = tuner->session.state;
     if (state->stage == GT_STAGE_CHOOSE) {
         choose(tuner, shape);
-    } else if (state->probe && !gt_session_hopeless(&tuner->session)) {
+    } else if (state->probe && !gt_runner_session_hopeless(&tuner->session)) {
         take_probe(tuner, shape);
-    } else if (errand == GT_ERRAND_DONE) {
+    } else if (action == GT_ACTION_DONE) {
         take_samples(tuner, shape);
     } else {
-        if (errand == GT_ERRAND_SHAPE_FAILED)
-            gt_job_fail_shape(tuner, shape);
+        if (action == GT_ACTION_SHAPE_FAILED)
+            gt_tuner_fail_shape(tuner, shape);
         choose(tuner, shape); /* again, without whatever has just dropped out */
     }
     return false;

@@ -1,8 +1,8 @@
 /* The only way to replace a config: pairs of fresh samples, in balanced random order. */
 #pragma once
 
-#include "daemon/tune/random.h"
-#include "daemon/tune/tuner.h"
+#include "daemon/tune/core/random.h"
+#include "daemon/tune/core/types.h"
 
 enum { GT_INCUMBENT, GT_CHALLENGER };
 

@@ -1,5 +1,5 @@
 /* What a batch may spend: trials, time, new configs and builds ahead. */
-#include "daemon/tune/job.h"
+#include "daemon/tune/state.h"
 
 #include <math.h>
 
@@ -41,7 +41,7 @@ static int searched_shapes(const gt_tuner *tuner)
 {
     int count = 0;
     for (int i = 0; i < tuner->batch.count; i++)
-        count += gt_job_searches(tuner, tuner->batch.items[i]);
+        count += gt_tuner_searches(tuner, tuner->batch.items[i]);
     return count;
 }
 
@@ -70,7 +70,7 @@ void gt_effort_begin(gt_tuner *tuner)
         starts += tuner->tasks[tuner->batch.items[i]].starts.count;
     }
     int shapes = searched_shapes(tuner);
-    double share = shapes ? (double)shapes / gt_job_open_shapes(tuner) : 1;
+    double share = shapes ? (double)shapes / gt_tuner_open_shapes(tuner) : 1;
     effort->sharing = 1 - 1 / fmax(1, shapes);
     effort->first_trial = tuner->progress.trials - resumed;
     effort->trials = options->trials ? (int)(share * (options->trials - effort->first_trial))
@@ -117,7 +117,7 @@ int gt_effort_trials_left(const gt_tuner *tuner)
         return 0;
     int left = tuner->effort.trials - trials_spent(tuner);
     for (int i = 0; i < tuner->batch.count; i++)
-        left -= gt_job_untimed_incumbent(tuner, tuner->batch.items[i]) != GT_NONE;
+        left -= gt_tuner_untimed_incumbent(tuner, tuner->batch.items[i]) != GT_NONE;
     return left > 0 ? left : 0;
 }
 
@@ -174,5 +174,6 @@ gt_means gt_effort_means(const gt_tuner *tuner)
 {
     return (gt_means){.build = gt_builds_pending(&tuner->builds) < gt_effort_trials_left(tuner),
                       .novelty = novelty_worth(tuner),
-                      .temper = gt_temper_for(tuner->effort.sharing, gt_effort_fraction(tuner))};
+                      .strategy =
+                          gt_strategy_for(tuner->effort.sharing, gt_effort_fraction(tuner))};
 }

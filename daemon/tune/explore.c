@@ -1,7 +1,7 @@
 /* Spends a batch's trials. Each change of shape costs a prepare, so it sweeps over the shapes in
  * rounds. The first round times the starts. Later ones stop where a trial promises more than at
  * most other shapes, and have builds run ahead of the trials that need them. */
-#include "daemon/tune/job.h"
+#include "daemon/tune/state.h"
 
 #include <math.h>
 
@@ -32,7 +32,7 @@ enum { QUIET_TRIALS = 8 };
 static bool may_search(const gt_tuner *tuner, int shape)
 {
     const gt_task *task = &tuner->tasks[shape];
-    return gt_job_searches(tuner, shape) && !task->exhausted &&
+    return gt_tuner_searches(tuner, shape) && !task->exhausted &&
            task->refusals < REFUSALS_PER_TRIAL * (task->trials + REFUSALS_PER_TRIAL);
 }
 
@@ -57,7 +57,7 @@ static void order_build(gt_tuner *tuner, int shape, int config)
 static void settle_build(gt_tuner *tuner)
 {
     gt_builds *builds = &tuner->builds;
-    const gt_build *build = &builds->items[builds->settled];
+    const gt_queued_build *build = &builds->items[builds->settled];
     if (!build->finished) {
         tuner->step = (gt_step){.kind = GT_STEP_WAIT};
         tuner->posted = true;
@@ -162,7 +162,7 @@ static bool move(gt_tuner *tuner, int shape)
 {
     const gt_exploring *state = &tuner->exploring;
     const gt_task *task = &tuner->tasks[shape];
-    int config = gt_job_untimed_incumbent(tuner, shape);
+    int config = gt_tuner_untimed_incumbent(tuner, shape);
     if (config == GT_NONE) {
         if (task->why || task->trials >= state->visit_limit || !gt_effort_trials_left(tuner))
             return false;
@@ -207,7 +207,8 @@ static void begin_visit(gt_tuner *tuner)
     const gt_task *task = &tuner->tasks[shape];
     double part = state->round == 0 ? FIRST_VISIT : state->round == 1 ? SECOND_VISIT : LATER_VISIT;
     double trials = ceil(part * gt_effort_expected_trials(tuner) / tuner->batch.count);
-    state->visit_limit = gt_job_searches(tuner, shape) ? task->trials + fmax(1, trials) : INFINITY;
+    state->visit_limit =
+        gt_tuner_searches(tuner, shape) ? task->trials + fmax(1, trials) : INFINITY;
     state->visit_builds = 0;
     state->idle_visits++;
 }
@@ -217,7 +218,7 @@ static bool work_remains(const gt_tuner *tuner)
     bool affordable = gt_effort_trials_left(tuner) > 0;
     for (int i = 0; i < tuner->batch.count; i++) {
         int shape = tuner->batch.items[i];
-        if (gt_job_untimed_incumbent(tuner, shape) != GT_NONE)
+        if (gt_tuner_untimed_incumbent(tuner, shape) != GT_NONE)
             return true;
         if (affordable && !tuner->tasks[shape].why &&
             (may_search(tuner, shape) || next_start(tuner, shape, true) != GT_NONE))

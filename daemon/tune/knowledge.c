@@ -1,5 +1,6 @@
 /* Takes in what the store knows before a job starts. */
-#include "daemon/tune/job.h"
+#include "daemon/tune/state.h"
+#include "daemon/tune/tuner.h"
 
 #include <math.h>
 
@@ -54,7 +55,7 @@ void gt_tuner_know_trial(gt_tuner *tuner, int shape, const gt_config *config, gt
     int index = gt_ledger_config(&tuner->ledger, config);
     if (!believable(why, median_us) || gt_ledger_tried(&tuner->ledger, shape, index))
         return;
-    gt_job_count_trial(tuner, shape, index, why, why ? 0 : log(median_us));
+    gt_tuner_count_trial(tuner, shape, index, why, why ? 0 : log(median_us));
     if (!why)
         gt_builds_prove(&tuner->builds, shape, index);
 }

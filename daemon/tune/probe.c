@@ -1,7 +1,7 @@
 /* A winner also serves bucket values that it was not tuned for. Before a config is promoted, it is
  * checked where tiled kernels tend to break: at the smallest value and at an odd one. It may also
  * be timed on each side of its own; see flanks.h. */
-#include "daemon/tune/job.h"
+#include "daemon/tune/state.h"
 
 /* More than one tile of any usual size, yet quick to prepare. */
 enum { LARGEST_ODD_PROBE = 333 };

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "daemon/tune/containers.h"
+#include "daemon/tune/core/containers.h"
 #include "daemon/tune/stats.h"
 
 enum { HEAT_SAMPLES = 32, MAX_HEAT_LAPS = 10 };

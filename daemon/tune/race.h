@@ -3,8 +3,8 @@
  * heat. */
 #pragma once
 
-#include "daemon/tune/random.h"
-#include "daemon/tune/tuner.h"
+#include "daemon/tune/core/random.h"
+#include "daemon/tune/core/types.h"
 
 enum { GT_MAX_ENTRANTS = 8 };
 

@@ -1,7 +1,7 @@
 /* Robust summaries of timing samples. */
 #pragma once
 
-#include "daemon/tune/tuner.h"
+#include "daemon/tune/core/types.h"
 
 enum { GT_MIN_SPREAD_SAMPLES = 5 };
 

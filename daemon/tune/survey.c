@@ -1,6 +1,6 @@
 /* Prepares each shape of a batch once, to learn its default and seeds. Their builds run
  * meanwhile. */
-#include "daemon/tune/job.h"
+#include "daemon/tune/state.h"
 
 #include <limits.h>
 
@@ -18,30 +18,30 @@ static int most_starts(const gt_tuner *tuner)
 static void list_starts(gt_tuner *tuner, int shape, const gt_ints *seeds)
 {
     const gt_task *task = &tuner->tasks[shape];
-    gt_job_require(tuner, shape, task->winner);
+    gt_tuner_require(tuner, shape, task->winner);
     if (task->pinned)
         return;
-    gt_job_require(tuner, shape, task->default_config);
+    gt_tuner_require(tuner, shape, task->default_config);
     for (int i = 0; i < task->imports.count; i++)
-        gt_job_suggest(tuner, shape, task->imports.items[i]);
-    if (!gt_job_searches(tuner, shape))
+        gt_tuner_suggest(tuner, shape, task->imports.items[i]);
+    if (!gt_tuner_searches(tuner, shape))
         return;
     for (int i = 0; i < GT_NEIGHBOURS; i++)
-        gt_job_suggest(tuner, shape, task->neighbours[i].index);
+        gt_tuner_suggest(tuner, shape, task->neighbours[i].index);
     for (int i = 0; i < seeds->count && task->starts.count < most_starts(tuner); i++)
-        gt_job_suggest(tuner, shape, seeds->items[i]);
+        gt_tuner_suggest(tuner, shape, seeds->items[i]);
 }
 
-static void take_briefing(gt_tuner *tuner, int shape)
+static void take_shape_facts(gt_tuner *tuner, int shape)
 {
-    const gt_briefing *briefing = &tuner->session.briefing;
+    const gt_shape_facts *shape_facts = &tuner->session.shape_facts;
     gt_task *task = &tuner->tasks[shape];
-    task->default_config = briefing->default_config;
-    task->flops = briefing->flops;
-    task->bytes = briefing->bytes;
-    task->floor_us = briefing->floor_us;
+    task->default_config = shape_facts->default_config;
+    task->flops = shape_facts->flops;
+    task->bytes = shape_facts->bytes;
+    task->floor_us = shape_facts->floor_us;
     if (tuner->options.mode != GT_TUNE_BENCH)
-        list_starts(tuner, shape, &briefing->seeds);
+        list_starts(tuner, shape, &shape_facts->seeds);
 }
 
 bool gt_survey(gt_tuner *tuner)
@@ -53,13 +53,13 @@ bool gt_survey(gt_tuner *tuner)
     int shape = tuner->batch.items[tuner->batch.count - 1 - state->cursor];
     if (!state->asked) {
         state->asked = true;
-        gt_job_errand(tuner, GT_ERRAND_PREPARE, shape, NULL, 0);
+        gt_tuner_start_action(tuner, GT_ACTION_PREPARE, shape, NULL, 0);
         return false;
     }
-    if (tuner->session.state == GT_ERRAND_DONE)
-        take_briefing(tuner, shape);
+    if (tuner->session.state == GT_ACTION_DONE)
+        take_shape_facts(tuner, shape);
     else
-        gt_job_fail_shape(tuner, shape);
+        gt_tuner_fail_shape(tuner, shape);
     *state = (gt_surveying){.cursor = state->cursor + 1};
     return false;
 }

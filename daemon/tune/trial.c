@@ -1,19 +1,19 @@
 /* Takes one config through check and screening at one shape. */
-#include "daemon/tune/job.h"
+#include "daemon/tune/state.h"
 
 #include "schema/util/text.h"
 
 static void start_screen(gt_tuner *tuner, int shape, int config)
 {
     const gt_result *best = gt_ledger_best(&tuner->ledger, shape);
-    tuner->exploring.screen = (gt_screen){.config = config,
-                                          .anchor = best ? best->config : GT_NONE,
-                                          .anchor_log_time = best ? best->log_time : 0};
+    tuner->exploring.screen = (gt_screening){.config = config,
+                                             .anchor = best ? best->config : GT_NONE,
+                                             .anchor_log_time = best ? best->log_time : 0};
 }
 
 static void post_trial(gt_tuner *tuner, int shape)
 {
-    const gt_screen *screen = &tuner->exploring.screen;
+    const gt_screening *screen = &tuner->exploring.screen;
     const gt_result *result = gt_ledger_result(&tuner->ledger, shape, screen->config);
     gt_trial *trial = &tuner->trial;
     *trial = (gt_trial){
@@ -21,10 +21,10 @@ static void post_trial(gt_tuner *tuner, int shape)
     if (trial->why)
         gt_copy(trial->message, sizeof trial->message, result->message ? result->message : "");
     else
-        trial->timing = *gt_screen_timing(screen);
+        trial->timing = *gt_screening_timing(screen);
     gt_utf8_repair(trial->message);
-    gt_job_count_trial(tuner, shape, screen->config, trial->why,
-                       trial->why ? 0 : gt_screen_log_time(screen));
+    gt_tuner_count_trial(tuner, shape, screen->config, trial->why,
+                         trial->why ? 0 : gt_screening_log_time(screen));
     tuner->exploring.trial_shape = GT_NONE;
     tuner->step = (gt_step){.kind = GT_STEP_TRIAL, .trial = trial};
     tuner->posted = true;
@@ -32,10 +32,11 @@ static void post_trial(gt_tuner *tuner, int shape)
 
 static void sample_or_post(gt_tuner *tuner, int shape)
 {
-    gt_screen *screen = &tuner->exploring.screen;
-    int count = gt_ledger_why(&tuner->ledger, shape, screen->config) ? 0 : gt_screen_plan(screen);
+    gt_screening *screen = &tuner->exploring.screen;
+    int count =
+        gt_ledger_why(&tuner->ledger, shape, screen->config) ? 0 : gt_screening_plan(screen);
     if (count)
-        gt_job_errand(tuner, GT_ERRAND_MEASURE, shape, screen->order, count);
+        gt_tuner_start_action(tuner, GT_ACTION_MEASURE, shape, screen->order, count);
     else
         post_trial(tuner, shape);
 }
@@ -52,15 +53,15 @@ void gt_trial_continue(gt_tuner *tuner)
     gt_exploring *state = &tuner->exploring;
     int shape = state->trial_shape;
     switch (tuner->session.state) {
-    case GT_ERRAND_SHAPE_FAILED:
-        gt_job_fail_shape(tuner, shape);
+    case GT_ACTION_SHAPE_FAILED:
+        gt_tuner_fail_shape(tuner, shape);
         state->trial_shape = GT_NONE;
         return;
-    case GT_ERRAND_CONFIG_FAILED: /* it may have been the anchor */
+    case GT_ACTION_CONFIG_FAILED: /* it may have been the anchor */
         start_screen(tuner, shape, state->screen.config);
         break;
     default:
-        gt_screen_record(&state->screen, &tuner->session.samples);
+        gt_screening_record(&state->screen, &tuner->session.samples);
     }
     sample_or_post(tuner, shape);
 }

@@ -1,5 +1,6 @@
 /* Drives the phases, and keeps the job's clock. */
-#include "daemon/tune/job.h"
+#include "daemon/tune/tuner.h"
+#include "daemon/tune/state.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -19,7 +20,7 @@ gt_tuner *gt_tuner_new(const gt_op *op, gt_constraints *constraints, const gt_sh
     tuner->random.seed = options->seed;
     gt_ledger_init(&tuner->ledger, op, shapes, shape_count);
     tuner->builds = (gt_builds){.ledger = &tuner->ledger, .workers = options->compile_workers};
-    gt_session_init(&tuner->session, &tuner->ledger, &tuner->builds);
+    gt_runner_session_init(&tuner->session, &tuner->ledger, &tuner->builds);
     tuner->search = gt_search_new(&tuner->builds, constraints, gt_mix(options->seed, 0));
     tuner->tasks = gt_allocate((size_t)shape_count, sizeof *tuner->tasks);
     tuner->task_count = shape_count;
@@ -47,9 +48,9 @@ void gt_tuner_free(gt_tuner *tuner)
     free(tuner->tasks);
     gt_ints_free(&tuner->batch);
     gt_ints_free(&tuner->effort.novelties);
-    gt_index_free(&tuner->tried_configs);
+    gt_hash_index_free(&tuner->tried_configs);
     gt_search_free(tuner->search);
-    gt_session_free(&tuner->session);
+    gt_runner_session_free(&tuner->session);
     gt_builds_free(&tuner->builds);
     gt_ledger_free(&tuner->ledger);
     free(tuner);
@@ -140,7 +141,7 @@ const gt_step *gt_tuner_next(gt_tuner *tuner, double now_s)
     if (tuner->awaiting_reply)
         return &tuner->step;
     tuner->posted = false;
-    while (!tuner->posted && !gt_session_step(&tuner->session, &tuner->step))
+    while (!tuner->posted && !gt_runner_session_step(&tuner->session, &tuner->step))
         advance(tuner);
     tuner->awaiting_reply = !tuner->posted && tuner->step.kind != GT_STEP_WAIT;
     update_progress(tuner);
@@ -153,7 +154,7 @@ void gt_tuner_reply(gt_tuner *tuner, const gt_reply *reply, double now_s)
         return;
     tick(tuner, now_s);
     tuner->awaiting_reply = false;
-    gt_session_reply(&tuner->session, &tuner->step, reply);
+    gt_runner_session_reply(&tuner->session, &tuner->step, reply);
 }
 
 void gt_tuner_runner_lost(gt_tuner *tuner, double now_s)
@@ -161,9 +162,9 @@ void gt_tuner_runner_lost(gt_tuner *tuner, double now_s)
     tick(tuner, now_s);
     tuner->last_s = NAN;
     tuner->awaiting_reply = false;
-    gt_session_runner_lost(&tuner->session);
+    gt_runner_session_runner_lost(&tuner->session);
     if (tuner->phase == GT_PHASE_CONCLUDE) {
-        tuner->session.state = GT_ERRAND_DONE;
+        tuner->session.state = GT_ACTION_DONE;
         tuner->concluding.stage = GT_STAGE_CHOOSE;
     }
 }

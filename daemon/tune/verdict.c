@@ -1,5 +1,5 @@
 /* Puts the end of a shape into words. */
-#include "daemon/tune/job.h"
+#include "daemon/tune/state.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -194,9 +194,9 @@ static void report_winner(gt_tuner *tuner, int shape, bool replaced)
 
     if (task->pinned)
         add_note(verdict, "pinned");
-    if (gt_job_searches(tuner, shape) && task->trials <= 1 && !gt_effort_trials_left(tuner))
+    if (gt_tuner_searches(tuner, shape) && task->trials <= 1 && !gt_effort_trials_left(tuner))
         add_note(verdict, "not searched: --budget or --trials ran out first");
-    else if (gt_job_searches(tuner, shape))
+    else if (gt_tuner_searches(tuner, shape))
         note_edges(tuner);
     note_probes(tuner, shape);
     note_failure(tuner, shape, "the stored winner", task->winner);

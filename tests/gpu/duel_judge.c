@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/queue/protocol.h"
+#include "daemon/runners/protocol.h"
 #include "daemon/tune/duel.h"
 #include "daemon/tune/stats.h"
 #include "schema/util/json.h"

@@ -218,19 +218,19 @@ def test_users_cannot_take_each_others_or_the_operators_connections(node, alice,
     node.config["max_connections"] = 32
     node.start()
 
-    def seat(user):
+    def connect_as(user):
         client = stack.enter_context(user.connect())
         with contextlib.suppress(BrokenPipeError):
             client.send("status")
         return client.receive().get("error", {}).get("message")
 
     with contextlib.ExitStack() as stack:
-        assert not any(seat(alice) for _ in range(16))
-        assert "a user may have 16 connections" in seat(alice)
-        assert not any(seat(bob) for _ in range(14))
-        assert "last 2 of 32 connections are for operators" in seat(bob)
-        assert not any(seat(node) for _ in range(2))
-        assert "at most 32 connections" in seat(node)
+        assert not any(connect_as(alice) for _ in range(16))
+        assert "a user may have 16 connections" in connect_as(alice)
+        assert not any(connect_as(bob) for _ in range(14))
+        assert "last 2 of 32 connections are for operators" in connect_as(bob)
+        assert not any(connect_as(node) for _ in range(2))
+        assert "at most 32 connections" in connect_as(node)
     eventually(lambda: alice.tunectl("status").returncode == 0)
 
 

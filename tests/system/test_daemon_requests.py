@@ -1,4 +1,4 @@
-"""The daemon's side of tuning on first run: precedence, limits and the askers' own GPUs."""
+"""The daemon's side of tuning on first run: precedence, limits and the requesters' own GPUs."""
 
 import os
 import signal
@@ -100,7 +100,7 @@ def gpu_toy(node):
     return node.add_op(device="gpu")
 
 
-def test_it_runs_on_the_askers_gpu_and_not_on_a_strangers(node, gpu_toy):
+def test_it_runs_on_the_requesters_gpu_and_not_on_a_strangers(node, gpu_toy):
     node.set_gpus(Gpu("GPU-a", pids=(STRANGER,)), Gpu("GPU-b", pids=(ME,)))
     sweep = node.start().submit()
     assert node.wait(request(node, 4)["job"])["state"] == "done"
@@ -108,21 +108,21 @@ def test_it_runs_on_the_askers_gpu_and_not_on_a_strangers(node, gpu_toy):
     assert node.call("watch", job=sweep)["state"] == "queued"
 
 
-@pytest.mark.parametrize("asker", [ME, HOST_PID], ids=["host", "container"])
-def test_it_stays_beside_its_asker_and_steps_aside_for_a_stranger(node, gpu_toy, asker):
-    node.set_gpus(Gpu("GPU-a", pids=(asker,)))
+@pytest.mark.parametrize("requester", [ME, HOST_PID], ids=["host", "container"])
+def test_it_stays_beside_its_requester_and_steps_aside_for_a_stranger(node, gpu_toy, requester):
+    node.set_gpus(Gpu("GPU-a", pids=(requester,)))
     gpu_toy.script(hold={"do": "measure"})
     job = request(node.start(), 4)["job"]
     runner = eventually(lambda: gpu_toy.requests("measure"))[0]["pid"]
-    listed = runner if asker == ME else HOST_PID + 1
-    node.set_gpus(Gpu("GPU-a", pids=(asker, listed)))
+    listed = runner if requester == ME else HOST_PID + 1
+    node.set_gpus(Gpu("GPU-a", pids=(requester, listed)))
     since = node.call("status")["uptime_s"]
     eventually(lambda: node.call("status")["uptime_s"] > since + 2, "several readings")
     assert gpu_toy.live_pids() == {runner}
 
-    node.set_gpus(Gpu("GPU-a", pids=(asker, listed, STRANGER)))
+    node.set_gpus(Gpu("GPU-a", pids=(requester, listed, STRANGER)))
     node.wait(job, is_waiting_for("another process"))
-    node.set_gpus(Gpu("GPU-a", pids=(asker,)))
+    node.set_gpus(Gpu("GPU-a", pids=(requester,)))
     gpu_toy.script(hold=None)
     assert node.wait(job)["state"] == "done"
 
@@ -144,7 +144,7 @@ def test_the_operator_chooses_beside_whom_it_runs(node, gpu_toy, setting, pids, 
     assert bool(gpu_toy.requests()) == runs
 
 
-def test_its_asker_is_remembered_over_a_restart(node, gpu_toy):
+def test_its_requester_is_remembered_over_a_restart(node, gpu_toy):
     node.set_gpus(Gpu("GPU-a", pids=(ME,)))
     node.start().call("pause")
     job = request(node, 4)["job"]

@@ -3,10 +3,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "daemon/tune/containers.h"
+#include "daemon/tune/core/containers.h"
 #include "daemon/tune/search/linear.h"
 
-/* What is expected before any trial, beside the temper's part. Scores have a variance of about 1.
+/* What is expected before any trial, beside the strategy's part. Scores have a variance of about 1.
  */
 static const double IDENTITY_WEIGHT = 0.06; /* of a parameter that also has a size */
 static const double ALIGNMENT_WEIGHT = 0.2;
@@ -15,10 +15,10 @@ static const double OFFSET = 0.01;
 static const double TREND_HEIGHT = 0.4;
 static const double LOCAL_HEIGHT = 0.35;
 static const double TREND_SHARPNESS = 0.35;
-static const double QUIRK_SHARPNESS = 3.5;
+static const double RESIDUAL_SHARPNESS = 3.5;
 static const double TREND_FADING = 0.3;
 static const double LOCAL_FADING = 0.35;
-static const double QUIRK_FADING = 0.7;
+static const double RESIDUAL_FADING = 0.7;
 
 /* A parameter that has not mattered so far may yet, so its weights fall only this far in log. */
 static const double DEEPEST_FALL = 1.2;
@@ -56,15 +56,15 @@ static void add_feature(gt_covariance *covariance, gt_feature_kind kind, int par
     covariance->features[covariance->feature_count++] = (gt_feature){kind, param};
 }
 
-static void add_features(gt_covariance *covariance, int param, const gt_temper *temper)
+static void add_features(gt_covariance *covariance, int param, const gt_strategy *strategy)
 {
     const gt_ladder *ladder = &covariance->space->ladders[param];
     bool sized = ladder->ordered && ladder->count > 2;
     if (ladder->count > 1)
         add_feature(covariance, GT_FEATURE_IDENTITY, param,
-                    sized ? IDENTITY_WEIGHT : temper->choice_weight);
+                    sized ? IDENTITY_WEIGHT : strategy->choice_weight);
     if (sized)
-        add_feature(covariance, GT_FEATURE_SIZE, param, temper->size_weight);
+        add_feature(covariance, GT_FEATURE_SIZE, param, strategy->size_weight);
     if (sized && alignment_varies(ladder))
         add_feature(covariance, GT_FEATURE_ALIGNMENT, param, ALIGNMENT_WEIGHT);
 }
@@ -77,24 +77,24 @@ static void expect_term(gt_covariance *covariance, int term, double height, doub
     covariance->expected[GT_SET_FADING + term] = log(fading);
 }
 
-static void apply_lessons(gt_covariance *covariance)
+static void apply_fit(gt_covariance *covariance)
 {
     for (int i = 0; i < covariance->setting_count; i++)
         covariance->settings[i] = exp(covariance->expected[i] + covariance->learned[i]);
 }
 
-void gt_covariance_expect(gt_covariance *covariance, const gt_temper *temper)
+void gt_covariance_expect(gt_covariance *covariance, const gt_strategy *strategy)
 {
     covariance->feature_count = 0;
     for (int param = 0; param < covariance->space->count; param++)
-        add_features(covariance, param, temper);
+        add_features(covariance, param, strategy);
     covariance->setting_count = GT_SET_WEIGHT + covariance->feature_count;
     covariance->expected[GT_SET_NOISE] = log(NOISE);
     covariance->expected[GT_SET_OFFSET] = log(OFFSET);
     expect_term(covariance, 0, TREND_HEIGHT, TREND_SHARPNESS, TREND_FADING);
     expect_term(covariance, 1, LOCAL_HEIGHT, 1, LOCAL_FADING);
-    expect_term(covariance, 2, temper->quirk_height, QUIRK_SHARPNESS, QUIRK_FADING);
-    apply_lessons(covariance);
+    expect_term(covariance, 2, strategy->residual_height, RESIDUAL_SHARPNESS, RESIDUAL_FADING);
+    apply_fit(covariance);
 }
 
 void gt_covariance_init(gt_covariance *covariance, const gt_space *space)
@@ -117,7 +117,8 @@ static double size_of(const gt_ladder *ladder, int level)
     return (by_log + by_rank) / 2;
 }
 
-void gt_covariance_place(const gt_covariance *covariance, const gt_point *point, gt_place *place)
+void gt_covariance_place(const gt_covariance *covariance, const gt_point *point,
+                         gt_feature_vector *place)
 {
     for (int i = 0; i < covariance->feature_count; i++) {
         const gt_feature *feature = &covariance->features[i];
@@ -269,5 +270,5 @@ void gt_covariance_climb(gt_covariance *covariance, const double *slopes)
         if (i >= GT_SET_WEIGHT)
             covariance->learned[i] = fmax(covariance->learned[i], -DEEPEST_FALL);
     }
-    apply_lessons(covariance);
+    apply_fit(covariance);
 }

@@ -1,11 +1,11 @@
 /* How alike two trials are expected to turn out. Configs differ by a weighted sum over features
  * of their parameters. Groups add up, and likeness fades with the distance between shapes. The
- * weights are learned. There are three terms: broad trends, local structure, and quirks that
+ * weights are learned. There are three terms: broad trends, local structure, and residuals that
  * belong to few configs and shapes. */
 #pragma once
 
-#include "daemon/tune/search/temper.h"
-#include "daemon/tune/space.h"
+#include "daemon/tune/core/space.h"
+#include "daemon/tune/search/strategy.h"
 
 enum { GT_MAX_FEATURES = 3 * GT_MAX_FIELDS, GT_TERMS = 3, GT_MAX_ROWS = 256 };
 
@@ -30,12 +30,12 @@ typedef struct {
 /* A point's features. */
 typedef struct {
     float values[GT_MAX_FEATURES];
-} gt_place;
+} gt_feature_vector;
 
 /* The features of many points, laid out for vector arithmetic. */
 typedef struct {
     float values[GT_MAX_FEATURES][GT_MAX_ROWS];
-} gt_places;
+} gt_feature_matrix;
 
 /* How one shape stands to the shape of each row. */
 typedef struct {
@@ -46,9 +46,9 @@ typedef struct {
 
 /* One trial, set against the rows from `first` up to `end`. */
 typedef struct {
-    const gt_place *place;
+    const gt_feature_vector *place;
     const gt_links *links;
-    const gt_places *rows;
+    const gt_feature_matrix *rows;
     int first;
     int end;
 } gt_comparison;
@@ -67,8 +67,9 @@ typedef struct {
 
 void gt_covariance_init(gt_covariance *covariance, const gt_space *space);
 /* Needed before any other use. A later call keeps what has been learned. */
-void gt_covariance_expect(gt_covariance *covariance, const gt_temper *temper);
-void gt_covariance_place(const gt_covariance *covariance, const gt_point *point, gt_place *place);
+void gt_covariance_expect(gt_covariance *covariance, const gt_strategy *strategy);
+void gt_covariance_place(const gt_covariance *covariance, const gt_point *point,
+                         gt_feature_vector *place);
 /* What a term contributes for one config at two shapes. */
 double gt_covariance_height(const gt_covariance *covariance, int term, double distance);
 

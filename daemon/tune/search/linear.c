@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "daemon/tune/containers.h"
+#include "daemon/tune/core/containers.h"
 
 /* Keeps a pivot positive where rounding would not. */
 static const float SMALLEST_PIVOT = 1e-5F;

@@ -23,7 +23,7 @@ typedef struct {
 void gt_odds_free(gt_odds *odds)
 {
     free(odds->examples);
-    gt_index_free(&odds->passed_parts);
+    gt_hash_index_free(&odds->passed_parts);
 }
 
 static void add_term(terms *list, uint64_t key, double value)
@@ -72,7 +72,7 @@ static uint64_t part_key(const gt_odds *odds, const gt_point *point, int group)
 
 static double group_chance(const gt_odds *odds, const gt_point *point, int group)
 {
-    if (gt_index_get(&odds->passed_parts, part_key(odds, point, group)) != GT_NONE)
+    if (gt_hash_index_get(&odds->passed_parts, part_key(odds, point, group)) != GT_NONE)
         return 1;
     terms list;
     list_terms(odds->space, point, group, &list);
@@ -109,8 +109,8 @@ void gt_odds_learn(gt_odds *odds, const gt_point *point, bool passed)
 {
     bool news = !passed;
     for (int group = 0; passed && group < odds->space->group_count; group++) {
-        news |= gt_index_get(&odds->passed_parts, part_key(odds, point, group)) == GT_NONE;
-        gt_index_set(&odds->passed_parts, part_key(odds, point, group), 1);
+        news |= gt_hash_index_get(&odds->passed_parts, part_key(odds, point, group)) == GT_NONE;
+        gt_hash_index_set(&odds->passed_parts, part_key(odds, point, group), 1);
     }
     if (!news)
         return;

@@ -3,8 +3,8 @@
  * themselves, and on pairs of values (as when one must divide another). */
 #pragma once
 
-#include "daemon/tune/containers.h"
-#include "daemon/tune/space.h"
+#include "daemon/tune/core/containers.h"
+#include "daemon/tune/core/space.h"
 
 enum { GT_ODDS_WEIGHTS = 1 << 14 };
 
@@ -19,7 +19,7 @@ typedef struct {
     gt_example *examples;
     int count;
     int failures;
-    gt_index passed_parts;
+    gt_hash_index passed_parts;
     gt_random random;
     float weights[GT_ODDS_WEIGHTS]; /* by the hash of a feature */
 } gt_odds;

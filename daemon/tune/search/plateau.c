@@ -42,7 +42,7 @@ static void note_step(gt_plateau *plateau, int param, trial a, trial b, float we
     }
 }
 
-void gt_plateau_survey(gt_plateau *plateau, const gt_model *model)
+void gt_plateau_survey(gt_plateau *plateau, const gt_surrogate *model)
 {
     trial trials[GT_PLATEAU_TRIALS];
     plateau->count = latest_trials(model->ledger, model->shapes[0], trials);

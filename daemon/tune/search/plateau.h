@@ -2,7 +2,7 @@
  * shapes, so by itself it would keep varying one that matters only elsewhere. */
 #pragma once
 
-#include "daemon/tune/search/model.h"
+#include "daemon/tune/search/surrogate.h"
 
 enum { GT_PLATEAU_TRIALS = 64 };
 
@@ -18,6 +18,6 @@ typedef struct {
     int count;
 } gt_plateau;
 
-void gt_plateau_survey(gt_plateau *plateau, const gt_model *model);
+void gt_plateau_survey(gt_plateau *plateau, const gt_surrogate *model);
 /* The chance that a point would only repeat the time of a trial. */
 double gt_plateau_sameness(const gt_plateau *plateau, const gt_space *space, const gt_point *point);

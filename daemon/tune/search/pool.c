@@ -9,28 +9,28 @@ enum { FARTHEST_STRAY = 4 };
  * tempting. */
 static const double FAMILIAR_STRAY = 1.6;
 /* One step from the leader, a cliff can hide a gain that a smooth model rules out. */
-static const double ADJACENT_DOUBT = 3;
+static const double ADJACENT_EXTRA_VARIANCE = 3;
 
 /* Powers of the chances of passing. A refusal costs no trial. */
 static const double FAILURE_FEAR = 0.8;
 static const double REFUSAL_FEAR = 0.5;
 
 /* The width, in log, of the random factor on a candidate's worth. */
-static const double LUCK = 0.2;
+static const double JITTER = 0.2;
 
 /* A candidate below this share of the best is out of the running, and its odds are not needed. */
 static const double CONTENDER = 0.1;
 
 void gt_pool_free(gt_pool *pool)
 {
-    gt_index_free(&pool->used_parts);
-    gt_index_free(&pool->considered);
+    gt_hash_index_free(&pool->used_parts);
+    gt_hash_index_free(&pool->considered);
 }
 
 void gt_pool_clear(gt_pool *pool)
 {
     pool->count = 0;
-    gt_index_free(&pool->considered);
+    gt_hash_index_free(&pool->considered);
 }
 
 static uint64_t part_key(const gt_space *space, const gt_point *point, int group)
@@ -43,7 +43,7 @@ static int novel_parts(const gt_pool *pool, const gt_point *point)
     const gt_space *space = &pool->model->ledger->space;
     int count = 0;
     for (int group = 0; group < space->group_count; group++)
-        count += gt_index_get(&pool->used_parts, part_key(space, point, group)) == GT_NONE;
+        count += gt_hash_index_get(&pool->used_parts, part_key(space, point, group)) == GT_NONE;
     return count;
 }
 
@@ -52,7 +52,7 @@ int gt_pool_adopt(gt_pool *pool, const gt_point *point)
     const gt_space *space = &pool->model->ledger->space;
     int count = novel_parts(pool, point);
     for (int group = 0; group < space->group_count; group++)
-        gt_index_set(&pool->used_parts, part_key(space, point, group), 1);
+        gt_hash_index_set(&pool->used_parts, part_key(space, point, group), 1);
     return count;
 }
 
@@ -82,12 +82,12 @@ static int changes_in(const gt_space *space, const gt_point *a, const gt_point *
     return changes;
 }
 
-static double doubt_about(const gt_pool *pool, const gt_point *point)
+static double extra_variance_at(const gt_pool *pool, const gt_point *point)
 {
     const gt_space *space = &pool->model->ledger->space;
-    bool adjacent = pool->landmark_count &&
-                    gt_space_only_difference(space, point, &pool->landmarks[0]) != GT_NONE;
-    return pool->model->temper.doubt * (adjacent ? ADJACENT_DOUBT : 1);
+    bool adjacent =
+        pool->leader_count && gt_space_only_difference(space, point, &pool->leaders[0]) != GT_NONE;
+    return pool->model->strategy.extra_variance * (adjacent ? ADJACENT_EXTRA_VARIANCE : 1);
 }
 
 /* Groups act independently, so each may follow its own leader, and stray at the same time. */
@@ -97,8 +97,8 @@ static int stray(const gt_pool *pool, const gt_point *point)
     int farthest = 0;
     for (int group = 0; group < space->group_count; group++) {
         int nearest = FARTHEST_STRAY;
-        for (int i = 0; i < pool->landmark_count; i++) {
-            int changes = changes_in(space, point, &pool->landmarks[i], group);
+        for (int i = 0; i < pool->leader_count; i++) {
+            int changes = changes_in(space, point, &pool->leaders[i], group);
             nearest = changes < nearest ? changes : nearest;
         }
         farthest = nearest > farthest ? nearest : farthest;
@@ -112,9 +112,10 @@ static void appraise(gt_pool *pool, gt_candidate *candidate, double factor)
     candidate->worth = -1;
     if (factor == 0)
         return;
-    double gain = gt_forecast_gain(pool->model, &candidate->forecast, doubt_about(pool, point));
-    double worth = factor * candidate->luck * gain;
-    double stray_cost = pool->model->temper.stray * (factor == 1 ? FAMILIAR_STRAY : 1);
+    double gain =
+        gt_forecast_gain(pool->model, &candidate->forecast, extra_variance_at(pool, point));
+    double worth = factor * candidate->jitter * gain;
+    double stray_cost = pool->model->strategy.stray * (factor == 1 ? FAMILIAR_STRAY : 1);
     if (worth >= CONTENDER * pool->best_worth && stray_cost > 0)
         worth *= exp(-stray_cost * stray(pool, point));
     if (worth >= CONTENDER * pool->best_worth)
@@ -137,26 +138,26 @@ static int first_timed(const gt_ledger *ledger, int shape)
 
 /* The leaders of this shape and the nearest, and the config that it began with. That one is
  * sensible even if slow, and often lacks only what the leaders have learned since. */
-static void place_landmarks(gt_pool *pool)
+static void place_leaders(gt_pool *pool)
 {
-    const gt_model *model = pool->model;
+    const gt_surrogate *model = pool->model;
     const gt_ledger *ledger = model->ledger;
-    int configs[GT_MAX_LANDMARKS];
+    int configs[GT_MAX_LEADERS];
     int count = 0;
-    for (int slot = 0; slot < model->shape_count && slot < GT_MAX_LANDMARKS - 1; slot++)
+    for (int slot = 0; slot < model->shape_count && slot < GT_MAX_LEADERS - 1; slot++)
         count += gt_ledger_leaders(ledger, model->shapes[slot], &configs[count], 1);
     configs[count] = first_timed(ledger, model->shapes[0]);
     count += configs[count] != GT_NONE;
     for (int i = 0; i < count; i++)
-        pool->landmarks[i] = ledger->configs[configs[i]].point;
-    pool->landmark_count = count;
+        pool->leaders[i] = ledger->configs[configs[i]].point;
+    pool->leader_count = count;
 }
 
 void gt_pool_appraise(gt_pool *pool, gt_means means)
 {
     pool->means = means;
     pool->best_worth = 0;
-    place_landmarks(pool);
+    place_leaders(pool);
     gt_plateau_survey(&pool->plateau, pool->model);
     for (int i = 0; i < pool->count; i++)
         appraise(pool, &pool->candidates[i], affordability(pool, &pool->candidates[i].point));
@@ -176,17 +177,17 @@ static bool allowed(const gt_pool *pool, const gt_point *point)
 void gt_pool_consider(gt_pool *pool, const gt_point *point)
 {
     uint64_t key = gt_space_hash(&pool->model->ledger->space, point);
-    if (pool->count == GT_POOL_SIZE || gt_index_get(&pool->considered, key) != GT_NONE)
+    if (pool->count == GT_POOL_SIZE || gt_hash_index_get(&pool->considered, key) != GT_NONE)
         return;
     double factor = affordability(pool, point);
     if (factor == 0)
         return;
-    gt_index_set(&pool->considered, key, 1);
+    gt_hash_index_set(&pool->considered, key, 1);
     if (!allowed(pool, point))
         return;
     gt_candidate *candidate = &pool->candidates[pool->count++];
     candidate->point = *point;
-    candidate->luck = exp(LUCK * (gt_random_unit(&(gt_random){pool->seed, key}) - 0.5));
+    candidate->jitter = exp(JITTER * (gt_random_unit(&(gt_random){pool->seed, key}) - 0.5));
     gt_forecast_start(pool->model, point, &candidate->forecast);
     appraise(pool, candidate, factor);
 }

@@ -3,37 +3,37 @@
  * lying on a plateau. */
 #pragma once
 
-#include "daemon/tune/search/model.h"
 #include "daemon/tune/search/odds.h"
 #include "daemon/tune/search/plateau.h"
 #include "daemon/tune/search/search.h"
+#include "daemon/tune/search/surrogate.h"
 
-enum { GT_POOL_SIZE = 2048, GT_MAX_LANDMARKS = 4 };
+enum { GT_POOL_SIZE = 2048, GT_MAX_LEADERS = 4 };
 
 typedef struct {
     gt_point point;
-    double luck;  /* near 1; it lets the seed decide between near equals */
-    double worth; /* negative while it is not available */
+    double jitter; /* near 1; it lets the seed decide between near equals */
+    double worth;  /* negative while it is not available */
     gt_forecast forecast;
 } gt_candidate;
 
 typedef struct {
     const gt_builds *builds;
     gt_constraints *constraints;
-    const gt_model *model; /* its shape is the pool's */
+    const gt_surrogate *model; /* its shape is the pool's */
     const gt_odds *refusals;
     const gt_odds *failures;
     uint64_t seed;
-    gt_index used_parts;
+    gt_hash_index used_parts;
 
     gt_means means;
-    gt_point landmarks[GT_MAX_LANDMARKS]; /* the shape's leader comes first */
-    int landmark_count;
+    gt_point leaders[GT_MAX_LEADERS]; /* the shape's leader comes first */
+    int leader_count;
     gt_plateau plateau;
     gt_candidate candidates[GT_POOL_SIZE];
     int count;
     double best_worth;
-    gt_index considered;
+    gt_hash_index considered;
 } gt_pool;
 
 void gt_pool_free(gt_pool *pool);

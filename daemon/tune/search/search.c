@@ -18,19 +18,19 @@ enum {
 /* The model starts afresh once it has grown by this share. In between it is only extended. */
 static const double REFOCUS_GROWTH = 0.06;
 /* Steps of learning that a trial earns. Early ones earn more. */
-static const double LESSONS_PER_TRIAL = 0.2;
-enum { MAX_LESSONS = 3 };
+static const double FIT_STEPS_PER_TRIAL = 0.2;
+enum { MAX_FIT_STEPS = 3 };
 
 struct gt_search {
     const gt_ledger *ledger;
     gt_random random;
-    gt_model model;
+    gt_surrogate model;
     gt_odds refusals;
     gt_odds failures;
     gt_pool pool;
     int trials_read;
     int news; /* trials since the model's last focus */
-    double lessons_due;
+    double fit_steps_due;
 };
 
 gt_search *gt_search_new(const gt_builds *builds, gt_constraints *constraints, uint64_t seed)
@@ -39,7 +39,7 @@ gt_search *gt_search_new(const gt_builds *builds, gt_constraints *constraints, u
     search->ledger = builds->ledger;
     search->random.seed = seed;
     search->refusals.space = search->failures.space = &search->ledger->space;
-    gt_model_init(&search->model, search->ledger);
+    gt_surrogate_init(&search->model, search->ledger);
     search->pool.seed = gt_mix(seed, 1);
     search->pool.builds = builds;
     search->pool.constraints = constraints;
@@ -75,7 +75,7 @@ static bool read_trials(gt_search *search, bool extending)
             search->news++;
         }
         if (extending && !result->why)
-            extending = gt_model_add(&search->model, result->shape, result->config);
+            extending = gt_surrogate_add(&search->model, result->shape, result->config);
     }
     return extending;
 }
@@ -83,11 +83,11 @@ static bool read_trials(gt_search *search, bool extending)
 static void refocus(gt_search *search, int shape)
 {
     double youth = fmax(1, GT_MAX_ROWS / (2.0 * search->model.count + 40));
-    search->lessons_due += search->news * LESSONS_PER_TRIAL * youth;
-    int lessons = (int)fmin(search->lessons_due, MAX_LESSONS);
-    search->lessons_due = fmin(search->lessons_due - lessons, 1);
+    search->fit_steps_due += search->news * FIT_STEPS_PER_TRIAL * youth;
+    int fit_steps = (int)fmin(search->fit_steps_due, MAX_FIT_STEPS);
+    search->fit_steps_due = fmin(search->fit_steps_due - fit_steps, 1);
     search->news = 0;
-    gt_model_focus(&search->model, shape, lessons);
+    gt_surrogate_focus(&search->model, shape, fit_steps);
     gt_pool_clear(&search->pool);
 }
 
@@ -96,9 +96,9 @@ static bool expect_builds(gt_search *search)
 {
     const gt_builds *builds = search->pool.builds;
     for (int i = builds->settled; i < builds->count; i++) {
-        const gt_build *build = &builds->items[i];
+        const gt_queued_build *build = &builds->items[i];
         if (!gt_ledger_tried(search->ledger, build->shape, build->config) &&
-            !gt_model_add(&search->model, build->shape, build->config))
+            !gt_surrogate_add(&search->model, build->shape, build->config))
             return false;
     }
     return true;
@@ -106,14 +106,14 @@ static bool expect_builds(gt_search *search)
 
 static void catch_up(gt_search *search, int shape)
 {
-    gt_model *model = &search->model;
+    gt_surrogate *model = &search->model;
     bool focused = model->shape_count && model->shapes[0] == shape;
     if (!read_trials(search, focused) || search->news > model->count * REFOCUS_GROWTH ||
         search->pool.count > GT_POOL_SIZE * 3 / 4 || !expect_builds(search)) {
         refocus(search, shape);
         expect_builds(search);
     }
-    gt_model_update(model);
+    gt_surrogate_update(model);
 }
 
 static gt_point graft(const gt_space *space, gt_point stock, const gt_point *donor, int group)
@@ -130,13 +130,13 @@ static void consider_known(gt_search *search)
     const gt_ledger *ledger = search->ledger;
     const gt_space *space = &ledger->space;
     gt_pool *pool = &search->pool;
-    for (int i = 0; i < pool->landmark_count; i++)
-        gt_pool_consider(pool, &pool->landmarks[i]);
+    for (int i = 0; i < pool->leader_count; i++)
+        gt_pool_consider(pool, &pool->leaders[i]);
     for (int i = ledger->config_count - 1; i >= 0 && pool->count < GT_POOL_SIZE / 2; i--) {
         const gt_point *known = &ledger->configs[i].point;
         for (int group = 0; group < space->group_count; group++) {
-            bool whole = space->group_count == 1 || !pool->landmark_count;
-            gt_point point = whole ? *known : graft(space, pool->landmarks[0], known, group);
+            bool whole = space->group_count == 1 || !pool->leader_count;
+            gt_point point = whole ? *known : graft(space, pool->leaders[0], known, group);
             gt_pool_consider(pool, &point);
         }
     }
@@ -191,8 +191,8 @@ static void stock_pool(gt_search *search, int shape)
     gt_pool *pool = &search->pool;
     bool fresh = !pool->count;
     consider_known(search);
-    for (int i = 0; i < pool->landmark_count; i++)
-        consider_neighbours(search, &pool->landmarks[i]);
+    for (int i = 0; i < pool->leader_count; i++)
+        consider_neighbours(search, &pool->leaders[i]);
 
     gt_point parents[PARENTS];
     if (fresh) {
@@ -210,8 +210,8 @@ static void stock_pool(gt_search *search, int shape)
 gt_offer gt_search_offer(gt_search *search, int shape, gt_means means)
 {
     gt_pool *pool = &search->pool;
-    if (!gt_temper_equal(&search->model.temper, &means.temper))
-        gt_model_set_temper(&search->model, &means.temper);
+    if (!gt_strategy_equal(&search->model.strategy, &means.strategy))
+        gt_surrogate_set_strategy(&search->model, &means.strategy);
     catch_up(search, shape);
     gt_pool_appraise(pool, means);
     stock_pool(search, shape);

@@ -2,8 +2,8 @@
  * ledger, and knows parameters only by their values. */
 #pragma once
 
-#include "daemon/tune/builds.h"
-#include "daemon/tune/search/temper.h"
+#include "daemon/tune/core/builds.h"
+#include "daemon/tune/search/strategy.h"
 
 typedef struct gt_search gt_search;
 
@@ -12,7 +12,7 @@ typedef struct gt_search gt_search;
 typedef struct {
     bool build;     /* a config whose code is missing */
     double novelty; /* what the gain of a novel config counts for, from 0 to 1 */
-    gt_temper temper;
+    gt_strategy strategy;
 } gt_means;
 
 typedef struct {

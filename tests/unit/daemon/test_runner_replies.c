@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "daemon/base/json_out.h"
-#include "daemon/queue/protocol.h"
+#include "daemon/runners/protocol.h"
 #include "schema/util/text.h"
 #include "tests/unit/suite.h"
 #include "tests/unit/support.h"

@@ -1,5 +1,5 @@
 #include "daemon/queue/assign.h"
-#include "daemon/queue/company.h"
+#include "daemon/queue/contention.h"
 #include "tests/unit/suite.h"
 #include "tests/unit/support.h"
 
@@ -81,24 +81,24 @@ START_TEST(a_sharing_job_prefers_a_quiet_gpu_and_a_resumed_one_keeps_its_kind)
 }
 END_TEST
 
-START_TEST(company_that_twice_leaves_with_the_runner_is_not_mistaken_again)
+START_TEST(contention_that_twice_leaves_with_the_runner_is_not_mistaken_again)
 {
     bool leaves = _i == 1;
     gt_devices devices = {.count = 1, .gpu_count = 1};
     gt_gpu_state *state = &devices.items[0].state;
-    gt_job job = {.company.hidden = 1};
+    gt_job job = {.contention.hidden = 1};
     gt_part part = {.job = &job, .devices = 1};
     *state = (gt_gpu_state){.process_count = 2, .processes = {HOST_PID, HOST_PID + 1}};
     for (int time = 0; time < 2; time++) {
-        ck_assert(!gt_company_check(&part, RUNNER, &devices));
-        ck_assert(gt_company_check(&part, RUNNER, &devices));
+        ck_assert(!gt_contention_check(&part, RUNNER, &devices));
+        ck_assert(gt_contention_check(&part, RUNNER, &devices));
         state->process_count = leaves || time == 0 ? 0 : 1;
-        gt_company_learn(&job, &devices);
-        part.strikes = 0;
+        gt_contention_learn(&job, &devices);
+        part.contended_readings = 0;
         state->process_count = 2;
     }
-    ck_assert(!gt_company_check(&part, RUNNER, &devices));
-    ck_assert_int_eq(gt_company_check(&part, RUNNER, &devices), !leaves);
+    ck_assert(!gt_contention_check(&part, RUNNER, &devices));
+    ck_assert_int_eq(gt_contention_check(&part, RUNNER, &devices), !leaves);
 }
 END_TEST
 
@@ -110,13 +110,13 @@ START_TEST(memory_that_leaves_with_the_runner_is_not_mistaken_again)
     gt_job job = {.need.memory_bytes = 50};
     gt_part part = {.job = &job, .devices = 1};
     state->free_bytes = 20;
-    ck_assert(!gt_company_check(&part, RUNNER, &devices));
-    ck_assert(gt_company_check(&part, RUNNER, &devices));
+    ck_assert(!gt_contention_check(&part, RUNNER, &devices));
+    ck_assert(gt_contention_check(&part, RUNNER, &devices));
 
     state->free_bytes = leaves ? 80 : 30;
-    gt_company_learn(&job, &devices);
+    gt_contention_learn(&job, &devices);
     state->free_bytes = 20;
-    ck_assert_int_eq(gt_company_check(&part, RUNNER, &devices), !leaves);
+    ck_assert_int_eq(gt_contention_check(&part, RUNNER, &devices), !leaves);
 }
 END_TEST
 
@@ -169,8 +169,8 @@ Suite *test_suite(void)
     tcase_add_test(rules, a_job_starts_exactly_when_enough_devices_of_one_kind_are_usable);
     tcase_add_test(rules, a_job_for_two_gpus_keeps_the_free_one_from_later_jobs);
     tcase_add_test(rules, a_sharing_job_prefers_a_quiet_gpu_and_a_resumed_one_keeps_its_kind);
-    tcase_add_loop_test(rules, company_that_twice_leaves_with_the_runner_is_not_mistaken_again, 0,
-                        2);
+    tcase_add_loop_test(rules, contention_that_twice_leaves_with_the_runner_is_not_mistaken_again,
+                        0, 2);
     tcase_add_loop_test(rules, memory_that_leaves_with_the_runner_is_not_mistaken_again, 0, 2);
     tcase_add_test(rules, parts_get_distinct_usable_devices_of_one_kind);
     tcase_add_test(rules, workers_are_shared_and_no_job_goes_without);

@@ -10,7 +10,7 @@ static const char MANIFEST[] =
     "            'mode': {'values': ['x', 'y']}},"
     " 'constraints': ['a * b <= 128']}";
 
-double bowl_time_us(rig *r, const gt_shape *shape, const gt_config *config)
+double bowl_time_us(sim *r, const gt_shape *shape, const gt_config *config)
 {
     (void)r;
     double steps = fabs(log2((double)gt_fields_int(config, "a", 8)) - 3) +
@@ -19,9 +19,9 @@ double bowl_time_us(rig *r, const gt_shape *shape, const gt_config *config)
     return (double)(100 + gt_fields_int(shape, "n", 0)) * (1 + 0.1 * steps);
 }
 
-rig *bowl_new(const char *shapes, uint64_t seed)
+sim *bowl_new(const char *shapes, uint64_t seed)
 {
-    rig *r = rig_new(MANIFEST, shapes, BOWL_DEFAULT);
+    sim *r = sim_new(MANIFEST, shapes, BOWL_DEFAULT);
     r->time_us = bowl_time_us;
     r->noise = 0.004;
     r->outlier_rate = 0.02;

@@ -1,6 +1,6 @@
 #include "daemon/tune/duel.h"
 #include "tests/unit/suite.h"
-#include "tests/unit/tune/rig.h"
+#include "tests/unit/tune/sim.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -98,7 +98,7 @@ static void make_trace(trace *device, int scenario)
     gt_random random = {.seed = (uint64_t)scenario};
     for (int i = 0; i < TRACE_LENGTH; i++)
         device->time_us[i] =
-            100 * disturbance(scenario, i, &random) * (1 + 0.004 * rig_gaussian(&random));
+            100 * disturbance(scenario, i, &random) * (1 + 0.004 * sim_gaussian(&random));
 }
 
 START_TEST(holds_on_made_up_traces)
@@ -115,7 +115,7 @@ static void make_noise(trace *device, double noise)
 {
     gt_random random = {.seed = 3};
     for (int i = 0; i < TRACE_LENGTH; i++)
-        device->time_us[i] = 100 * exp(noise * rig_gaussian(&random));
+        device->time_us[i] = 100 * exp(noise * sim_gaussian(&random));
 }
 
 START_TEST(small_gains_pass_and_trifles_do_not)

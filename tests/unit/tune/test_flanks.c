@@ -1,6 +1,6 @@
 /* A table of n=64, 128 and 256, in which tile=2 is the faster at n=128 alone. */
 #include "tests/unit/suite.h"
-#include "tests/unit/tune/rig.h"
+#include "tests/unit/tune/sim.h"
 
 #include <stdio.h>
 
@@ -30,22 +30,22 @@ static const terrain TERRAINS[] = {
     {"nearest", 1.22, 0.8, 1.22, false, NULL},
 };
 
-static double time_us(rig *r, const gt_shape *shape, const gt_config *config)
+static double time_us(sim *r, const gt_shape *shape, const gt_config *config)
 {
     const terrain *t = r->context;
     int64_t n = gt_fields_int(shape, "n", 0);
     double ratio = n == 112 ? t->below : n == 128 ? t->own : n == 160 ? t->above : 1.1;
-    return (double)n * (rig_is(config, "tile=2") ? ratio : 1);
+    return (double)n * (sim_is(config, "tile=2") ? ratio : 1);
 }
 
-static rig *table_on(const terrain *t, const char *shapes, uint64_t seed)
+static sim *table_on(const terrain *t, const char *shapes, uint64_t seed)
 {
     char manifest[256];
     snprintf(manifest, sizeof manifest,
              "{'name': 'table', 'runner': ['x'], 'device': 'cpu', 'params': {'tile': {'values':"
              " [1, 2]}}, 'shape': {'n': {'match': '%s', 'sweep': [64, 128, 256]}}}",
              t->match);
-    rig *r = rig_new(manifest, shapes, "tile=1");
+    sim *r = sim_new(manifest, shapes, "tile=1");
     r->time_us = time_us;
     r->context = (void *)t;
     r->noise = 0.004;
@@ -57,31 +57,31 @@ static rig *table_on(const terrain *t, const char *shapes, uint64_t seed)
 START_TEST(a_gain_must_outweigh_the_losses_beside_it)
 {
     for (uint64_t seed = 0; seed < 20; seed++) {
-        rig *r = table_on(&TERRAINS[_i], "n=64,n=128,n=256", seed);
-        rig_run(r);
-        ck_assert(rig_is(&r->verdicts[1].winner, TERRAINS[_i].promoted ? "tile=2" : "tile=1"));
-        rig_free(r);
+        sim *r = table_on(&TERRAINS[_i], "n=64,n=128,n=256", seed);
+        sim_run(r);
+        ck_assert(sim_is(&r->verdicts[1].winner, TERRAINS[_i].promoted ? "tile=2" : "tile=1"));
+        sim_free(r);
     }
 }
 END_TEST
 
 START_TEST(a_lone_shape_has_the_sweeps_neighbours_and_the_note_names_the_loss)
 {
-    rig *r = table_on(&TERRAINS[0], "n=128", 1);
+    sim *r = table_on(&TERRAINS[0], "n=128", 1);
     r->noise = r->outlier_rate = 0;
-    rig_run(r);
+    sim_run(r);
     ck_assert_int_eq(r->verdicts[0].outcome, GT_OUTCOME_DEFAULT);
     ck_assert_str_eq(r->verdicts[0].note,
                      "a faster config was not taken: it would also serve n=112, 30% slower");
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 
-static gt_why fails_below(rig *r, rig_request request, const gt_shape *shape,
+static gt_why fails_below(sim *r, sim_request request, const gt_shape *shape,
                           const gt_config *config)
 {
     const terrain *t = r->context;
-    bool guilty = request == RIG_CHECK && rig_is(shape, "n=112") && rig_is(config, t->wrong_below);
+    bool guilty = request == SIM_CHECK && sim_is(shape, "n=112") && sim_is(config, t->wrong_below);
     return guilty ? GT_WHY_WRONG : GT_WHY_NONE;
 }
 
@@ -90,11 +90,11 @@ START_TEST(only_the_challengers_failure_at_a_flank_counts_against_it)
     bool challenger_fails = _i;
     terrain t = TERRAINS[2];
     t.wrong_below = challenger_fails ? "tile=2" : "tile=1";
-    rig *r = table_on(&t, "n=128", 1);
+    sim *r = table_on(&t, "n=128", 1);
     r->fault = fails_below;
-    rig_run(r);
-    ck_assert(rig_is(&r->verdicts[0].winner, challenger_fails ? "tile=1" : "tile=2"));
-    rig_free(r);
+    sim_run(r);
+    ck_assert(sim_is(&r->verdicts[0].winner, challenger_fails ? "tile=1" : "tile=2"));
+    sim_free(r);
 }
 END_TEST
 

@@ -1,6 +1,6 @@
 #include "daemon/tune/stats.h"
 #include "tests/unit/suite.h"
-#include "tests/unit/tune/rig.h"
+#include "tests/unit/tune/sim.h"
 
 static void add(gt_timing *timing, double time_us)
 {
@@ -39,7 +39,7 @@ START_TEST(recovers_known_noise)
     for (int run = 0; run < RUNS; run++) {
         gt_timing timing = {0};
         for (int i = 0; i < GT_MAX_SAMPLES; i++)
-            add(&timing, 250 * (1 + 0.02 * rig_gaussian(&random)));
+            add(&timing, 250 * (1 + 0.02 * sim_gaussian(&random)));
         ck_assert_double_eq_tol(timing.median_us, 250, 3);
         spread += timing.spread / RUNS;
         variation += timing.variation / RUNS;

@@ -1,22 +1,22 @@
 #include "tests/unit/suite.h"
 #include "tests/unit/tune/bowl.h"
 
-static void know_winner(rig *r, const char *text, bool pinned)
+static void know_winner(sim *r, const char *text, bool pinned)
 {
     gt_config config;
-    gt_tuner_know_winner(rig_start(r), 0, rig_parse(text, &config), pinned);
+    gt_tuner_know_winner(sim_start(r), 0, sim_parse(text, &config), pinned);
 }
 
 START_TEST(finds_the_optimum_of_every_shape)
 {
-    rig *r = bowl_new(BOWL_TABLE, (uint64_t)_i);
+    sim *r = bowl_new(BOWL_TABLE, (uint64_t)_i);
     r->options.compile_workers = _i;
-    rig_run(r);
+    sim_run(r);
     for (int i = 0; i < r->shape_count; i++) {
         const gt_verdict *verdict = &r->verdicts[i];
         ck_assert_int_eq(verdict->outcome, GT_OUTCOME_REPLACED);
-        ck_assert(rig_is(&verdict->winner, BOWL_BEST));
-        ck_assert(rig_is(&verdict->incumbent, BOWL_DEFAULT));
+        ck_assert(sim_is(&verdict->winner, BOWL_BEST));
+        ck_assert(sim_is(&verdict->incumbent, BOWL_DEFAULT));
         ck_assert_int_ge(verdict->pairs, 30);
         ck_assert_double_eq_tol(verdict->incumbent_timing.median_us / verdict->winner_us, 1.5, .01);
     }
@@ -25,129 +25,129 @@ START_TEST(finds_the_optimum_of_every_shape)
             gt_constraints_broken(r->constraints, &r->shapes[0], &r->trials[i].config));
     ck_assert_double_eq(gt_tuner_progress(r->tuner).fraction, 1);
     ck_assert_int_eq(gt_tuner_progress(r->tuner).trials, r->counted_trials);
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 
 /* The device speeds up by a third just after the winner's trial, which flatters all others. */
-static double speeding_up(rig *r, const gt_shape *shape, const gt_config *config)
+static double speeding_up(sim *r, const gt_shape *shape, const gt_config *config)
 {
     return bowl_time_us(r, shape, config) * (r->trial_count ? 1 : 1.5);
 }
 
 START_TEST(a_slower_config_never_replaces_the_winner)
 {
-    rig *r = bowl_new("n=4", (uint64_t)_i);
+    sim *r = bowl_new("n=4", (uint64_t)_i);
     r->time_us = speeding_up;
     r->noise = 0.01 * _i;
     know_winner(r, BOWL_BEST, false);
-    rig_run(r);
+    sim_run(r);
     ck_assert_int_eq(r->verdicts[0].outcome, GT_OUTCOME_KEPT);
-    ck_assert(rig_is(&r->verdicts[0].winner, BOWL_BEST));
+    ck_assert(sim_is(&r->verdicts[0].winner, BOWL_BEST));
     ck_assert_int_gt(r->verdicts[0].pairs, 0);
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 
 START_TEST(an_unbeaten_default_becomes_the_winner)
 {
-    rig *r = bowl_new("n=4", 1);
+    sim *r = bowl_new("n=4", 1);
     gt_config import;
-    rig_parse(BOWL_BEST " extra=1", &r->default_config);
-    gt_tuner_know_import(rig_start(r), 0, rig_parse("a=7 b=3 mode=y", &import));
-    rig_run(r);
+    sim_parse(BOWL_BEST " extra=1", &r->default_config);
+    gt_tuner_know_import(sim_start(r), 0, sim_parse("a=7 b=3 mode=y", &import));
+    sim_run(r);
     ck_assert_int_eq(r->verdicts[0].outcome, GT_OUTCOME_DEFAULT);
-    ck_assert(rig_is(&r->verdicts[0].winner, BOWL_BEST " extra=1"));
+    ck_assert(sim_is(&r->verdicts[0].winner, BOWL_BEST " extra=1"));
     ck_assert(gt_fields_equal(&r->trials[1].config, &import));
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 
 START_TEST(a_pinned_winner_stays)
 {
-    rig *r = bowl_new("n=4", 1);
+    sim *r = bowl_new("n=4", 1);
     know_winner(r, "a=1 b=6 mode=y", true);
-    rig_run(r);
+    sim_run(r);
     ck_assert_int_eq(r->verdicts[0].outcome, GT_OUTCOME_KEPT);
-    ck_assert(rig_is(&r->verdicts[0].winner, "a=1 b=6 mode=y"));
+    ck_assert(sim_is(&r->verdicts[0].winner, "a=1 b=6 mode=y"));
     ck_assert_int_eq(r->verdicts[0].pairs, 0);
     ck_assert_str_eq(r->verdicts[0].note, "pinned");
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 
 START_TEST(bench_only_times)
 {
-    rig *r = bowl_new("n=4", 1);
+    sim *r = bowl_new("n=4", 1);
     r->options = (gt_tune_options){.mode = GT_TUNE_BENCH, .compile_workers = 2};
     know_winner(r, "a=1 b=6 mode=y", false);
-    rig_run(r);
+    sim_run(r);
     ck_assert_int_eq(r->verdicts[0].outcome, GT_OUTCOME_TIMED);
     ck_assert_int_eq(r->verdicts[0].incumbent_timing.count, 30);
     ck_assert_double_eq_tol(r->verdicts[0].winner_us, 104 * 1.7, 1);
     ck_assert_int_eq(r->trial_count, 0);
     ck_assert_uint_eq(r->configs.count, 1);
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 
 START_TEST(recheck_duels_without_searching)
 {
-    rig *r = bowl_new("n=4", 1);
+    sim *r = bowl_new("n=4", 1);
     r->options.mode = GT_TUNE_RECHECK;
     know_winner(r, _i ? "a=1 b=6 mode=y" : "a=8 b=2 mode=x", false);
-    rig_run(r);
+    sim_run(r);
     ck_assert_int_eq(r->verdicts[0].outcome, _i ? GT_OUTCOME_REPLACED : GT_OUTCOME_KEPT);
-    ck_assert(rig_is(&r->verdicts[0].challenger, BOWL_DEFAULT));
+    ck_assert(sim_is(&r->verdicts[0].challenger, BOWL_DEFAULT));
     ck_assert_int_eq(r->trial_count, 2);
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 
 START_TEST(keeps_to_the_trial_limit)
 {
     static const int limits[] = {1, 3, 4, 10, 31, 100};
-    rig *r = bowl_new(BOWL_TABLE, 1);
+    sim *r = bowl_new(BOWL_TABLE, 1);
     r->options.trials = limits[_i];
     r->options.compile_workers = 4;
-    rig_run(r);
+    sim_run(r);
     ck_assert_int_eq(r->counted_trials, limits[_i] < 3 ? 3 : limits[_i]);
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 
 START_TEST(stops_when_the_space_is_used_up)
 {
-    rig *r = bowl_new("n=4,n=16", 1);
+    sim *r = bowl_new("n=4,n=16", 1);
     r->options.trials = 1000000;
     r->options.compile_workers = _i * 3;
-    rig_run(r);
+    sim_run(r);
     ck_assert_int_eq(r->counted_trials, 2 * 68);
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 
 START_TEST(keeps_to_the_budget_and_still_duels)
 {
-    rig *r = bowl_new(BOWL_TABLE, 1);
+    sim *r = bowl_new(BOWL_TABLE, 1);
     r->options = (gt_tune_options){.budget_s = 8, .compile_workers = 1};
-    rig_run(r);
+    sim_run(r);
     ck_assert_double_lt(r->now_s, 10);
     for (int i = 0; i < r->shape_count; i++)
         ck_assert_int_gt(r->verdicts[i].pairs, 0);
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 
 START_TEST(repeats_from_a_seed_whenever_compiles_finish)
 {
-    rig *runs[3];
+    sim *runs[3];
     for (int i = 0; i < 3; i++) {
         runs[i] = bowl_new(BOWL_TABLE, 5);
         runs[i]->options = (gt_tune_options){.seed = i / 2, .trials = 60, .compile_workers = 4};
         runs[i]->compile_random.seed = (uint64_t)i;
         runs[i]->compile_s = i ? 1 : 0.001;
-        rig_run(runs[i]);
+        sim_run(runs[i]);
     }
     int same[3] = {0};
     for (int run = 1; run < 3; run++)
@@ -157,19 +157,19 @@ START_TEST(repeats_from_a_seed_whenever_compiles_finish)
     ck_assert_int_eq(same[1], 60);
     ck_assert_int_lt(same[2], 60);
     for (int i = 0; i < 3; i++)
-        rig_free(runs[i]);
+        sim_free(runs[i]);
 }
 END_TEST
 
 START_TEST(resumes_without_repeating_trials)
 {
-    rig *r = bowl_new(BOWL_TABLE, 1);
+    sim *r = bowl_new(BOWL_TABLE, 1);
     r->options.trials = 90;
     while (r->trial_count < 10 + 40 * _i || r->verdict_count < _i / 2)
-        rig_step(r);
+        sim_step(r);
     gt_tuner_free(r->tuner);
-    rig_start(r);
-    rig_interrupt(r);
+    sim_start(r);
+    sim_interrupt(r);
     for (int i = 0; i < r->trial_count; i++) {
         const gt_trial *trial = &r->trials[i];
         gt_tuner_know_trial(r->tuner, trial->shape, &trial->config, trial->why,
@@ -177,64 +177,64 @@ START_TEST(resumes_without_repeating_trials)
     }
     if (r->verdict_count)
         gt_tuner_know_done(r->tuner, 0);
-    rig_run(r); /* which aborts on a repeat */
+    sim_run(r); /* which aborts on a repeat */
     ck_assert_int_eq(r->counted_trials, 90);
-    ck_assert(rig_is(&r->verdicts[2].winner, BOWL_BEST));
-    rig_free(r);
+    ck_assert(sim_is(&r->verdicts[2].winner, BOWL_BEST));
+    sim_free(r);
 }
 END_TEST
 
 START_TEST(starts_from_seeds_and_the_nearest_winners)
 {
-    rig *r = bowl_new("n=64", 1);
+    sim *r = bowl_new("n=64", 1);
     r->options.trials = 4;
-    rig_parse("a=4 b=4 mode=y", &r->seeds[r->seed_count++]);
-    rig_start(r);
+    sim_parse("a=4 b=4 mode=y", &r->seeds[r->seed_count++]);
+    sim_start(r);
     static const char *const known[][2] = {
         {"n=1", "a=1 b=1 mode=x"}, {"n=48", BOWL_BEST}, {"n=128", "a=16 b=3 mode=x"}};
     for (int i = 0; i < 3; i++) {
         gt_shape shape;
         gt_config config;
-        gt_tuner_know_neighbour(r->tuner, rig_parse(known[i][0], &shape),
-                                rig_parse(known[i][1], &config));
+        gt_tuner_know_neighbour(r->tuner, sim_parse(known[i][0], &shape),
+                                sim_parse(known[i][1], &config));
     }
-    rig_run(r);
-    ck_assert(rig_is(&r->trials[1].config, BOWL_BEST));
-    ck_assert(rig_is(&r->trials[2].config, "a=16 b=3 mode=x"));
-    ck_assert(rig_is(&r->trials[3].config, "a=4 b=4 mode=y"));
-    rig_free(r);
+    sim_run(r);
+    ck_assert(sim_is(&r->trials[1].config, BOWL_BEST));
+    ck_assert(sim_is(&r->trials[2].config, "a=16 b=3 mode=x"));
+    ck_assert(sim_is(&r->trials[3].config, "a=4 b=4 mode=y"));
+    sim_free(r);
 }
 END_TEST
 
 START_TEST(slow_candidates_get_one_sample)
 {
-    rig *r = bowl_new("n=4", 1);
+    sim *r = bowl_new("n=4", 1);
     r->outlier_rate = 0;
     r->options.trials = 68;
     know_winner(r, BOWL_BEST, false);
-    rig_run(r);
+    sim_run(r);
     ck_assert_double_gt(r->trials[0].timing.spread, 0);
     for (int i = 1; i < r->trial_count; i++) {
         const gt_timing *timing = &r->trials[i].timing;
         ck_assert_int_eq(timing->count == 1, timing->median_us > 104 * 1.25);
         ck_assert_double_lt(timing->spread, 0);
     }
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 
 START_TEST(a_long_job_is_settled_table_by_table)
 {
-    rig *r = bowl_new("n=4", 1);
+    sim *r = bowl_new("n=4", 1);
     for (r->shape_count = 0; r->shape_count < 60; r->shape_count++)
         gt_fields_set(&r->shapes[r->shape_count], "n", gt_value_int(r->shape_count + 1), NULL);
     r->options.trials = 300;
     while (!r->verdict_count)
-        rig_step(r);
+        sim_step(r);
     ck_assert_int_lt(r->counted_trials, 300);
-    rig_run(r);
+    sim_run(r);
     ck_assert_int_eq(r->counted_trials, 300);
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 

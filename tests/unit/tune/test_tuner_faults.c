@@ -5,18 +5,18 @@
 #include <string.h>
 
 typedef struct {
-    rig_request request;
+    sim_request request;
     gt_why why;
 } fault;
 
 static const fault FAULTS[] = {
-    {RIG_COMPILE, GT_WHY_COMPILE}, {RIG_COMPILE, GT_WHY_INVALID}, {RIG_CHECK, GT_WHY_INVALID},
-    {RIG_CHECK, GT_WHY_WRONG},     {RIG_CHECK, GT_WHY_CRASH},     {RIG_CHECK, GT_WHY_TIMEOUT},
-    {RIG_CHECK, GT_WHY_MEMORY},    {RIG_MEASURE, GT_WHY_CRASH},   {RIG_MEASURE, GT_WHY_ERROR},
+    {SIM_COMPILE, GT_WHY_COMPILE}, {SIM_COMPILE, GT_WHY_INVALID}, {SIM_CHECK, GT_WHY_INVALID},
+    {SIM_CHECK, GT_WHY_WRONG},     {SIM_CHECK, GT_WHY_CRASH},     {SIM_CHECK, GT_WHY_TIMEOUT},
+    {SIM_CHECK, GT_WHY_MEMORY},    {SIM_MEASURE, GT_WHY_CRASH},   {SIM_MEASURE, GT_WHY_ERROR},
 };
 enum { FAULT_COUNT = sizeof FAULTS / sizeof FAULTS[0] };
 
-static gt_why fails_when_a_is_8(rig *r, rig_request request, const gt_shape *shape,
+static gt_why fails_when_a_is_8(sim *r, sim_request request, const gt_shape *shape,
                                 const gt_config *config)
 {
     (void)shape;
@@ -24,9 +24,9 @@ static gt_why fails_when_a_is_8(rig *r, rig_request request, const gt_shape *sha
     return request == f->request && gt_fields_int(config, "a", 0) == 8 ? f->why : GT_WHY_NONE;
 }
 
-static rig *faulty_bowl(const char *shapes, int which)
+static sim *faulty_bowl(const char *shapes, int which)
 {
-    rig *r = bowl_new(shapes, (uint64_t)which);
+    sim *r = bowl_new(shapes, (uint64_t)which);
     r->fault = fails_when_a_is_8;
     r->context = (void *)&FAULTS[which];
     r->options.compile_workers = 3;
@@ -35,9 +35,9 @@ static rig *faulty_bowl(const char *shapes, int which)
 
 START_TEST(failures_are_recorded_and_the_job_goes_on)
 {
-    rig *r = faulty_bowl(BOWL_TABLE, _i);
-    rig_parse(BOWL_BEST, &r->seeds[r->seed_count++]);
-    rig_run(r);
+    sim *r = faulty_bowl(BOWL_TABLE, _i);
+    sim_parse(BOWL_BEST, &r->seeds[r->seed_count++]);
+    sim_run(r);
     int failed = 0;
     for (int i = 0; i < r->trial_count; i++) {
         bool guilty = gt_fields_int(&r->trials[i].config, "a", 0) == 8;
@@ -50,36 +50,36 @@ START_TEST(failures_are_recorded_and_the_job_goes_on)
         ck_assert_int_eq(r->verdicts[i].outcome, GT_OUTCOME_REPLACED);
         ck_assert_int_ne(gt_fields_int(&r->verdicts[i].winner, "a", 0), 8);
     }
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 
 START_TEST(a_broken_winner_gives_way)
 {
-    rig *r = faulty_bowl("n=4", _i);
+    sim *r = faulty_bowl("n=4", _i);
     gt_config winner;
-    gt_tuner_know_winner(rig_start(r), 0, rig_parse(BOWL_BEST, &winner), false);
-    rig_run(r);
+    gt_tuner_know_winner(sim_start(r), 0, sim_parse(BOWL_BEST, &winner), false);
+    sim_run(r);
     bool device_full = FAULTS[_i].why == GT_WHY_MEMORY;
     ck_assert_int_eq(r->verdicts[0].winner_broken, !device_full);
     ck_assert_int_eq(r->verdicts[0].outcome, device_full ? GT_OUTCOME_FAILED : GT_OUTCOME_REPLACED);
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 
 START_TEST(a_broken_default_is_noted)
 {
-    rig *r = faulty_bowl("n=4", _i);
-    rig_parse(BOWL_BEST, &r->default_config);
-    rig_run(r);
+    sim *r = faulty_bowl("n=4", _i);
+    sim_parse(BOWL_BEST, &r->default_config);
+    sim_run(r);
     ck_assert_int_eq(r->verdicts[0].outcome, GT_OUTCOME_REPLACED);
     ck_assert_int_eq(r->verdicts[0].pairs, 0);
     ck_assert_ptr_nonnull(strstr(r->verdicts[0].note, "the default failed"));
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 
-static gt_why always_fails(rig *r, rig_request request, const gt_shape *shape,
+static gt_why always_fails(sim *r, sim_request request, const gt_shape *shape,
                            const gt_config *config)
 {
     (void)shape, (void)config;
@@ -89,89 +89,89 @@ static gt_why always_fails(rig *r, rig_request request, const gt_shape *shape,
 
 START_TEST(a_shape_fails_if_nothing_works)
 {
-    rig *r = faulty_bowl(BOWL_TABLE, _i);
+    sim *r = faulty_bowl(BOWL_TABLE, _i);
     r->fault = always_fails;
-    rig_run(r);
+    sim_run(r);
     for (int i = 0; i < r->shape_count; i++) {
         ck_assert_int_eq(r->verdicts[i].outcome, GT_OUTCOME_FAILED);
         ck_assert_int_eq(r->verdicts[i].why, FAULTS[_i].why);
         ck_assert_ptr_nonnull(strstr(r->verdicts[i].message, "made up"));
     }
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 
-static gt_why middle_shape_is_too_large(rig *r, rig_request request, const gt_shape *shape,
+static gt_why middle_shape_is_too_large(sim *r, sim_request request, const gt_shape *shape,
                                         const gt_config *config)
 {
     (void)r, (void)config;
-    return request == RIG_PREPARE && rig_is(shape, "n=16") ? GT_WHY_MEMORY : GT_WHY_NONE;
+    return request == SIM_PREPARE && sim_is(shape, "n=16") ? GT_WHY_MEMORY : GT_WHY_NONE;
 }
 
 START_TEST(one_bad_shape_spares_the_others)
 {
-    rig *r = bowl_new(BOWL_TABLE, 1);
+    sim *r = bowl_new(BOWL_TABLE, 1);
     r->fault = middle_shape_is_too_large;
-    rig_run(r);
+    sim_run(r);
     ck_assert_int_eq(r->verdicts[0].outcome, GT_OUTCOME_REPLACED);
     ck_assert_int_eq(r->verdicts[1].why, GT_WHY_MEMORY);
     ck_assert_int_eq(r->verdicts[2].outcome, GT_OUTCOME_REPLACED);
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 
-static gt_why best_crashes_after_its_trial(rig *r, rig_request request, const gt_shape *shape,
+static gt_why best_crashes_after_its_trial(sim *r, sim_request request, const gt_shape *shape,
                                            const gt_config *config)
 {
     (void)shape;
-    bool guilty = request == RIG_MEASURE && rig_is(config, BOWL_BEST);
+    bool guilty = request == SIM_MEASURE && sim_is(config, BOWL_BEST);
     return guilty && r->trial_count >= *(const int *)r->context ? GT_WHY_CRASH : GT_WHY_NONE;
 }
 
 START_TEST(a_crash_among_several_configs_is_traced)
 {
     int from_trial = _i ? 20 : 2; /* in the race, or as another trial's anchor */
-    rig *r = bowl_new("n=4", 1);
+    sim *r = bowl_new("n=4", 1);
     r->fault = best_crashes_after_its_trial;
     r->context = &from_trial;
     r->options.trials = 20;
-    rig_parse(BOWL_BEST, &r->seeds[r->seed_count++]);
-    rig_run(r);
+    sim_parse(BOWL_BEST, &r->seeds[r->seed_count++]);
+    sim_run(r);
     for (int i = 0; i < r->trial_count; i++)
         ck_assert_int_eq(r->trials[i].why, GT_WHY_NONE);
     ck_assert_int_eq(r->verdicts[0].outcome, GT_OUTCOME_REPLACED);
-    ck_assert(!rig_is(&r->verdicts[0].winner, BOWL_BEST));
-    rig_free(r);
+    ck_assert(!sim_is(&r->verdicts[0].winner, BOWL_BEST));
+    sim_free(r);
 }
 END_TEST
 
-static gt_why crashes_at_random(rig *r, rig_request request, const gt_shape *shape,
+static gt_why crashes_at_random(sim *r, sim_request request, const gt_shape *shape,
                                 const gt_config *config)
 {
     (void)shape, (void)config;
-    double rate = request == RIG_MEASURE ? 0.002 : 0.02;
+    double rate = request == SIM_MEASURE ? 0.002 : 0.02;
     return gt_random_unit(&r->random) < rate ? GT_WHY_CRASH : GT_WHY_NONE;
 }
 
 START_TEST(accidents_and_interruptions_do_not_unseat_a_winner)
 {
-    rig *r = bowl_new(BOWL_TABLE, (uint64_t)_i);
+    sim *r = bowl_new(BOWL_TABLE, (uint64_t)_i);
     r->fault = crashes_at_random;
     r->options.compile_workers = _i % 3;
     gt_config winner;
-    gt_tuner_know_winner(rig_start(r), 1, rig_parse(BOWL_BEST, &winner), false);
-    while (rig_step(r) != GT_STEP_DONE)
+    gt_tuner_know_winner(sim_start(r), 1, sim_parse(BOWL_BEST, &winner), false);
+    while (sim_step(r) != GT_STEP_DONE)
         if (gt_random_below(&r->random, 25) == 0)
-            rig_interrupt(r);
+            sim_interrupt(r);
     ck_assert_int_eq(r->verdict_count, 3);
     ck_assert_int_eq(r->verdicts[1].outcome, GT_OUTCOME_KEPT);
     ck_assert(!r->verdicts[1].winner_broken);
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 
 /* Each pair of shape and config has a fixed fate, drawn from the test's seed. */
-static gt_why fails_by_lot(rig *r, rig_request request, const gt_shape *shape,
+static gt_why fails_by_lot(sim *r, sim_request request, const gt_shape *shape,
                            const gt_config *config)
 {
     gt_random lot = {.seed = r->options.seed, .drawn = request};
@@ -185,7 +185,7 @@ static gt_why fails_by_lot(rig *r, rig_request request, const gt_shape *shape,
 
 START_TEST(any_mix_of_limits_and_faults_ends_soundly)
 {
-    rig *r = bowl_new(_i % 5 ? "n=1,n=2,n=6,n=16,n=64" : "n=8", (uint64_t)_i);
+    sim *r = bowl_new(_i % 5 ? "n=1,n=2,n=6,n=16,n=64" : "n=8", (uint64_t)_i);
     gt_random *random = &r->random;
     r->fault = fails_by_lot;
     r->options.mode = _i % 7 < 3 ? (gt_tune_mode)(_i % 7) : GT_TUNE_SEARCH;
@@ -194,11 +194,11 @@ START_TEST(any_mix_of_limits_and_faults_ends_soundly)
     r->options.compile_workers = gt_random_below(random, 9);
     r->op->axes[0].runtime = gt_random_below(random, 2);
     gt_config winner;
-    rig_parse("a=4 b=2 mode=x", &winner);
-    gt_tuner_know_winner(rig_start(r), 0, &winner, _i % 11 == 0);
-    while (rig_step(r) != GT_STEP_DONE)
+    sim_parse("a=4 b=2 mode=x", &winner);
+    gt_tuner_know_winner(sim_start(r), 0, &winner, _i % 11 == 0);
+    while (sim_step(r) != GT_STEP_DONE)
         if (gt_random_below(random, 60) == 0)
-            rig_interrupt(r);
+            sim_interrupt(r);
 
     ck_assert_int_eq(r->verdict_count, r->shape_count);
     if (r->options.trials) /* a broken winner's stand-in is timed whatever the cap */
@@ -207,15 +207,15 @@ START_TEST(any_mix_of_limits_and_faults_ends_soundly)
         const gt_verdict *verdict = &r->verdicts[i];
         if (verdict->outcome == GT_OUTCOME_FAILED)
             continue;
-        ck_assert_int_eq(fails_by_lot(r, RIG_CHECK, &r->shapes[i], &verdict->winner), GT_WHY_NONE);
+        ck_assert_int_eq(fails_by_lot(r, SIM_CHECK, &r->shapes[i], &verdict->winner), GT_WHY_NONE);
         ck_assert_double_le(bowl_time_us(r, &r->shapes[i], &verdict->winner),
                             bowl_time_us(r, &r->shapes[i], &verdict->incumbent));
     }
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 
-static void spoil_samples(rig *r, gt_reply *samples)
+static void spoil_samples(sim *r, gt_reply *samples)
 {
     static const double nonsense[] = {0, -1, NAN, INFINITY};
     int which = *(const int *)r->context;
@@ -227,17 +227,17 @@ static void spoil_samples(rig *r, gt_reply *samples)
 
 START_TEST(nonsense_times_are_errors)
 {
-    rig *r = bowl_new("n=4", 1);
+    sim *r = bowl_new("n=4", 1);
     r->tamper = spoil_samples;
     r->context = &_i;
-    rig_run(r);
+    sim_run(r);
     ck_assert_int_eq(r->verdicts[0].outcome, GT_OUTCOME_FAILED);
     ck_assert_int_eq(r->verdicts[0].why, GT_WHY_ERROR);
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 
-static void disturb_all(rig *r, gt_reply *samples)
+static void disturb_all(sim *r, gt_reply *samples)
 {
     (void)r;
     for (int i = 0; i < samples->sample_count; i++)
@@ -246,16 +246,16 @@ static void disturb_all(rig *r, gt_reply *samples)
 
 START_TEST(disturbed_samples_replace_nothing)
 {
-    rig *r = bowl_new("n=4", 1);
+    sim *r = bowl_new("n=4", 1);
     r->tamper = disturb_all;
-    rig_run(r);
+    sim_run(r);
     ck_assert_int_eq(r->verdicts[0].outcome, GT_OUTCOME_DEFAULT);
     ck_assert_ptr_nonnull(strstr(r->verdicts[0].note, "disturbed"));
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 
-static void throttle_every_fifth(rig *r, gt_reply *samples)
+static void throttle_every_fifth(sim *r, gt_reply *samples)
 {
     (void)r;
     for (int i = 0; i < samples->sample_count; i++) {
@@ -267,22 +267,22 @@ static void throttle_every_fifth(rig *r, gt_reply *samples)
 
 START_TEST(throttled_samples_are_discarded)
 {
-    rig *r = bowl_new("n=4", 1);
+    sim *r = bowl_new("n=4", 1);
     r->outlier_rate = 0;
     r->tamper = throttle_every_fifth;
-    rig_run(r);
+    sim_run(r);
     const gt_timing *timing = &r->verdicts[0].challenger_timing;
     ck_assert_int_eq(r->verdicts[0].outcome, GT_OUTCOME_REPLACED);
     ck_assert_double_eq(timing->clock_mhz, 1980);
     ck_assert_double_eq(timing->temperature_c, 61);
     ck_assert_double_lt(timing->variation, 0.01);
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 
 /* The fast configs draw the most power, and how far the clock falls varies from sample to sample.
  */
-static void sag_under_load(rig *r, gt_reply *samples)
+static void sag_under_load(sim *r, gt_reply *samples)
 {
     for (int i = 0; i < samples->sample_count; i++)
         samples->clock_mhz[i] =
@@ -291,13 +291,13 @@ static void sag_under_load(rig *r, gt_reply *samples)
 
 START_TEST(a_config_that_always_lowers_the_clock_gets_its_duel)
 {
-    rig *r = bowl_new("n=4", (uint64_t)_i);
+    sim *r = bowl_new("n=4", (uint64_t)_i);
     r->tamper = sag_under_load;
-    rig_run(r);
+    sim_run(r);
     ck_assert_int_eq(r->verdicts[0].outcome, GT_OUTCOME_REPLACED);
-    ck_assert(rig_is(&r->verdicts[0].winner, BOWL_BEST));
+    ck_assert(sim_is(&r->verdicts[0].winner, BOWL_BEST));
     ck_assert_double_lt(r->verdicts[0].challenger_timing.clock_mhz, 1800);
-    rig_free(r);
+    sim_free(r);
 }
 END_TEST
 

@@ -1,0 +1,219 @@
+#include "daemon/gpus/devices.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "daemon/base/util.h"
+#include "daemon/gpus/gpu_lock.h"
+#include "schema/util/text.h"
+
+static const double CURRENT_FOR_S = 1.5;
+
+typedef struct {
+    gt_devices *devices;
+    gt_task_fn *done;
+    void *data;
+    double started_at;
+    bool locked[GT_MAX_GPUS];
+    gt_gpu_state states[];
+} gpu_reading;
+
+static void add_gpu(gt_devices *devices, const gt_gpu_info *gpu)
+{
+    for (int i = 0; i < devices->count; i++)
+        if (strcmp(devices->items[i].info.uuid, gpu->uuid) == 0)
+            return;
+    devices->items[devices->count++] =
+        (gt_device){.kind = GT_DEVICE_GPU, .info = *gpu, .state.free_bytes = -1};
+    devices->gpu_count++;
+}
+
+/* An index, or as much of a UUID as tells it apart. */
+static bool add_named(gt_devices *devices, const gt_gpu_info *gpus, int count, const char *word)
+{
+    int64_t index = -1;
+    bool by_index = gt_parse_int(word, &index);
+    int matches = 0;
+    int last = 0;
+    for (int i = 0; i < count; i++) {
+        if (by_index ? gpus[i].index != index : strncasecmp(gpus[i].uuid, word, strlen(word)) != 0)
+            continue;
+        matches++;
+        last = i;
+        if (by_index)
+            add_gpu(devices, &gpus[i]);
+    }
+    if (matches == 1)
+        add_gpu(devices, &gpus[last]);
+    return matches == 1 || (by_index && matches > 0);
+}
+
+/* Like CUDA, keeps the GPUs before the first word that names none. */
+static bool choose(gt_devices *devices, const gt_gpu_info *gpus, int count, const char *list,
+                   gt_error *error)
+{
+    if (!list || strcmp(list, "all") == 0) {
+        for (int i = 0; i < count; i++)
+            add_gpu(devices, &gpus[i]);
+        return true;
+    }
+    char *words = gt_format("%s", strcmp(list, "none") == 0 ? "" : list);
+    char *rest = NULL;
+    const char *word = strtok_r(words, ", ", &rest);
+    while (word && add_named(devices, gpus, count, word))
+        word = strtok_r(NULL, ", ", &rest);
+    bool ok = !word;
+    if (!ok) {
+        char known[800] = "";
+        for (int i = 0; i < count; i++)
+            gt_append(known, sizeof known, "%s%d (%s)", i ? ", " : "this node has ", gpus[i].index,
+                      gpus[i].uuid);
+        gt_error_set(error, "--gpus: \"%.60s\" names no single GPU; %s", word,
+                     count ? known : devices->no_gpu.message);
+    }
+    free(words);
+    return ok;
+}
+
+static void add_cpu(gt_devices *devices)
+{
+    gt_device *cpu = &devices->items[devices->count++];
+    *cpu = (gt_device){.kind = GT_DEVICE_CPU, .info = {.uuid = "cpu", .name = "CPU"}};
+    cpu->state.free_bytes = -1;
+    uint64_t total = uv_get_total_memory();
+    uint64_t allowed = uv_get_constrained_memory();
+    cpu->info.memory_bytes = (double)(allowed > 0 && allowed < total ? allowed : total);
+}
+
+bool gt_devices_open(gt_devices *devices, uv_loop_t *loop, const char *list, gt_error *error)
+{
+    gt_gpu_info gpus[GT_MAX_GPUS];
+    gt_error_set(&devices->no_gpu, "the NVIDIA driver reports no GPU");
+    devices->nvml = gt_nvml_open(&devices->no_gpu);
+    int count = devices->nvml ? gt_nvml_list(devices->nvml, gpus) : 0;
+    if (!choose(devices, gpus, count, list ? list : getenv("CUDA_VISIBLE_DEVICES"), error) && list)
+        return false;
+    if (count > 0)
+        gt_error_set(&devices->no_gpu, "%s leaves the daemon no GPU",
+                     list ? "--gpus" : "CUDA_VISIBLE_DEVICES");
+    add_cpu(devices);
+    devices->thread = gt_worker_start(loop);
+    return true;
+}
+
+void gt_devices_close(gt_devices *devices)
+{
+    if (devices->thread)
+        gt_worker_stop(devices->thread);
+    gt_nvml_close(devices->nvml);
+}
+
+static void read_states(void *data)
+{
+    gpu_reading *task = data;
+    const gt_devices *devices = task->devices;
+    task->started_at = gt_now();
+    for (int i = 0; i < devices->gpu_count; i++) {
+        task->locked[i] = gt_gpu_locked(devices->items[i].info.uuid);
+        gt_nvml_sample(devices->nvml, &devices->items[i].info, &task->states[i]);
+    }
+}
+
+static void keep_states(void *data)
+{
+    gpu_reading *task = data;
+    for (int i = 0; i < task->devices->gpu_count; i++) {
+        gt_device *device = &task->devices->items[i];
+        if (task->started_at < device->released_at)
+            continue; /* it may still show our own runner */
+        device->state = task->states[i];
+        device->read_at = gt_now();
+        device->locked = task->locked[i] && !device->job;
+        if (!device->job)
+            device->busy = device->state.process_count > 0;
+    }
+    task->done(task->data);
+    free(task);
+}
+
+void gt_devices_read(gt_devices *devices, gt_task_fn *done, void *data)
+{
+    gpu_reading *task =
+        gt_alloc(sizeof *task + (size_t)devices->gpu_count * sizeof task->states[0]);
+    task->devices = devices;
+    task->done = done;
+    task->data = data;
+    gt_worker_post(devices->thread, read_states, keep_states, task);
+}
+
+void gt_devices_slots(const gt_devices *devices, gt_slot slots[GT_MAX_DEVICES])
+{
+    double now = gt_now();
+    for (int i = 0; i < devices->count; i++) {
+        const gt_device *device = &devices->items[i];
+        bool read_lately =
+            device->read_at > device->released_at && now - device->read_at < CURRENT_FOR_S;
+        slots[i] = (gt_slot){
+            .kind = device->kind,
+            .name = device->info.name,
+            .memory_bytes = device->info.memory_bytes,
+            .taken = device->job != 0,
+            .current = device->kind == GT_DEVICE_CPU || read_lately,
+            .busy = device->busy,
+            .locked = device->locked,
+            .free_bytes = device->state.free_bytes,
+        };
+    }
+}
+
+bool gt_devices_take(gt_devices *devices, gt_device_set set, int64_t job, bool lock)
+{
+    gt_device_set taken = 0;
+    for (int i = 0; i < devices->count; i++) {
+        gt_device *device = &devices->items[i];
+        if (!gt_device_in(set, i))
+            continue;
+        device->lock = -1;
+        if (lock && device->kind == GT_DEVICE_GPU &&
+            !gt_gpu_lock(device->info.uuid, &device->lock)) {
+            device->locked = true;
+            gt_devices_release(devices, taken);
+            return false;
+        }
+        device->job = job;
+        taken |= (gt_device_set)1 << i;
+    }
+    return true;
+}
+
+void gt_devices_release(gt_devices *devices, gt_device_set set)
+{
+    for (int i = 0; i < devices->count; i++) {
+        gt_device *device = &devices->items[i];
+        if (!gt_device_in(set, i))
+            continue;
+        gt_gpu_unlock(device->lock);
+        device->job = 0;
+        device->released_at = gt_now();
+    }
+}
+
+double gt_devices_memory(const gt_devices *devices, gt_device_kind kind)
+{
+    double most = 0;
+    for (int i = 0; i < devices->count; i++)
+        if (devices->items[i].kind == kind && devices->items[i].info.memory_bytes > most)
+            most = devices->items[i].info.memory_bytes;
+    return most;
+}
+
+char *gt_devices_uuids(const gt_devices *devices, gt_device_set set)
+{
+    size_t size = (size_t)devices->count * GT_GPU_TEXT_SIZE;
+    char *list = gt_alloc(size);
+    for (int i = 0; i < devices->gpu_count; i++)
+        if (gt_device_in(set, i))
+            gt_append(list, size, "%s%s", list[0] ? "," : "", devices->items[i].info.uuid);
+    return list;
+}

@@ -1,0 +1,44 @@
+/* This node's devices, the chosen GPUs and then the CPU, and what was last read about them. */
+#pragma once
+
+#include "daemon/base/worker.h"
+#include "daemon/gpus/nvml.h"
+#include "daemon/gpus/slots.h"
+
+typedef struct {
+    gt_device_kind kind; /* this and `info` never change, so any thread may read them */
+    gt_gpu_info info;    /* for the CPU, `uuid` is "cpu" */
+    gt_gpu_state state;
+    double read_at;
+    double released_at;
+    int64_t job; /* 0 if none */
+    int lock;    /* held for `job`, or -1 */
+    bool locked; /* by another daemon */
+    bool busy;
+} gt_device;
+
+typedef struct {
+    gt_device items[GT_MAX_DEVICES];
+    int count;
+    int gpu_count;
+    gt_error no_gpu; /* why, if there is none */
+    gt_nvml *nvml;
+    gt_worker *thread;
+} gt_devices;
+
+/* `list` is as for --gpus; only a flaw in it fails. With NULL, CUDA_VISIBLE_DEVICES decides. */
+bool gt_devices_open(gt_devices *devices, uv_loop_t *loop, const char *list, gt_error *error);
+void gt_devices_close(gt_devices *devices);
+
+/* Reads the GPUs' state off the loop, then calls `done`. Sets `busy` and `locked` where we have
+ * no job. */
+void gt_devices_read(gt_devices *devices, gt_task_fn *done, void *data);
+
+void gt_devices_slots(const gt_devices *devices, gt_slot slots[GT_MAX_DEVICES]);
+/* All or none. False if another daemon has taken one since the last reading. */
+bool gt_devices_take(gt_devices *devices, gt_device_set set, int64_t job, bool lock);
+void gt_devices_release(gt_devices *devices, gt_device_set set);
+/* Of the largest device of this kind; 0 if unknown. */
+double gt_devices_memory(const gt_devices *devices, gt_device_kind kind);
+/* For CUDA_VISIBLE_DEVICES. The caller frees it. */
+char *gt_devices_uuids(const gt_devices *devices, gt_device_set set);
