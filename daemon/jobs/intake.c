@@ -26,7 +26,7 @@ bool gt_intake_size_up(const gt_node *node, const gt_entry *entry, const gt_shap
     char words[GT_FIELDS_TEXT_SIZE];
     if (gpus < 1)
         return gt_fail(error, "the manifest's gpus is %.0f at %s; it must be at least 1", gpus,
-                       gt_fields_format(shape, words));
+                       gt_shape_format(op, shape, words));
     options->gpus = (int)fmin(fmax(options->gpus, gpus), INT_MAX);
     options->memory_bytes =
         fmax(options->memory_bytes, gt_constraints_memory(entry->constraints, shape));

@@ -5,6 +5,7 @@
 
 #include "daemon/base/json_out.h"
 #include "daemon/store/timings.h"
+#include "schema/ops/axis.h"
 #include "schema/ops/manifest_fields.h"
 #include "schema/util/text.h"
 
@@ -14,7 +15,7 @@ static void name_dtype(const gt_op *op, const gt_shape *shape, char out[GT_LABEL
     out[0] = '\0';
     for (const gt_axis *axis = op->axes; axis < op->axes + op->axis_count; axis++) {
         const gt_value *value = gt_fields_get(shape, axis->name);
-        if (value && value->kind == GT_TEXT &&
+        if (value && value->kind == GT_TEXT && !gt_axis_hidden(axis, shape) &&
             (strstr(axis->name, "dtype") || strstr(axis->name, "quant")))
             gt_append(out, GT_LABEL_SIZE, "%s%s", out[0] ? "-" : "", value->text);
     }

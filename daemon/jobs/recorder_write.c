@@ -10,6 +10,7 @@
 #include "daemon/base/util.h"
 #include "daemon/store/trials.h"
 #include "daemon/store/winners.h"
+#include "schema/ops/axis.h"
 
 enum { MAX_LOG_BYTES = 4 << 20 };
 
@@ -33,7 +34,8 @@ static void log_failure(const gt_recorder *recorder, const gt_trial *trial)
     char *line =
         gt_format("gputuned: %s: %s at %s: %s\n", gt_why_name(trial->why),
                   gt_fields_format(&trial->config, config),
-                  gt_fields_format(&recorder->shapes[trial->shape], shape), trial->message);
+                  gt_shape_format(recorder->entry->op, &recorder->shapes[trial->shape], shape),
+                  trial->message);
     gt_recorder_log(recorder, line, strlen(line));
     free(line);
 }

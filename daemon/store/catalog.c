@@ -43,10 +43,11 @@ static char *print_axes(const gt_op *op)
 bool gt_store_define_op(gt_store *store, const gt_op *op, gt_error *error)
 {
     const gt_axis *bucket = op->bucket_axis >= 0 ? &op->axes[op->bucket_axis] : &(gt_axis){0};
+    gt_op *before;
+    if (!gt_store_load_op(store, op->name, &before, error))
+        return false;
     char *axes = print_axes(op);
     gt_db_begin(store);
-    bool regroup = gt_db_run(store, "SELECT bucket_axis != ? FROM ops WHERE name = ?", "ss",
-                             bucket->name, op->name);
     bool changed = gt_db_run(
         store,
         "INSERT INTO ops (name, device, regime, bucket_axis, rule, clamp, axes)"
@@ -57,8 +58,9 @@ bool gt_store_define_op(gt_store *store, const gt_op *op, gt_error *error)
         "sssssin", op->name, device_name(op->device), gt_key_regime_name(op->regime), bucket->name,
         match_names[bucket->match], bucket->clamp, axes);
     cJSON_free(axes);
-    if (regroup)
-        gt_key_regroup(store, op->name);
+    if (changed && before)
+        gt_key_follow_axes(store, before, op);
+    gt_store_op_free(before);
     if (changed)
         catalog_changed(store);
     if (gt_db_run(store,

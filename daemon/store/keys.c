@@ -61,8 +61,7 @@ int64_t gt_key_find_shape(gt_store *store, const gt_store_key *key)
     return shape_at(store, &place);
 }
 
-/* As gt_key_place, adding the family if it is missing. */
-static void make_place(gt_store *store, const gt_store_key *key, gt_key_position *place)
+void gt_key_make_place(gt_store *store, const gt_store_key *key, gt_key_position *place)
 {
     gt_key_place(store, key, place);
     if (place->family)
@@ -79,7 +78,7 @@ static void make_place(gt_store *store, const gt_store_key *key, gt_key_position
 int64_t gt_key_shape(gt_store *store, const gt_store_key *key)
 {
     gt_key_position place;
-    make_place(store, key, &place);
+    gt_key_make_place(store, key, &place);
     int64_t id = shape_at(store, &place);
     if (id)
         return id;
@@ -112,26 +111,4 @@ int64_t gt_key_environment(gt_store *store, const gt_store_env *env)
                      "INSERT INTO environments (device, kernel, toolchain, regime)"
                      " VALUES (?, ?, ?, ?) RETURNING id",
                      "ssss", env->device, env->kernel, env->toolchain, regime);
-}
-
-void gt_key_regroup(gt_store *store, const char *op)
-{
-    /* Emptied first, so that a shape never collides with one that has yet to move. */
-    gt_db_run(store,
-              "UPDATE shapes SET bucket = NULL"
-              " WHERE family IN (SELECT id FROM families WHERE op = ?)",
-              "s", op);
-    sqlite3_stmt *row = gt_db_query(store,
-                                    "SELECT s.id, f.target, s.shape FROM shapes s CROSS JOIN"
-                                    " families f ON f.id = s.family WHERE f.op = ? ORDER BY s.id",
-                                    "s", op);
-    gt_shape shape;
-    while (gt_db_row(store, row) && gt_db_fields(store, row, 2, &shape)) {
-        gt_key_position place;
-        make_place(store, &(gt_store_key){op, gt_db_text(row, 1), &shape}, &place);
-        gt_db_run(store, "UPDATE shapes SET family = ?, bucket = iif(?, ?, NULL) WHERE id = ?",
-                  "lill", place.family, place.has_bucket, place.bucket,
-                  (int64_t)sqlite3_column_int64(row, 0));
-    }
-    sqlite3_reset(row);
 }

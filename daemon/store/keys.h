@@ -18,12 +18,14 @@ void gt_key_place(gt_store *store, const gt_store_key *key, gt_key_position *pla
 int64_t gt_key_find_shape(gt_store *store, const gt_store_key *key);
 
 /* These add the row if it is missing, so they need a transaction. */
+void gt_key_make_place(gt_store *store, const gt_store_key *key, gt_key_position *place);
 int64_t gt_key_shape(gt_store *store, const gt_store_key *key);
 int64_t gt_key_config(gt_store *store, const gt_config *config);
 int64_t gt_key_environment(gt_store *store, const gt_store_env *env);
 
-/* Sorts the op's shapes into new families, after its bucket axis changed. */
-void gt_key_regroup(gt_store *store, const char *op);
+/* Once `after` is stored: gives the op's shapes the default of each axis that it has gained, takes
+ * from them that of each it has lost, and sorts them into families anew. */
+void gt_key_follow_axes(gt_store *store, const gt_op *before, const gt_op *after);
 
 /* Sets `stale` and `withheld` on the op's winners, from what its runners last said. */
 void gt_key_mark_winners(gt_store *store, const char *op);

@@ -52,7 +52,8 @@ bool gt_store_begin(gt_store *store, gt_error *error);
 bool gt_store_end(gt_store *store, bool keep, gt_error *error);
 
 /* Call at start for each loaded op. Keeps its axes and bucket rule, so that its winners are still
- * served when the manifest is gone. */
+ * served when the manifest is gone. An axis that is new and has a default is added to its shapes.
+ */
 bool gt_store_define_op(gt_store *store, const gt_op *op, gt_error *error);
 
 /* The op as last defined, with only name, device, regime, axes (without sweeps) and bucket_axis

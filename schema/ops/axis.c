@@ -17,6 +17,21 @@ int gt_axis_find(const gt_op *op, const char *name)
     return -1;
 }
 
+bool gt_axis_hidden(const gt_axis *axis, const gt_shape *shape)
+{
+    const gt_value *value = gt_fields_get(shape, axis->name);
+    return axis->hide_default && value && gt_value_equal(value, &axis->default_value);
+}
+
+const char *gt_shape_format(const gt_op *op, const gt_shape *shape, char out[GT_FIELDS_TEXT_SIZE])
+{
+    gt_shape shown = *shape;
+    for (const gt_axis *axis = op->axes; axis < op->axes + op->axis_count; axis++)
+        if (gt_axis_hidden(axis, shape))
+            gt_fields_remove(&shown, axis->name);
+    return gt_fields_format(&shown, out);
+}
+
 const gt_value *gt_axis_listed(const gt_axis *axis, const gt_value *given)
 {
     const gt_dtype *dtype = given->kind == GT_TEXT ? gt_dtype_find(given->text) : NULL;

@@ -10,6 +10,11 @@ enum { GT_AXIS_ACCEPTS_SIZE = 512 };
 /* The index of the axis with this name in any letter case, or -1. */
 int gt_axis_find(const gt_op *op, const char *name);
 
+/* Whether text for people leaves the axis out of this shape. */
+bool gt_axis_hidden(const gt_axis *axis, const gt_shape *shape);
+/* As gt_fields_format, without the hidden axes. */
+const char *gt_shape_format(const gt_op *op, const gt_shape *shape, char out[GT_FIELDS_TEXT_SIZE]);
+
 /* The listed value that `given` is a spelling of, or NULL. */
 const gt_value *gt_axis_listed(const gt_axis *axis, const gt_value *given);
 

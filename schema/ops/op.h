@@ -20,6 +20,7 @@ typedef struct {
     int64_t min;
     int64_t max;
     bool has_default;
+    bool hide_default; /* text for people leaves the axis out while it has that value */
     gt_value default_value;
     int64_t *sweep;
     int sweep_count;

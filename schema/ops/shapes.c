@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "schema/choices.h"
-#include "schema/ops/axis.h"
 #include "schema/util/text.h"
 
 /* What a request gives for each axis, in the op's order; NULL where it is silent. */
@@ -218,13 +217,13 @@ bool gt_shape_tunable(const gt_op *op, gt_constraints *constraints, const gt_sha
     const char *broken = gt_constraints_broken(constraints, shape, NULL);
     if (broken)
         return gt_fail(error, "%s cannot do %s: it needs %s", op->name,
-                       gt_fields_format(shape, text), broken);
+                       gt_shape_format(op, shape, text), broken);
     double needed = gt_constraints_memory(constraints, shape);
     if (device_bytes > 0 && needed > device_bytes)
         return gt_fail(error,
                        "%s %s does not fit in memory: it needs %.4g GiB and the device has "
                        "%.4g GiB; choose smaller sizes",
-                       op->name, gt_fields_format(shape, text), needed / 0x1p30,
+                       op->name, gt_shape_format(op, shape, text), needed / 0x1p30,
                        device_bytes / 0x1p30);
     return true;
 }

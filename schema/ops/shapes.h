@@ -3,6 +3,7 @@
 
 #include <cJSON.h>
 
+#include "schema/ops/axis.h"
 #include "schema/ops/constraints.h"
 
 enum { GT_MAX_JOB_SHAPES = 4096, GT_MAX_REPEATED_SHAPES = 65536 };

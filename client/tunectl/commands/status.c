@@ -62,7 +62,12 @@ static void print_status(gt_session *session, const cJSON *status)
     gt_write_entry(screen, INDENT, "Winners", "%.0f", gt_figure(status, "winners"));
     gt_newline(screen);
     print_devices(screen, gt_json_get(status, "devices"));
-    gt_print_requests(screen, INDENT, gt_json_get(status, "requests"));
+    const cJSON *requests = gt_json_get(status, "requests");
+    cJSON *ops = NULL;
+    if (cJSON_GetArraySize(requests) > 0)
+        gt_call(session, "ops", NULL, &ops);
+    gt_print_requests(screen, INDENT, requests, ops);
+    cJSON_Delete(ops);
 
     const cJSON *problems = gt_json_get(status, "problems");
     if (cJSON_GetArraySize(problems) > 0)

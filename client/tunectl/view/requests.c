@@ -24,7 +24,16 @@ static void describe_askers(const cJSON *askers, char line[LINE_SIZE])
         gt_append(line, LINE_SIZE, " and %d more", count - SHOWN_ASKERS);
 }
 
-static void print_request(const gt_screen *screen, int indent, const cJSON *request)
+static const cJSON *axes_of(const cJSON *ops, const cJSON *request)
+{
+    for (const cJSON *op = ops ? ops->child : NULL; op; op = op->next)
+        if (gt_text_is(op, "name", gt_json_text(request, "op", "")))
+            return gt_json_get(op, "shape");
+    return NULL;
+}
+
+static void print_request(const gt_screen *screen, int indent, const cJSON *request,
+                          const cJSON *ops)
 {
     char askers[LINE_SIZE] = "", outcome[LINE_SIZE] = "";
     describe_askers(gt_json_get(request, "asked_by"), askers);
@@ -33,7 +42,7 @@ static void print_request(const gt_screen *screen, int indent, const cJSON *requ
         gt_append(outcome, sizeof outcome, "refused: %s", error);
     else if (isfinite(gt_figure(request, "job")))
         gt_append(outcome, sizeof outcome, "job %.0f", gt_figure(request, "job"));
-    char *shapes = gt_fields_words(gt_json_get(request, "shapes"), NULL);
+    char *shapes = gt_fields_words(gt_json_get(request, "shapes"), axes_of(ops, request));
     gt_write_entry(screen, indent, "Asked", "%s %s", gt_json_text(request, "op", ""), shapes);
     gt_write_entry(screen, indent, "", "%s%s by %s: %s", gt_age(request, "at").text,
                    gt_flag(request, "miss") ? ", in a lookup," : "", askers,
@@ -41,7 +50,7 @@ static void print_request(const gt_screen *screen, int indent, const cJSON *requ
     free(shapes);
 }
 
-void gt_print_requests(const gt_screen *screen, int indent, const cJSON *requests)
+void gt_print_requests(const gt_screen *screen, int indent, const cJSON *requests, const cJSON *ops)
 {
     int count = cJSON_GetArraySize(requests);
     if (count == 0)
@@ -49,7 +58,7 @@ void gt_print_requests(const gt_screen *screen, int indent, const cJSON *request
     gt_newline(screen);
     const cJSON *request = requests->child;
     for (int i = 0; request && i < SHOWN_REQUESTS; i++, request = request->next)
-        print_request(screen, indent, request);
+        print_request(screen, indent, request, ops);
     if (count > SHOWN_REQUESTS)
         gt_write_entry(screen, indent, "", "--json lists %d more", count - SHOWN_REQUESTS);
 }

@@ -5,5 +5,7 @@
 
 #include "client/tunectl/view/screen.h"
 
-/* `requests` is that member of `status`. Prints nothing if it is empty. */
-void gt_print_requests(const gt_screen *screen, int indent, const cJSON *requests);
+/* `requests` is that member of `status`, and `ops` the reply to `ops`. Prints nothing if it is
+ * empty. */
+void gt_print_requests(const gt_screen *screen, int indent, const cJSON *requests,
+                       const cJSON *ops);

@@ -11,7 +11,8 @@ typedef struct {
 } gt_spread;
 
 /* Looks at the object under `key` in each of `rows`, or at the row itself if `key` is NULL. Rows
- * without one are passed over. The keys of `order`, which may be NULL, come first. */
+ * without one are passed over. The keys of `order`, which may be NULL, come first. An axis
+ * that it hides in every row is left out. */
 gt_spread gt_spread_of(const cJSON *rows, const char *key, const cJSON *order);
 void gt_spread_free(gt_spread *spread);
 

@@ -38,14 +38,22 @@ static void add_field(char **text, const cJSON *field)
     free(words);
 }
 
+bool gt_field_hidden(const cJSON *order, const cJSON *field)
+{
+    const cJSON *axis = gt_json_get(order, field->string);
+    return gt_flag(axis, "hide_default") &&
+           cJSON_Compare(field, gt_json_get(axis, "default"), true);
+}
+
 char *gt_fields_words(const cJSON *object, const cJSON *order)
 {
     char *text = gt_format("%s", "");
     const cJSON *item = NULL;
     cJSON_ArrayForEach(item, order)
     {
-        if (gt_json_get(object, item->string))
-            add_field(&text, gt_json_get(object, item->string));
+        const cJSON *field = gt_json_get(object, item->string);
+        if (field && !gt_field_hidden(order, field))
+            add_field(&text, field);
     }
     cJSON_ArrayForEach(item, object)
     {

@@ -164,7 +164,7 @@ static int mark_pending(app_request *asked, const cJSON *shapes)
     int count = 0;
     for (const cJSON *json = shapes->child; json; json = json->next) {
         gt_shape shape;
-        if (!gt_json_to_fields(json, &shape, NULL))
+        if (!gt_shape_read(asked->entry->op, json, true, &shape, NULL))
             continue;
         for (int i = 0; i < asked->shapes.count; i++) {
             bool same = gt_fields_equal(&shape, &asked->shapes.items[i]);
@@ -201,7 +201,8 @@ static bool within_limits(const gt_request_limits *limits, const gt_allowance *a
             return gt_fail(error,
                            "gave up on %s %s after %d jobs; tunectl jobs says why, and tunectl "
                            "tune tries again",
-                           asked->entry->name, gt_fields_format(&asked->shapes.items[i], shape),
+                           asked->entry->name,
+                           gt_shape_format(asked->entry->op, &asked->shapes.items[i], shape),
                            MAX_TRIES);
     if (asked->pending_jobs >= MAX_PENDING)
         return gt_fail(error, "applications have %d jobs pending already; ask again later",

@@ -199,7 +199,7 @@ static void advise(gt_store *store, const gt_subject *asked, gt_error *advice)
     } else if (gt_store_get(store, &asked->key, &winner, NULL) && winner.revision) {
         char shape[GT_FIELDS_TEXT_SIZE];
         gt_error_set(advice, "lookups get that of %s, so name that shape",
-                     gt_fields_format(&winner.shape, shape));
+                     gt_shape_format(asked->op, &winner.shape, shape));
     } else if (!advise_on_imports(store, asked, advice) &&
                !advise_on_target(store, asked, advice)) {
         advise_on_range(store, asked, advice);
@@ -214,7 +214,7 @@ void gt_subject_explain_miss(gt_request *request, const gt_subject *asked)
     char shape[GT_FIELDS_TEXT_SIZE];
     request->code = GT_RPC_NO_WINNER;
     gt_error_set(&request->error, "no winner for %s %s%s%s; %s", asked->op->name,
-                 gt_fields_format(&asked->shape, shape), asked->target[0] ? " on " : "",
+                 gt_shape_format(asked->op, &asked->shape, shape), asked->target[0] ? " on " : "",
                  asked->target, advice.message);
 }
 
