@@ -40,7 +40,7 @@ static int write_request(const char *method, const char *params, char **request)
 
 static int exchange(const char *socket, const char *request, int timeout_ms, char **line)
 {
-    gt_connection connection;
+    gt_client_socket connection;
     int code = gt_connection_open(&connection, socket, timeout_ms);
     if (code != GPUTUNE_OK)
         return code;

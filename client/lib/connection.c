@@ -24,7 +24,7 @@ int64_t gt_now_ms(void)
 }
 
 /* As poll wants it: -1 for no limit. */
-static int left_ms(const gt_connection *connection)
+static int left_ms(const gt_client_socket *connection)
 {
     if (connection->deadline_ms < 0)
         return -1;
@@ -42,7 +42,7 @@ static int code_for(int cause)
 }
 
 /* After a send or receive that failed: GPUTUNE_OK to try it again. */
-static int await(const gt_connection *connection, short events)
+static int await(const gt_client_socket *connection, short events)
 {
     if (errno != EAGAIN && errno != EINTR)
         return code_for(errno);
@@ -53,7 +53,7 @@ static int await(const gt_connection *connection, short events)
     return poll(&watch, 1, left) < 0 && errno != EINTR ? code_for(errno) : GPUTUNE_OK;
 }
 
-static int connect_to(const gt_connection *connection, const struct sockaddr_un *address)
+static int connect_to(const gt_client_socket *connection, const struct sockaddr_un *address)
 {
     while (connect(connection->fd, (const struct sockaddr *)address, sizeof *address) != 0) {
         if (errno != EAGAIN && errno != EINTR)
@@ -66,7 +66,7 @@ static int connect_to(const gt_connection *connection, const struct sockaddr_un 
     return GPUTUNE_OK;
 }
 
-static int connect_path(const gt_connection *connection, const char *path)
+static int connect_path(const gt_client_socket *connection, const char *path)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     if (gt_copy(address.sun_path, sizeof address.sun_path, path))
@@ -81,7 +81,7 @@ static int connect_path(const gt_connection *connection, const char *path)
     return code;
 }
 
-int gt_connection_open(gt_connection *connection, const char *path, int timeout_ms)
+int gt_connection_open(gt_client_socket *connection, const char *path, int timeout_ms)
 {
     connection->deadline_ms = timeout_ms < 0 ? -1 : gt_now_ms() + timeout_ms;
     connection->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -93,13 +93,13 @@ int gt_connection_open(gt_connection *connection, const char *path, int timeout_
     return code;
 }
 
-void gt_connection_close(gt_connection *connection)
+void gt_connection_close(gt_client_socket *connection)
 {
     close(connection->fd);
     connection->fd = -1;
 }
 
-int gt_connection_send(gt_connection *connection, const char *data, size_t size)
+int gt_connection_send(gt_client_socket *connection, const char *data, size_t size)
 {
     int code = GPUTUNE_OK;
     for (size_t done = 0; done < size && code == GPUTUNE_OK;) {
@@ -124,7 +124,7 @@ static int grow(char **buffer, size_t *capacity)
     return GPUTUNE_OK;
 }
 
-int gt_connection_read_line(gt_connection *connection, char **line)
+int gt_connection_read_line(gt_client_socket *connection, char **line)
 {
     char *buffer = NULL;
     size_t size = 0, capacity = 0;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "client/lib/lookup.h"
+#include "client/lib/misses.h"
 #include "client/lib/records.h"
 #include "client/lib/resolve.h"
 #include "schema/packed.h"
@@ -20,7 +21,7 @@ static uint64_t found_at(const gt_reading *reading, uint32_t offset)
            (offset ? offset : (uint32_t)reading->generation * 2 + 1);
 }
 
-HOT int copy_config(gt_view view, const gt_snapshot_entry *shared, uint64_t kernel,
+HOT int copy_config(gt_snapshot_view view, const gt_snapshot_entry *shared, uint64_t kernel,
                     gputune_config *config)
 {
     gt_snapshot_entry entry;
@@ -119,6 +120,14 @@ int gt_lookup_quietly(gputune_table *table, int64_t value, gputune_config *confi
     return look(table, value, config);
 }
 
+static __attribute__((noinline)) int look_and_ask(gputune_table *table, int64_t value,
+                                                  gputune_config *config)
+{
+    int code = gt_lookup_quietly(table, value, config);
+    gt_ask_for_tuning(table, value, code, config);
+    return code;
+}
+
 int gputune_lookup(gputune_table *table, int64_t value, gputune_config *config)
 {
     if (!table || !config) {
@@ -127,7 +136,7 @@ int gputune_lookup(gputune_table *table, int64_t value, gputune_config *config)
         return GPUTUNE_INVALID;
     }
     if (table->gt->flags)
-        return gt_lookup_and_ask(table, value, config);
+        return look_and_ask(table, value, config);
     return look(table, value, config);
 }
 

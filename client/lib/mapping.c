@@ -7,7 +7,8 @@
 #include <unistd.h>
 
 static const gt_snapshot_header blank_header;
-static const gt_view no_snapshot = {(const unsigned char *)&blank_header, sizeof blank_header};
+static const gt_snapshot_view no_snapshot = {(const unsigned char *)&blank_header,
+                                             sizeof blank_header};
 
 static bool try_lock(gt_mapping *mapping)
 {
@@ -29,7 +30,7 @@ static void unlock(gt_mapping *mapping)
 }
 
 /* Lets go of a view's file while its addresses stay readable. */
-static bool blank_out(const gt_view *view)
+static bool blank_out(const gt_snapshot_view *view)
 {
     return mmap((void *)view->base, view->size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
                 -1, 0) != MAP_FAILED;
@@ -48,7 +49,7 @@ static int size_class(int fd, const struct stat *file)
     return -1;
 }
 
-static bool map_file(gt_view *view, int fd, size_t size)
+static bool map_file(gt_snapshot_view *view, int fd, size_t size)
 {
     int flags = MAP_SHARED | (view->base ? MAP_FIXED : 0);
     void *base = mmap((void *)view->base, size, PROT_READ, flags, fd, 0);
@@ -67,17 +68,17 @@ static bool map_file(gt_view *view, int fd, size_t size)
 static bool switch_to(gt_mapping *mapping, int fd, const struct stat *file)
 {
     uint32_t next = mapping->epoch + 1;
-    const gt_view *view = &no_snapshot;
+    const gt_snapshot_view *view = &no_snapshot;
     int index = size_class(fd, file);
     if (index >= 0) {
-        gt_view *room = &mapping->views[next & 1][index];
+        gt_snapshot_view *room = &mapping->views[next & 1][index];
         if (!map_file(room, fd, (size_t)file->st_size))
             return false;
         view = room;
     } else if (mapping->current[mapping->epoch & 1] == &no_snapshot) {
         return false;
     }
-    const gt_view *before_last = atomic_exchange(&mapping->current[next & 1], view);
+    const gt_snapshot_view *before_last = atomic_exchange(&mapping->current[next & 1], view);
     mapping->epoch = next;
     if (before_last != view && before_last != &no_snapshot)
         blank_out(before_last);
@@ -145,7 +146,7 @@ void gt_mapping_start(gt_mapping *mapping)
 void gt_mapping_close(gt_mapping *mapping)
 {
     for (int side = 0; side < 2; side++)
-        for (const gt_view *view = mapping->views[side];
+        for (const gt_snapshot_view *view = mapping->views[side];
              view < mapping->views[side] + GT_VIEW_SIZES; view++)
             if (view->base)
                 munmap((void *)view->base, view->size);

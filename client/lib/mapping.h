@@ -19,18 +19,18 @@ enum { GT_VIEW_SIZES = GT_SNAPSHOT_MAX_LOG2 - GT_SNAPSHOT_MIN_LOG2 + 1 };
 typedef struct {
     const unsigned char *base;
     size_t size;
-} gt_view;
+} gt_snapshot_view;
 
 typedef struct {
     _Atomic uint32_t epoch;
-    _Atomic(const gt_view *) current[2]; /* by the epoch's lowest bit */
-    _Atomic uint64_t frozen_at;          /* the highest generation to serve */
+    _Atomic(const gt_snapshot_view *) current[2]; /* by the epoch's lowest bit */
+    _Atomic uint64_t frozen_at;                   /* the highest generation to serve */
     _Atomic time_t checked_second;
     _Atomic uint64_t checked_state;
     _Atomic pid_t owner; /* who may use the rest; a pid, so that a forked child can take over */
     dev_t device;
     ino_t inode;
-    gt_view views[2][GT_VIEW_SIZES];
+    gt_snapshot_view views[2][GT_VIEW_SIZES];
     char path[PATH_MAX];
 } gt_mapping;
 
@@ -50,7 +50,7 @@ bool gt_mapping_poll(gt_mapping *mapping, uint64_t state);
 
 /* What a reader works from. */
 typedef struct {
-    gt_view view;
+    gt_snapshot_view view;
     uint64_t state;
     uint64_t generation; /* 0 if there is no snapshot */
     uint32_t epoch;

@@ -1,7 +1,7 @@
 /* Lookups that ask for tuning. All but the first of each power of two cost one more load. */
 #include <errno.h>
 
-#include "client/lib/lookup.h"
+#include "client/lib/misses.h"
 #include "client/lib/request.h"
 
 enum { MAX_REQUESTS = 256, MAX_PER_SECOND = 64, COUNT_BITS = 8, LARGEST_POWER = 62 };
@@ -48,16 +48,14 @@ static __attribute__((noinline)) void ask(gputune_table *table, int power)
     errno = callers_errno;
 }
 
-int gt_lookup_and_ask(gputune_table *table, int64_t value, gputune_config *config)
+void gt_ask_for_tuning(gputune_table *table, int64_t value, int code, const gputune_config *config)
 {
-    int code = gt_lookup_quietly(table, value, config);
     unsigned flags = table->gt->flags;
     if (!(flags & (code == GPUTUNE_OK ? GPUTUNE_TUNE_DISTANT : GPUTUNE_TUNE_MISSES)))
-        return code;
+        return;
     int power = power_of(value);
     bool served = code == GPUTUNE_OK && (config->bucket == 0 || power_of(config->bucket) == power);
     if (!served && power <= LARGEST_POWER &&
         !(atomic_load_explicit(&table->asked, memory_order_relaxed) >> power & 1))
         ask(table, power);
-    return code;
 }

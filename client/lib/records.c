@@ -3,7 +3,7 @@
 #include "schema/packed.h"
 
 /* False unless the record lies within the view and matches its checksum. */
-static bool read_record(gt_view view, uint64_t offset, gt_span *body, uint64_t *link)
+static bool read_record(gt_snapshot_view view, uint64_t offset, gt_span *body, uint64_t *link)
 {
     if (offset == 0 || offset >= view.size || offset % GT_SNAPSHOT_ALIGNMENT ||
         !gt_view_has(view, offset, sizeof(gt_snapshot_record)))
@@ -43,7 +43,7 @@ bool gt_span_string(gt_span *span, char *out, size_t size)
     return true;
 }
 
-uint32_t gt_find_named(gt_view view, const char *key, gt_span *data)
+uint32_t gt_find_named(gt_snapshot_view view, const char *key, gt_span *data)
 {
     if (view.size < (size_t)1 << GT_SNAPSHOT_MIN_LOG2)
         return 0;
@@ -60,7 +60,7 @@ uint32_t gt_find_named(gt_view view, const char *key, gt_span *data)
     return 0;
 }
 
-static bool entries_intact(gt_view view, gt_span rest, uint32_t count)
+static bool entries_intact(gt_snapshot_view view, gt_span rest, uint32_t count)
 {
     if (!skip(&rest, count * sizeof(int64_t)))
         return false;
@@ -75,7 +75,7 @@ static bool entries_intact(gt_view view, gt_span rest, uint32_t count)
     return true;
 }
 
-uint32_t gt_find_version(gt_view view, uint32_t table, uint64_t generation)
+uint32_t gt_find_version(gt_snapshot_view view, uint32_t table, uint64_t generation)
 {
     gt_span body;
     uint64_t offset, replaced_at;

@@ -11,7 +11,7 @@ typedef struct {
     size_t size;
 } gt_span;
 
-static inline bool gt_view_has(gt_view view, uint64_t offset, uint64_t size)
+static inline bool gt_view_has(gt_snapshot_view view, uint64_t offset, uint64_t size)
 {
     return offset + size <= view.size;
 }
@@ -24,11 +24,11 @@ static inline void gt_fetch(void *out, const void *shared, size_t size)
 }
 
 /* The offset of the intact record with this key, or 0. `data` is what follows the key. */
-uint32_t gt_find_named(gt_view view, const char *key, gt_span *data);
+uint32_t gt_find_named(gt_snapshot_view view, const char *key, gt_span *data);
 
 /* The offset of the table's version that `generation` sees, or 0 unless it and all its configs
  * are intact. */
-uint32_t gt_find_version(gt_view view, uint32_t table, uint64_t generation);
+uint32_t gt_find_version(gt_snapshot_view view, uint32_t table, uint64_t generation);
 
 /* Takes a NUL-terminated string from the front. False if there is none that fits. */
 bool gt_span_string(gt_span *span, char *out, size_t size);

@@ -71,7 +71,7 @@ static char *describe(const char *head, const gputune_table *table, const int64_
 
 bool gt_request_miss(const gputune_table *table, int64_t value)
 {
-    gt_connection connection;
+    gt_client_socket connection;
     if (gt_connection_open(&connection, table->gt->socket, 0) != GPUTUNE_OK)
         return false;
     char *line = describe("{\"jsonrpc\":\"2.0\",\"method\":\"request\",\"params\":{\"miss\":true,",

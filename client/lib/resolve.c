@@ -80,7 +80,7 @@ static bool stored_axes(const gputune_table *table, gt_span op, gt_shape *axes, 
     return true;
 }
 
-static bool stored_target(const gputune_table *table, gt_view view,
+static bool stored_target(const gputune_table *table, gt_snapshot_view view,
                           char target[GT_SNAPSHOT_TARGET_SIZE], gt_error *why)
 {
     char key[GT_SNAPSHOT_KEY_SIZE];

@@ -5,7 +5,7 @@
 
 #include "client/manual/parts.h"
 #include "client/tunectl/commands/commands.h"
-#include "client/tunectl/memory.h"
+#include "schema/util/memory.h"
 
 /* One input line, which roff prints as it stands, fit to be pasted into a shell. Takes `text`. */
 static void write_text(FILE *out, const char *font, char *text)

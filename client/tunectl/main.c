@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "client/tunectl/commands/commands.h"
-#include "client/tunectl/memory.h"
+#include "schema/util/memory.h"
 
 static gt_exit check_usage(gt_session *session, const gt_command *command)
 {
@@ -51,7 +51,7 @@ static gt_exit dispatch(gt_session *session)
     if (gt_given(arguments, GT_OPT_VERSION))
         return show_version(session);
     if (!arguments->command) {
-        gt_print_overview(help ? &session->out : &session->err);
+        gt_print_overview(help ? &session->out : &session->err, gt_commands);
         return help ? GT_EXIT_DONE : GT_EXIT_BAD_INPUT;
     }
     const gt_command *command = gt_command_find(arguments->command, &session->error);

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client/tunectl/formats/format.h"
-#include "client/tunectl/formats/model_shapes.h"
+#include "client/tunectl/model/model_shapes.h"
+#include "client/tunectl/tables/registry.h"
 #include "schema/ops/manifest.h"
 #include "schema/ops/shapes.h"
 #include "schema/util/text.h"

@@ -28,9 +28,9 @@ typedef struct {
     int values;
     int *input;
     int *output;
-} problem;
+} allreduce;
 
-static void reduce(const problem *p, const step *s)
+static void reduce(const allreduce *p, const step *s)
 {
     for (int at = 0; at < p->values;) {
         MPI_Request requests[MAX_IN_FLIGHT];
@@ -46,7 +46,7 @@ static void reduce(const problem *p, const step *s)
     }
 }
 
-static bool prepare(problem *p, int values)
+static bool prepare(allreduce *p, int values)
 {
     free(p->input);
     p->input = malloc(2 * (size_t)values * sizeof(int));
@@ -57,7 +57,7 @@ static bool prepare(problem *p, int values)
     return p->input != NULL;
 }
 
-static int count_wrong(const problem *p, const step *s)
+static int count_wrong(const allreduce *p, const step *s)
 {
     for (int i = 0; i < p->values; i++)
         p->output[i] = -1;
@@ -68,7 +68,7 @@ static int count_wrong(const problem *p, const step *s)
     return wrong;
 }
 
-static double time_us(const problem *p, const step *s)
+static double time_us(const allreduce *p, const step *s)
 {
     MPI_Barrier(MPI_COMM_WORLD);
     double start = MPI_Wtime();
@@ -77,7 +77,7 @@ static double time_us(const problem *p, const step *s)
 }
 
 /* All ranks take rank 0's step. Returns the worst of their results: faults, or the slowest time. */
-static double together(problem *p, step *s)
+static double together(allreduce *p, step *s)
 {
     MPI_Bcast(s, sizeof *s, MPI_BYTE, 0, MPI_COMM_WORLD);
     double result = 0;
@@ -103,7 +103,7 @@ static step step_for(int verb, const cJSON *config)
     return (step){verb, 0, number(config, "chunk"), number(config, "in_flight")};
 }
 
-static void describe(const problem *p, cJSON *reply)
+static void describe(const allreduce *p, cJSON *reply)
 {
     char text[MPI_MAX_LIBRARY_VERSION_STRING];
     int length;
@@ -117,7 +117,7 @@ static void describe(const problem *p, cJSON *reply)
 }
 
 /* Returns the reason for a failure, or NULL. */
-static const char *answer(problem *p, const char *verb, const cJSON *request, cJSON *reply)
+static const char *answer(allreduce *p, const char *verb, const cJSON *request, cJSON *reply)
 {
     if (strcmp(verb, "hello") == 0) {
         describe(p, reply);
@@ -144,7 +144,7 @@ static const char *answer(problem *p, const char *verb, const cJSON *request, cJ
     return NULL;
 }
 
-static void serve(problem *p)
+static void serve(allreduce *p)
 {
     char *line = NULL;
     size_t size = 0;
@@ -169,7 +169,7 @@ static void serve(problem *p)
 
 int main(int argc, char **argv)
 {
-    problem p = {0};
+    allreduce p = {0};
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &p.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &p.ranks);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/tunectl/memory.h"
+#include "schema/util/memory.h"
 
 static const char spaces[] = " \t\r\n";
 

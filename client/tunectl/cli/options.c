@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/tunectl/memory.h"
 #include "schema/choices.h"
+#include "schema/util/memory.h"
 #include "schema/util/text.h"
 
 enum { MAX_DURATION_S = 365 * 24 * 3600 };

@@ -6,11 +6,12 @@
 #include <unistd.h>
 
 #include "client/tunectl/commands/commands.h"
-#include "client/tunectl/formats/draft.h"
-#include "client/tunectl/formats/format.h"
-#include "client/tunectl/memory.h"
-#include "client/tunectl/view/values.h"
+#include "client/tunectl/io/draft.h"
+#include "client/tunectl/io/values.h"
+#include "client/tunectl/tables/format.h"
+#include "client/tunectl/view/units.h"
 #include "schema/util/base64.h"
+#include "schema/util/memory.h"
 #include "schema/util/text.h"
 
 enum { WAIT_MS = 20 };

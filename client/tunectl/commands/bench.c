@@ -3,9 +3,10 @@
 #include <unistd.h>
 
 #include "client/tunectl/commands/commands.h"
-#include "client/tunectl/commands/shape_request.h"
-#include "client/tunectl/formats/bench_csv.h"
-#include "client/tunectl/view/values.h"
+#include "client/tunectl/commands/shape_options.h"
+#include "client/tunectl/io/values.h"
+#include "client/tunectl/report/bench_csv.h"
+#include "client/tunectl/view/units.h"
 
 static bool is_stdout(const char *path)
 {

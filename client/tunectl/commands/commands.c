@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "client/tunectl/memory.h"
 #include "schema/choices.h"
+#include "schema/util/memory.h"
 
 #define TAKES(option) GT_OPTION_BIT(GT_OPT_##option)
 
@@ -249,12 +249,15 @@ const gt_command *gt_command_find(const char *name, gt_error *error)
     return NULL;
 }
 
-cJSON *gt_op_params(const gt_arguments *arguments)
+gt_exit gt_run_help(gt_session *session)
 {
-    cJSON *params = gt_must(cJSON_CreateObject());
-    if (arguments->word_count > 0)
-        cJSON_AddStringToObject(params, "op", arguments->words[0]);
-    if (gt_given(arguments, GT_OPT_TARGET))
-        cJSON_AddStringToObject(params, "target", arguments->options[GT_OPT_TARGET].text);
-    return params;
+    if (session->arguments->word_count == 0) {
+        gt_print_overview(&session->out, gt_commands);
+        return GT_EXIT_DONE;
+    }
+    const gt_command *command = gt_command_find(session->arguments->words[0], &session->error);
+    if (!command)
+        return GT_EXIT_BAD_INPUT;
+    gt_print_command_help(&session->out, command);
+    return GT_EXIT_DONE;
 }

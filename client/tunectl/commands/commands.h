@@ -1,7 +1,7 @@
 /* One table drives dispatch, the checks of the command line, and help. */
 #pragma once
 
-#include "client/tunectl/link/session.h"
+#include "client/tunectl/cli/session.h"
 
 enum { GT_ANY_NUMBER = INT_MAX, GT_MAX_EXAMPLES = 4 };
 
@@ -49,7 +49,7 @@ gt_exit gt_run_tune(gt_session *session);
 gt_exit gt_run_unpin(gt_session *session);
 gt_exit gt_run_watch(gt_session *session);
 
-void gt_print_overview(const gt_screen *screen);
+void gt_print_overview(const gt_screen *screen, const gt_command *commands);
 void gt_print_command_help(const gt_screen *screen, const gt_command *command);
 
 /* Waits for the job, with a progress bar on a terminal, and shows its results. */
@@ -60,6 +60,3 @@ gt_exit gt_wait_for_job(gt_session *session, int64_t id, cJSON **job);
 void gt_print_job(gt_session *session, const cJSON *job);
 /* Sets the session's error unless the job is done. */
 gt_exit gt_job_status(gt_session *session, const cJSON *job);
-
-/* {"op": the first word, "target": --target}, each only if it is given. */
-cJSON *gt_op_params(const gt_arguments *arguments);

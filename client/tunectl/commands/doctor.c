@@ -6,10 +6,11 @@
 #include <unistd.h>
 
 #include "client/tunectl/commands/commands.h"
-#include "client/tunectl/memory.h"
-#include "client/tunectl/view/values.h"
+#include "client/tunectl/io/values.h"
+#include "client/tunectl/view/units.h"
 #include "schema/checks.h"
 #include "schema/snapshot.h"
+#include "schema/util/memory.h"
 
 enum { STATUS_WIDTH = 9, TEXT_INDENT = 25, OPEN_FOLDERS = 8 };
 

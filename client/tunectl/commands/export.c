@@ -5,11 +5,13 @@
 
 #include "client/tunectl/cli/axes.h"
 #include "client/tunectl/commands/commands.h"
-#include "client/tunectl/formats/folder.h"
-#include "client/tunectl/memory.h"
-#include "client/tunectl/view/values.h"
+#include "client/tunectl/io/values.h"
+#include "client/tunectl/tables/folder.h"
+#include "client/tunectl/tables/registry.h"
+#include "client/tunectl/view/units.h"
 #include "schema/choices.h"
 #include "schema/dtype.h"
+#include "schema/util/memory.h"
 #include "schema/util/text.h"
 
 /* Also as a file's name spells it. */

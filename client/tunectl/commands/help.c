@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "client/tunectl/commands/commands.h"
-#include "client/tunectl/memory.h"
+#include "schema/util/memory.h"
 
 enum { COMMAND_INDENT = 28, OPTION_INDENT = 22 };
 
@@ -39,14 +39,14 @@ static void print_example(const gt_screen *screen, const char *example)
     gt_newline(screen);
 }
 
-void gt_print_overview(const gt_screen *screen)
+void gt_print_overview(const gt_screen *screen, const gt_command *commands)
 {
     gt_write_entry(screen, 7, "Usage:", "tunectl [OPTIONS] COMMAND [ARGUMENTS]");
     gt_newline(screen);
     gt_write_wrapped(screen, GT_PLAIN, 0,
                      "Tunes GPU kernels through gputuned and shows the winners.");
     print_section(screen, "Commands");
-    for (const gt_command *command = gt_commands; command->name; command++) {
+    for (const gt_command *command = commands; command->name; command++) {
         char *label = gt_format("  %s %s", command->name, command->usage);
         gt_write_entry(screen, COMMAND_INDENT, label, "%s", command->summary);
         free(label);
@@ -76,17 +76,4 @@ void gt_print_command_help(const gt_screen *screen, const gt_command *command)
     print_section(screen, "Examples");
     for (int i = 0; i < GT_MAX_EXAMPLES && command->examples[i]; i++)
         print_example(screen, command->examples[i]);
-}
-
-gt_exit gt_run_help(gt_session *session)
-{
-    if (session->arguments->word_count == 0) {
-        gt_print_overview(&session->out);
-        return GT_EXIT_DONE;
-    }
-    const gt_command *command = gt_command_find(session->arguments->words[0], &session->error);
-    if (!command)
-        return GT_EXIT_BAD_INPUT;
-    gt_print_command_help(&session->out, command);
-    return GT_EXIT_DONE;
 }

@@ -6,9 +6,11 @@
 #include "client/tunectl/cli/axes.h"
 #include "client/tunectl/commands/commands.h"
 #include "client/tunectl/commands/model_request.h"
-#include "client/tunectl/formats/folder.h"
-#include "client/tunectl/memory.h"
-#include "client/tunectl/view/values.h"
+#include "client/tunectl/io/values.h"
+#include "client/tunectl/tables/folder.h"
+#include "client/tunectl/tables/registry.h"
+#include "client/tunectl/view/units.h"
+#include "schema/util/memory.h"
 
 enum { PART_BYTES = 512 << 10 }; /* well below the socket's limit on a request */
 

@@ -4,14 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/tunectl/cli/interrupt.h"
 #include "client/tunectl/commands/commands.h"
-#include "client/tunectl/link/interrupt.h"
-#include "client/tunectl/memory.h"
+#include "client/tunectl/io/values.h"
 #include "client/tunectl/view/bench_report.h"
 #include "client/tunectl/view/job_report.h"
 #include "client/tunectl/view/progress.h"
 #include "client/tunectl/view/table.h"
-#include "client/tunectl/view/values.h"
+#include "client/tunectl/view/units.h"
+#include "schema/util/memory.h"
 #include "schema/util/text.h"
 
 enum { POLL_S = 1 };
@@ -139,14 +140,14 @@ static gt_exit await_job(gt_session *session, int64_t id, cJSON **job)
     return status;
 }
 
-static void set_farewell(const gt_session *session, int64_t id)
+static void set_interrupt_message(const gt_session *session, int64_t id)
 {
     char *text = gt_format("Job %" PRId64, id);
     if (session->local)
         gt_extend(&text, " ", "stopped. Its results so far are kept; the same command resumes it.");
     else
         gt_extend(&text, " ", "goes on; 'tunectl cancel %" PRId64 "' stops it.", id);
-    gt_interrupt_farewell(&session->err, text);
+    gt_interrupt_message(&session->err, text);
     free(text);
 }
 
@@ -163,9 +164,9 @@ void gt_print_job(gt_session *session, const cJSON *job)
 gt_exit gt_wait_for_job(gt_session *session, int64_t id, cJSON **job)
 {
     *job = NULL;
-    set_farewell(session, id);
+    set_interrupt_message(session, id);
     gt_exit status = await_job(session, id, job);
-    gt_interrupt_farewell(&session->err, NULL);
+    gt_interrupt_message(&session->err, NULL);
     return status;
 }
 

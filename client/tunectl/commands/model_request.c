@@ -4,11 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/tunectl/commands/commands.h"
-#include "client/tunectl/formats/json_file.h"
-#include "client/tunectl/formats/model_shapes.h"
-#include "client/tunectl/memory.h"
-#include "client/tunectl/view/values.h"
+#include "client/tunectl/io/values.h"
+#include "client/tunectl/model/model_shapes.h"
+#include "schema/util/memory.h"
 #include "schema/util/text.h"
 
 enum { MAX_SPLITS = 64 };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/tunectl/commands/shape_request.h"
-#include "client/tunectl/formats/model.h"
+#include "client/tunectl/model/model.h"
 
 /* Adds one entry to the request's shapes for each split that works, and the others to its
  * `skipped`. Prints what it derived on standard error. */

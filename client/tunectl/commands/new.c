@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "client/tunectl/commands/commands.h"
-#include "client/tunectl/memory.h"
 #include "schema/util/embedded.h"
+#include "schema/util/memory.h"
 
 #define PLACEHOLDER "@NAME@"
 

@@ -8,11 +8,11 @@
 
 #include "client/tunectl/cli/axes.h"
 #include "client/tunectl/commands/commands.h"
-#include "client/tunectl/formats/text_file.h"
-#include "client/tunectl/link/programs.h"
-#include "client/tunectl/memory.h"
+#include "client/tunectl/io/programs.h"
+#include "client/tunectl/io/text_file.h"
 #include "schema/ops/defaults.h"
 #include "schema/ops/manifest.h"
+#include "schema/util/memory.h"
 #include "schema/util/text.h"
 
 enum { COMPILE_LIMIT_S = 600 };

@@ -1,9 +1,9 @@
 #include <stdlib.h>
 
 #include "client/tunectl/commands/commands.h"
-#include "client/tunectl/memory.h"
+#include "client/tunectl/io/values.h"
 #include "client/tunectl/view/table.h"
-#include "client/tunectl/view/values.h"
+#include "schema/util/memory.h"
 #include "schema/util/text.h"
 
 enum { INDENT = 12 };

@@ -1,6 +1,7 @@
 /* recheck and regime. */
 #include "client/tunectl/commands/commands.h"
-#include "client/tunectl/view/values.h"
+#include "client/tunectl/io/values.h"
+#include "client/tunectl/view/units.h"
 
 static void print_queued(gt_session *session, const cJSON *result)
 {

@@ -7,10 +7,10 @@
 
 #include "client/tunectl/cli/axes.h"
 #include "client/tunectl/commands/commands.h"
-#include "client/tunectl/formats/folder.h"
-#include "client/tunectl/formats/prometheus.h"
-#include "client/tunectl/memory.h"
 #include "client/tunectl/report/page.h"
+#include "client/tunectl/report/prometheus.h"
+#include "client/tunectl/tables/folder.h"
+#include "schema/util/memory.h"
 
 typedef void document_writer(FILE *file, const cJSON *result);
 

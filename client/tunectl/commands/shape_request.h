@@ -1,7 +1,7 @@
-/* "OP AXIS=V[,V...]... [--shapes FILE]..." as the parameters of a method. */
+/* An op and its shapes, as the parameters of a method. */
 #pragma once
 
-#include "client/tunectl/link/session.h"
+#include "client/tunectl/cli/session.h"
 
 typedef struct {
     cJSON *params;  /* "op" and "shapes"; the command adds its own */
@@ -9,12 +9,6 @@ typedef struct {
     cJSON *skipped; /* {"shape", "why"} for each split of a model that is left out */
     bool empty_shard;
 } gt_shape_request;
-
-/* Free `request` even on failure. */
-gt_exit gt_shape_request_read(gt_session *session, gt_shape_request *request);
-
-/* Keeps the shapes that --shard asks for. gt_shape_request_read calls it. */
-gt_exit gt_shape_request_shard(gt_session *session, gt_shape_request *request);
 
 /* As gt_call, but a refusal names the file and line of the shape behind it, and the result
  * has the request's skipped shapes too. With no shapes left, it has no "job". */

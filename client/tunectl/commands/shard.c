@@ -1,11 +1,10 @@
-/* --shard I/N: every Nth shape of the request, so that small and large ones are spread evenly. */
+#include "client/tunectl/commands/shard.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/tunectl/commands/commands.h"
-#include "client/tunectl/commands/shape_request.h"
-#include "client/tunectl/formats/json_file.h"
-#include "client/tunectl/memory.h"
+#include "client/tunectl/io/values.h"
+#include "schema/util/memory.h"
 #include "schema/util/text.h"
 
 static bool parse_shard(const char *text, int64_t *index, int64_t *count)

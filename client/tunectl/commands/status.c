@@ -2,9 +2,10 @@
 #include <math.h>
 
 #include "client/tunectl/commands/commands.h"
+#include "client/tunectl/io/values.h"
 #include "client/tunectl/view/requests.h"
 #include "client/tunectl/view/table.h"
-#include "client/tunectl/view/values.h"
+#include "client/tunectl/view/units.h"
 
 enum { INDENT = 9 };
 

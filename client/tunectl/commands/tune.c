@@ -2,11 +2,11 @@
 #include <string.h>
 
 #include "client/tunectl/commands/commands.h"
-#include "client/tunectl/commands/shape_request.h"
-#include "client/tunectl/formats/json_file.h"
-#include "client/tunectl/memory.h"
+#include "client/tunectl/commands/shape_options.h"
+#include "client/tunectl/io/values.h"
 #include "client/tunectl/view/spread.h"
-#include "client/tunectl/view/values.h"
+#include "client/tunectl/view/units.h"
+#include "schema/util/memory.h"
 
 enum { MAX_OPS = 16 };
 
@@ -80,7 +80,7 @@ typedef struct {
     gt_arguments arguments; /* as if the command had named this op alone */
     gt_shape_request request;
     cJSON *queued;
-} part;
+} op_request;
 
 /* With `answers`, JSON goes there, to be printed as one value. */
 static void show(gt_session *session, const cJSON *result, gt_printer *print, cJSON *answers)
@@ -112,7 +112,7 @@ static gt_exit present(gt_session *session, const cJSON *result, cJSON *answers,
     return status;
 }
 
-static gt_exit present_all(gt_session *session, const part *parts, int count)
+static gt_exit present_all(gt_session *session, const op_request *parts, int count)
 {
     cJSON *answers = count > 1 && session->json ? gt_must(cJSON_CreateArray()) : NULL;
     gt_exit status = GT_EXIT_DONE;
@@ -130,26 +130,26 @@ static gt_exit present_all(gt_session *session, const part *parts, int count)
 }
 
 /* A dry run, so that no op is queued if another's shapes are refused. */
-static gt_exit rehearse(gt_session *session, const gt_shape_request *request)
+static gt_exit validate(gt_session *session, const gt_shape_request *request)
 {
-    gt_shape_request rehearsal = *request;
-    rehearsal.params = gt_json_copy(request->params);
-    cJSON_AddTrueToObject(rehearsal.params, "dry_run");
+    gt_shape_request dry_run = *request;
+    dry_run.params = gt_json_copy(request->params);
+    cJSON_AddTrueToObject(dry_run.params, "dry_run");
     cJSON *result = NULL;
-    gt_exit status = gt_shape_request_send(session, "tune", &rehearsal, &result);
+    gt_exit status = gt_shape_request_send(session, "tune", &dry_run, &result);
     cJSON_Delete(result);
-    cJSON_Delete(rehearsal.params);
+    cJSON_Delete(dry_run.params);
     return status;
 }
 
-static gt_exit queue_all(gt_session *session, part *parts, int count)
+static gt_exit queue_all(gt_session *session, op_request *parts, int count)
 {
     gt_exit status = GT_EXIT_DONE;
     for (int i = 0; i < count && status == GT_EXIT_DONE; i++) {
         session->arguments = &parts[i].arguments;
         status = gt_shape_request_read(session, &parts[i].request);
         if (status == GT_EXIT_DONE && count > 1)
-            status = rehearse(session, &parts[i].request);
+            status = validate(session, &parts[i].request);
     }
     for (int i = 0; i < count && status == GT_EXIT_DONE; i++) {
         session->arguments = &parts[i].arguments;
@@ -163,14 +163,14 @@ static gt_exit queue_all(gt_session *session, part *parts, int count)
 }
 
 /* Cuts `names` at its commas. Returns how many ops there are. */
-static int split_ops(const gt_arguments *arguments, char *names, part *parts)
+static int split_ops(const gt_arguments *arguments, char *names, op_request *parts)
 {
     int count = 0;
     for (; names && count < MAX_OPS; count++) {
         const char **words = gt_must(calloc(arguments->word_count, sizeof *words));
         memcpy(words, arguments->words, arguments->word_count * sizeof *words);
         words[0] = strsep(&names, ",");
-        parts[count] = (part){.arguments = *arguments};
+        parts[count] = (op_request){.arguments = *arguments};
         parts[count].arguments.words = words;
     }
     return count;
@@ -198,7 +198,7 @@ gt_exit gt_run_tune(gt_session *session)
     if (!check_op_list(whole, &session->error))
         return GT_EXIT_BAD_INPUT;
     char *names = gt_format("%s", whole->words[0]);
-    part parts[MAX_OPS];
+    op_request parts[MAX_OPS];
     int count = split_ops(whole, names, parts);
     gt_exit status = queue_all(session, parts, count);
     if (status == GT_EXIT_DONE)

@@ -5,9 +5,10 @@
 
 #include "client/tunectl/cli/axes.h"
 #include "client/tunectl/commands/commands.h"
-#include "client/tunectl/memory.h"
+#include "client/tunectl/io/values.h"
 #include "client/tunectl/view/spread.h"
-#include "client/tunectl/view/values.h"
+#include "client/tunectl/view/units.h"
+#include "schema/util/memory.h"
 
 enum { INDENT = 8 };
 

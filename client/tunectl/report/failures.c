@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "client/tunectl/view/units.h"
 #include "schema/failure.h"
 
 static const char *const MEANINGS[] = {

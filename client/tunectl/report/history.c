@@ -5,8 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/tunectl/memory.h"
 #include "client/tunectl/report/plot.h"
+#include "client/tunectl/view/units.h"
+#include "schema/util/memory.h"
 #include "schema/util/text.h"
 
 /* Changes are fractions of each point's first time in the series. */

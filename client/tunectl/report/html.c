@@ -4,8 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/tunectl/memory.h"
 #include "client/tunectl/view/glyphs.h"
+#include "client/tunectl/view/units.h"
+#include "schema/util/memory.h"
 #include "schema/util/text.h"
 
 /* Keeps line ends, as a compiler's message has them. */

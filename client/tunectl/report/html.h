@@ -3,7 +3,8 @@
 
 #include <stdio.h>
 
-#include "client/tunectl/view/values.h"
+#include "client/tunectl/io/values.h"
+#include "client/tunectl/view/units.h"
 
 /* As fprintf, knowing only %s, %d, %.Nf and %%. Every %s is escaped, for text and for attributes in
  * double quotes. */

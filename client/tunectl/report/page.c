@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "client/tunectl/report/sections.h"
+#include "client/tunectl/view/units.h"
 #include "schema/util/embedded.h"
 
 extern const gt_embedded_file gt_report_style[];

@@ -3,6 +3,7 @@
 
 #include "client/tunectl/report/html.h"
 #include "client/tunectl/report/scale.h"
+#include "client/tunectl/view/units.h"
 
 typedef gt_phrase gt_tick_words(double value);
 

@@ -4,8 +4,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "client/tunectl/memory.h"
 #include "client/tunectl/report/plot.h"
+#include "client/tunectl/view/units.h"
+#include "schema/util/memory.h"
 
 enum { FLOOR, DEFAULT, WINNER, CURVES };
 enum { FEW_POINTS = 8 };
@@ -17,7 +18,7 @@ typedef struct {
     const char *axis;
     int count;
     double buckets[GT_MAX_POINTS];
-    bool doubtful[GT_MAX_POINTS];
+    bool outdated[GT_MAX_POINTS];
     double values[CURVES][GT_MAX_POINTS];
     bool has[CURVES];
 } curves;
@@ -28,7 +29,7 @@ static curves read_curves(const cJSON *family)
     for (const cJSON *point = gt_first_of(family, "points"); point && read.count < GT_MAX_POINTS;
          point = point->next, read.count++) {
         read.buckets[read.count] = gt_figure(point, "bucket");
-        read.doubtful[read.count] = gt_flag(point, "stale") || gt_flag(point, "withheld");
+        read.outdated[read.count] = gt_flag(point, "stale") || gt_flag(point, "withheld");
         for (int curve = 0; curve < CURVES; curve++) {
             read.values[curve][read.count] = gt_figure(point, MEMBERS[curve]);
             read.has[curve] |= isfinite(read.values[curve][read.count]);
@@ -59,7 +60,7 @@ static void draw_dots(const gt_plot *plot, const curves *data, int curve, gt_tic
         double value = data->values[curve][i];
         char *tooltip = gt_format("%s at %s=%.0f: %s", STYLES[curve], data->axis, data->buckets[i],
                                   words(value).text);
-        gt_plot_dot(plot, curve == WINNER && data->doubtful[i] ? "winner hollow" : STYLES[curve],
+        gt_plot_dot(plot, curve == WINNER && data->outdated[i] ? "winner hollow" : STYLES[curve],
                     data->buckets[i], value, tooltip);
         free(tooltip);
     }

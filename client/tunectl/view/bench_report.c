@@ -4,10 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/tunectl/memory.h"
+#include "client/tunectl/io/values.h"
 #include "client/tunectl/view/job_report.h"
 #include "client/tunectl/view/spread.h"
-#include "client/tunectl/view/values.h"
+#include "client/tunectl/view/units.h"
+#include "schema/util/memory.h"
 #include "schema/util/text.h"
 
 /* An empty cell if the figure is unknown. */

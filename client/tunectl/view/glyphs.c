@@ -5,7 +5,7 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "client/tunectl/memory.h"
+#include "schema/util/memory.h"
 #include "schema/util/text.h"
 
 typedef struct {

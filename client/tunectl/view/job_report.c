@@ -4,9 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/tunectl/memory.h"
+#include "client/tunectl/io/values.h"
 #include "client/tunectl/view/spread.h"
-#include "client/tunectl/view/values.h"
+#include "client/tunectl/view/units.h"
+#include "schema/util/memory.h"
 #include "schema/util/text.h"
 
 enum { REMARK_INDENT = 8, MAX_SHAPES_NAMED = 12 };

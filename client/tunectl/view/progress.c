@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "client/tunectl/memory.h"
 #include "client/tunectl/view/glyphs.h"
 #include "client/tunectl/view/units.h"
+#include "schema/util/memory.h"
 
 enum { MAX_BAR_WIDTH = 24 };
 

@@ -3,25 +3,27 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "client/tunectl/view/values.h"
+#include "client/tunectl/io/values.h"
+#include "client/tunectl/view/units.h"
 #include "schema/util/text.h"
 
-enum { SHOWN_REQUESTS = 10, SHOWN_ASKERS = 8, LINE_SIZE = 1024 };
+enum { SHOWN_REQUESTS = 10, SHOWN_REQUESTERS = 8, LINE_SIZE = 1024 };
 
-static void describe_askers(const cJSON *askers, char line[LINE_SIZE])
+static void describe_requesters(const cJSON *requesters, char line[LINE_SIZE])
 {
     int count = 0;
-    for (const cJSON *asker = askers ? askers->child : NULL; asker; asker = asker->next) {
-        if (++count > SHOWN_ASKERS)
+    for (const cJSON *requester = requesters ? requesters->child : NULL; requester;
+         requester = requester->next) {
+        if (++count > SHOWN_REQUESTERS)
             continue;
         gt_append(line, LINE_SIZE, "%s%s (", count > 1 ? ", " : "",
-                  gt_json_text(asker, "name", "a process"));
-        if (isfinite(gt_figure(asker, "pid")))
-            gt_append(line, LINE_SIZE, "pid %.0f, ", gt_figure(asker, "pid"));
-        gt_append(line, LINE_SIZE, "uid %.0f)", gt_figure(asker, "uid"));
+                  gt_json_text(requester, "name", "a process"));
+        if (isfinite(gt_figure(requester, "pid")))
+            gt_append(line, LINE_SIZE, "pid %.0f, ", gt_figure(requester, "pid"));
+        gt_append(line, LINE_SIZE, "uid %.0f)", gt_figure(requester, "uid"));
     }
-    if (count > SHOWN_ASKERS)
-        gt_append(line, LINE_SIZE, " and %d more", count - SHOWN_ASKERS);
+    if (count > SHOWN_REQUESTERS)
+        gt_append(line, LINE_SIZE, " and %d more", count - SHOWN_REQUESTERS);
 }
 
 static const cJSON *axes_of(const cJSON *ops, const cJSON *request)
@@ -35,8 +37,8 @@ static const cJSON *axes_of(const cJSON *ops, const cJSON *request)
 static void print_request(const gt_screen *screen, int indent, const cJSON *request,
                           const cJSON *ops)
 {
-    char askers[LINE_SIZE] = "", outcome[LINE_SIZE] = "";
-    describe_askers(gt_json_get(request, "asked_by"), askers);
+    char requesters[LINE_SIZE] = "", outcome[LINE_SIZE] = "";
+    describe_requesters(gt_json_get(request, "asked_by"), requesters);
     const char *error = gt_json_text(request, "error", NULL);
     if (error)
         gt_append(outcome, sizeof outcome, "refused: %s", error);
@@ -45,7 +47,7 @@ static void print_request(const gt_screen *screen, int indent, const cJSON *requ
     char *shapes = gt_fields_words(gt_json_get(request, "shapes"), axes_of(ops, request));
     gt_write_entry(screen, indent, "Asked", "%s %s", gt_json_text(request, "op", ""), shapes);
     gt_write_entry(screen, indent, "", "%s%s by %s: %s", gt_age(request, "at").text,
-                   gt_flag(request, "miss") ? ", in a lookup," : "", askers,
+                   gt_flag(request, "miss") ? ", in a lookup," : "", requesters,
                    outcome[0] ? outcome : "tuned already");
     free(shapes);
 }

@@ -6,8 +6,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "client/tunectl/memory.h"
 #include "client/tunectl/view/glyphs.h"
+#include "schema/util/memory.h"
 #include "schema/util/text.h"
 
 enum { DEFAULT_COLUMNS = 100, MIN_COLUMNS = 20, MAX_COLUMNS = 10000 };

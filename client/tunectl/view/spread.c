@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "client/tunectl/memory.h"
+#include "client/tunectl/io/values.h"
 #include "client/tunectl/view/glyphs.h"
-#include "client/tunectl/view/values.h"
+#include "schema/util/memory.h"
 
 static const cJSON *fields_of(const gt_spread *spread, const cJSON *row)
 {

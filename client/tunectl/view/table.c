@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "client/tunectl/memory.h"
 #include "client/tunectl/view/glyphs.h"
+#include "schema/util/memory.h"
 
 enum { GAP = 2, MIN_PROSE_WIDTH = 24 };
 

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <time.h>
 
 enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
 
@@ -86,4 +87,12 @@ gt_phrase gt_byte_size(double bytes)
 gt_phrase gt_plural(double count, const char *noun)
 {
     return phrase(count, "%.0f %s%s", count, noun, count == 1 ? "" : "s");
+}
+
+gt_phrase gt_age(const cJSON *object, const char *name)
+{
+    struct tm then = {0};
+    if (!strptime(gt_json_text(object, name, ""), "%Y-%m-%dT%H:%M:%S", &then))
+        return (gt_phrase){""};
+    return gt_time_ago((double)timegm(&then), (double)time(NULL));
 }

@@ -1,6 +1,8 @@
 /* Numbers as people read them. NAN stands for "not known" and reads as "". */
 #pragma once
 
+#include "schema/util/json.h"
+
 /* Returned by value, so that several fit in one printf. */
 typedef struct {
     char text[64];
@@ -12,6 +14,8 @@ gt_phrase gt_kernel_time(double microseconds);
 gt_phrase gt_time_span(double seconds);
 /* "just now", "5m ago". Both are seconds since 1970. */
 gt_phrase gt_time_ago(double then, double now);
+/* "5m ago" for the named time of day. */
+gt_phrase gt_age(const cJSON *object, const char *name);
 /* How much faster the second is: "+12.5%", or "2.31x" from twice as fast. */
 gt_phrase gt_gain(double before_us, double after_us);
 gt_phrase gt_percent(double fraction);

@@ -1,8 +1,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/tunectl/formats/json_file.h"
-#include "client/tunectl/formats/moe_name.h"
+#include "client/tunectl/io/json_file.h"
+#include "client/tunectl/tables/moe_name.h"
 #include "schema/util/text.h"
 #include "tests/unit/suite.h"
 

@@ -1,9 +1,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/tunectl/formats/shapes_csv.h"
-#include "client/tunectl/memory.h"
-#include "client/tunectl/view/values.h"
+#include "client/tunectl/io/shapes_csv.h"
+#include "client/tunectl/io/values.h"
+#include "schema/util/memory.h"
 #include "schema/util/text.h"
 #include "tests/unit/suite.h"
 

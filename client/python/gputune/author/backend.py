@@ -7,8 +7,8 @@ import torch
 import triton
 
 from gputune.author.definition import Definition
+from gputune.author.dry_run import dry_run
 from gputune.author.problem import Problem, as_keywords
-from gputune.author.rehearsal import rehearse
 from gputune_triton.builder import Builder, use_daemon_cache
 from gputune_triton.device import Device, context_is_poisoned
 from gputune_triton.protocol import Failure, Fields, Sample, describe
@@ -37,7 +37,7 @@ class CallableBackend:
         }
 
     def compile(self, arch: str, shape: Fields, config: Fields) -> None:
-        if calls := rehearse(self._definition, shape, config):
+        if calls := dry_run(self._definition, shape, config):
             self._builder(Device.from_arch(arch)).build(calls)
 
     def prepare(self, shape: Fields, sustained: bool) -> Fields:

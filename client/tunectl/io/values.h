@@ -1,0 +1,27 @@
+/* JSON values: reading them, building them, and as text. The caller frees the strings. */
+#pragma once
+
+#include "schema/util/json.h"
+
+/* A string without quotes, an array as "1, 2, 3", and "" for null or NULL. */
+char *gt_value_words(const cJSON *value);
+
+/* Whether `order`, an op's axes, hides this member of a shape for being at its default. */
+bool gt_field_hidden(const cJSON *order, const cJSON *field);
+
+/* "a=1 b=x". The keys of `order`, which may be NULL, come first, unless it hides them. */
+char *gt_fields_words(const cJSON *object, const cJSON *order);
+
+/* The named number, or NAN. */
+double gt_figure(const cJSON *object, const char *name);
+bool gt_flag(const cJSON *object, const char *name);
+bool gt_text_is(const cJSON *object, const char *name, const char *text);
+
+/* These never return NULL for a lack of memory. */
+cJSON *gt_json_copy(const cJSON *value);
+/* Adds or replaces a member, and takes `value`. NULL does nothing. */
+void gt_json_set(cJSON *object, const char *name, cJSON *value);
+/* The array under `name`, which is added if it is missing. */
+cJSON *gt_json_group(cJSON *object, const char *name);
+/* `fallback` unless the member is a whole number. */
+int64_t gt_json_whole(const cJSON *object, const char *name, int64_t fallback);

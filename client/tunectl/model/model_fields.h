@@ -1,0 +1,21 @@
+/* What the readers of a config.json share. */
+#pragma once
+
+#include "client/tunectl/io/json_file.h"
+#include "client/tunectl/model/model.h"
+
+enum { GT_MODEL_MAX_SCOPES = 8, GT_MODEL_MAX_MIB = 16 };
+
+typedef struct {
+    gt_json_file file;
+    const cJSON *scopes[GT_MODEL_MAX_SCOPES]; /* the objects that hold fields, innermost first */
+    int scope_count;
+    gt_model *model;
+    gt_error *error;
+} gt_model_reader;
+
+/* The member of `scope`, unless it is missing or null. */
+const cJSON *gt_model_stated(const cJSON *scope, const char *name);
+
+/* The innermost field of that name that is not null, or NULL. */
+const cJSON *gt_model_field(const gt_model_reader *reader, const char *name);

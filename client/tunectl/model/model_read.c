@@ -1,0 +1,284 @@
+/* The sizes of the expert layer. Models keep inventing spellings, so a field that might matter and
+ * is not known here stops the reading, and whatever is assumed goes into the notes. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/tunectl/model/model_dtype.h"
+#include "schema/util/memory.h"
+#include "schema/util/text.h"
+
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static const char *const EXPERTS[] = {"num_local_experts", "n_routed_experts",   "num_experts",
+                                      "moe_num_experts",   "num_routed_experts", NULL};
+static const char *const TOPK[] = {"num_experts_per_tok",
+                                   "num_experts_per_token",
+                                   "experts_per_token",
+                                   "top_k_experts",
+                                   "moe_topk",
+                                   "moe_top_k",
+                                   "moe_k",
+                                   "num_selected_experts",
+                                   NULL};
+static const char *const SHARED[] = {"n_shared_experts", "num_shared_experts",
+                                     "moe_num_shared_experts", NULL};
+static const char *const EXPERT_INPUT[] = {"moe_latent_size", "routed_expert_hidden_size", NULL};
+static const char *const HIDDEN[] = {"hidden_size", "d_model", NULL};
+static const char *const EXPERT_SIZE[] = {"moe_intermediate_size", "expert_intermediate_size",
+                                          "expert_ffn_hidden_size", "moe_ffn_hidden_size", NULL};
+static const char *const LAYER_SIZE[] = {"intermediate_size", "ffn_hidden_size", NULL};
+
+/* Model types whose experts are known to have the size of the plain feed-forward layer. */
+static const char *const ONE_SIZE[] = {"mixtral", "llama4",     "llama4_text", "gpt_oss", "phimoe",
+                                       "olmoe",   "granitemoe", "jamba",       "dbrx",    NULL};
+
+static bool is_any(const char *name, const char *const *words)
+{
+    while (*words && strcmp(name, *words) != 0)
+        words++;
+    return *words;
+}
+
+static bool has_any(const char *name, const char *const *words)
+{
+    while (*words && !strcasestr(name, *words))
+        words++;
+    return *words;
+}
+
+static void add_scopes(gt_model_reader *reader, const cJSON *object)
+{
+    const char *const *inner =
+        WORDS("thinker_config", "text_config", "llm_config", "language_config", "ffn_config");
+    for (; *inner; inner++)
+        if (cJSON_IsObject(gt_json_get(object, *inner)))
+            add_scopes(reader, gt_json_get(object, *inner));
+    if (reader->scope_count < GT_MODEL_MAX_SCOPES)
+        reader->scopes[reader->scope_count++] = object;
+}
+
+static const char *field_text(const gt_model_reader *reader, const char *name)
+{
+    const char *text = cJSON_GetStringValue(gt_model_field(reader, name));
+    return text ? text : "";
+}
+
+/* Takes `text`. */
+static void note(const gt_model_reader *reader, char *text)
+{
+    cJSON_AddItemToArray(reader->model->notes, gt_must(cJSON_CreateString(text)));
+    free(text);
+}
+
+/* A whole number, or a list that has the same one for every layer. */
+static bool read_count(const cJSON *item, int64_t *value)
+{
+    if (cJSON_IsString(item))
+        return gt_parse_int(item->valuestring, value) && *value >= 0;
+    if (!cJSON_IsArray(item))
+        return gt_json_int(item, value) && *value >= 0;
+    for (const cJSON *layer = item->child; layer; layer = layer->next)
+        if (!cJSON_Compare(layer, item->child, true))
+            return false;
+    return item->child && read_count(item->child, value);
+}
+
+typedef struct {
+    int64_t value;     /* 0 if no spelling is there */
+    const cJSON *item; /* the field behind it */
+} size_field;
+
+/* Within the innermost scope that has any of `names`, all of them must agree. */
+static bool find_size(const gt_model_reader *reader, const char *const *names, const char *axis,
+                      size_field *found)
+{
+    for (int i = 0; i < reader->scope_count && !found->value; i++) {
+        for (const char *const *name = names; *name; name++) {
+            const cJSON *item = gt_model_stated(reader->scopes[i], *name);
+            int64_t value = 0;
+            if (item && (!read_count(item, &value) || value > INT32_MAX))
+                return gt_fail_at(&reader->file, item, reader->error,
+                                  "%s must be one positive integer below 2^31 for all layers; or "
+                                  "add %s=N",
+                                  *name, axis);
+            if (value && found->value && value != found->value)
+                return gt_fail_at(&reader->file, item, reader->error,
+                                  "%s is %" PRId64 " but %s is %" PRId64 "; choose with %s=N",
+                                  *name, value, found->item->string, found->value, axis);
+            if (value)
+                *found = (size_field){value, item};
+        }
+    }
+    return true;
+}
+
+static bool is_unknown_expert_field(const cJSON *item)
+{
+    const char *name = item->string;
+    bool numeric = cJSON_IsNumber(item) || (cJSON_IsArray(item) && cJSON_IsNumber(item->child));
+    bool known = is_any(name, EXPERTS) || is_any(name, TOPK) || is_any(name, EXPERT_INPUT) ||
+                 is_any(name, EXPERT_SIZE);
+    bool harmless = has_any(name, WORDS("share", "dense", "group", "layer", "loss", "scal", "coef",
+                                        "capacity", "norm", "drop", "jitter", "parallel", "period",
+                                        "offset", "freq", "interval", "limit", "router_hidden"));
+    return numeric && !known && !harmless && has_any(name, WORDS("expert", "moe"));
+}
+
+/* The names of such fields that contain one of `words`, which the caller frees. */
+static char *unknown_fields(const gt_model_reader *reader, const char *const *words)
+{
+    char *names = gt_format("%s", "");
+    int count = 0;
+    for (int i = 0; i < reader->scope_count; i++)
+        for (const cJSON *item = reader->scopes[i]->child; item; item = item->next)
+            if (is_unknown_expert_field(item) && has_any(item->string, words) && count++ < 8)
+                gt_extend(&names, ", ", "%.60s", item->string);
+    return names;
+}
+
+static bool explain_missing(const gt_model_reader *reader, const char *const *names,
+                            const char *axis)
+{
+    char *unknown = unknown_fields(reader, WORDS(""));
+    char *tried = gt_format("%s", "");
+    for (const char *const *name = names; *name; name++)
+        gt_extend(&tried, ", ", "%s", *name);
+    if (*unknown)
+        gt_error_set(reader->error,
+                     "%s: none of %s is set, and these expert fields are not understood: %s; add "
+                     "%s=N",
+                     reader->file.path, tried, unknown, axis);
+    else if (names == EXPERTS)
+        gt_error_set(reader->error,
+                     "%s: this is a dense model, with no experts to tune: none of %s is set. If it "
+                     "has experts, add experts=N topk=N",
+                     reader->file.path, tried);
+    else
+        gt_error_set(reader->error, "%s: none of %s is set; add %s=N", reader->file.path, tried,
+                     axis);
+    free(tried);
+    free(unknown);
+    return false;
+}
+
+static void note_fallback(const gt_model_reader *reader, const char *const *names,
+                          const size_field *found)
+{
+    bool certain = names == LAYER_SIZE && is_any(field_text(reader, "model_type"), ONE_SIZE);
+    if (names != HIDDEN && !certain)
+        note(reader, gt_format("taking %s=%" PRId64 " for the experts, as the config has no field "
+                               "of their own",
+                               found->item->string, found->value));
+}
+
+/* `fallback` holds the spellings that count only if none of `names` is set. */
+static bool read_axis(const gt_model_reader *reader, const cJSON *given, const char *axis,
+                      const char *const *names, const char *const *fallback, int64_t *value)
+{
+    if (cJSON_GetObjectItem(given, axis))
+        return true;
+    size_field found = {0};
+    if (!find_size(reader, names, axis, &found))
+        return false;
+    if (found.value && names == EXPERT_INPUT)
+        note(reader, gt_format("the experts' input is %s=%" PRId64 ", not hidden_size",
+                               found.item->string, found.value));
+    if (!found.value && fallback) {
+        if (!find_size(reader, fallback, axis, &found))
+            return false;
+        if (found.value)
+            note_fallback(reader, fallback, &found);
+    }
+    *value = found.value;
+    return found.value || explain_missing(reader, fallback == HIDDEN ? HIDDEN : names, axis);
+}
+
+/* An unknown size could be the experts' input or their width: only the user can tell. */
+static bool check_unknown(const gt_model_reader *reader, const cJSON *given)
+{
+    char *sizes = unknown_fields(reader, WORDS("size", "dim", "width", "latent", "hidden", "ffn"));
+    char *all = unknown_fields(reader, WORDS(""));
+    bool ok = !*sizes || cJSON_GetObjectItem(given, "hidden") ||
+              cJSON_GetObjectItem(given, "intermediate");
+    if (!ok)
+        gt_error_set(reader->error,
+                     "%s: these expert fields are not understood, and may change the experts' "
+                     "sizes: %s; say what holds with hidden=N or intermediate=N",
+                     reader->file.path, sizes);
+    else if (*all)
+        note(reader, gt_format("ignoring expert fields that are not understood: %s", all));
+    free(all);
+    free(sizes);
+    return ok;
+}
+
+static void read_traits(const gt_model_reader *reader)
+{
+    gt_model *model = reader->model;
+    const cJSON *architectures = gt_model_field(reader, "architectures");
+    const char *name = cJSON_GetStringValue(cJSON_GetArrayItem(architectures, 0));
+    gt_copy(model->architecture, sizeof model->architecture, name ? name : "");
+    for (const char *const *shared = SHARED; *shared; shared++)
+        gt_json_int(gt_model_field(reader, *shared), &model->shared_experts);
+    for (const char *const *field = WORDS("hidden_act", "hidden_activation", "mlp_hidden_act");
+         *field; field++) {
+        const char *activation = field_text(reader, *field);
+        if (*activation && !has_any(activation, WORDS("silu", "swi")))
+            note(reader, gt_format("%s is '%.40s', but the layer is timed with a gated SiLU",
+                                   *field, activation));
+    }
+}
+
+/* Some dense models carry the expert fields of their family. */
+static bool check_enabled(const gt_model_reader *reader, const cJSON *given)
+{
+    for (const char *const *name = WORDS("enable_moe_block", "is_moe"); *name; name++) {
+        const cJSON *flag = gt_model_field(reader, *name);
+        if (cJSON_IsFalse(flag) && !cJSON_GetObjectItem(given, "experts"))
+            return gt_fail_at(&reader->file, flag, reader->error,
+                              "this is a dense model, with no experts to tune: %s is false. If it "
+                              "has experts, add experts=N",
+                              *name);
+    }
+    return true;
+}
+
+static bool read_layer(gt_model_reader *reader, const cJSON *given, bool need_dtype)
+{
+    gt_model *model = reader->model;
+    add_scopes(reader, reader->file.root);
+    read_traits(reader);
+    if (!check_enabled(reader, given) ||
+        !read_axis(reader, given, "experts", EXPERTS, NULL, &model->experts) ||
+        !read_axis(reader, given, "topk", TOPK, NULL, &model->topk) ||
+        !read_axis(reader, given, "hidden", EXPERT_INPUT, HIDDEN, &model->hidden) ||
+        !read_axis(reader, given, "intermediate", EXPERT_SIZE, LAYER_SIZE, &model->intermediate) ||
+        !check_unknown(reader, given))
+        return false;
+    if (gt_model_read_dtype(reader))
+        return true;
+    model->dtype = NULL;
+    model->block_n = model->block_k = 0;
+    return !need_dtype || cJSON_GetObjectItem(given, "dtype");
+}
+
+bool gt_model_read(const char *name, const cJSON *given, bool need_dtype, gt_model *model,
+                   gt_error *error)
+{
+    *model = (gt_model){.notes = gt_must(cJSON_CreateArray())};
+    gt_error cause = {""};
+    gt_model_reader reader = {.model = model, .error = &cause};
+    char *path = gt_model_locate(name, &cause);
+    bool ok = path && gt_json_file_read(path, GT_MODEL_MAX_MIB, &reader.file, &cause) &&
+              read_layer(&reader, given, need_dtype);
+    gt_json_file_free(&reader.file);
+    free(path);
+    return ok || gt_fail(error, "%s", cause.message);
+}
+
+void gt_model_free(gt_model *model)
+{
+    cJSON_Delete(model->notes);
+    model->notes = NULL;
+}
