@@ -114,6 +114,7 @@ static bool add_duel(const gt_recorder *recorder, const gt_verdict *verdict, boo
         .challenger_us = verdict->challenger_timing.median_us,
         .replaced = replaced,
         .detail = detail,
+        .failure = verdict->winner_broken ? verdict->winner_failure : NULL,
     };
     bool ok = gt_store_add_duel(recorder->node->store, &duel,
                                 recorder->per_shape[verdict->shape].revision, applied, error);
@@ -184,9 +185,11 @@ static bool write_outcome(gt_recorder *recorder, const gt_verdict *verdict, cJSO
 {
     gt_store *store = recorder->node->store;
     gt_store_key key = gt_recorder_key(recorder, verdict->shape);
-    /* Also where it is replaced, so that no rollback returns to it. */
+    /* Also where it is replaced, so that a rollback knows. */
     if (verdict->winner_broken &&
-        !gt_store_withhold(store, &key, recorder->per_shape[verdict->shape].revision, error))
+        !gt_store_withhold(store, &key, recorder->per_shape[verdict->shape].revision,
+                           verdict->outcome == GT_OUTCOME_FAILED ? verdict->winner_failure : NULL,
+                           recorder->job, error))
         return false;
     if (verdict->outcome == GT_OUTCOME_FAILED) {
         *result = shape_result(recorder, verdict, NULL, false);

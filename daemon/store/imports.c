@@ -1,5 +1,6 @@
 #include "daemon/store/imports.h"
 
+#include "daemon/store/changes.h"
 #include "daemon/store/keys.h"
 
 #define IMPORT_COLUMNS                                                                             \
@@ -28,30 +29,31 @@ static int64_t noted_environment(gt_store *store, const char *provenance)
     return id;
 }
 
-static void serve(gt_store *store, int64_t shape, int64_t config, const char *provenance)
+static void serve(gt_store *store, int64_t shape, int64_t config, const char *provenance,
+                  const char *source)
 {
+    gt_error reason;
+    gt_error_set(&reason, "imported from %s", source);
+    gt_change_winner(store, &(gt_winner_change){.shape = shape,
+                                                .config = config,
+                                                .origin = GT_ORIGIN_IMPORTED,
+                                                .cause = GT_CAUSE_IMPORT,
+                                                .reason = reason.message});
     gt_db_run(store,
-              "INSERT INTO winners (shape, config, origin, provenance, time_us, environment,"
-              "  checked_kernel, generation, at)"
-              " VALUES (?1, ?2, 'imported', ?3,"
-              "  iif(json_type(?3, '$.time_us') IN ('real', 'integer'), ?3 ->> '$.time_us', NULL),"
-              "  ?4, (SELECT kernel FROM environments WHERE id = ?4),"
-              "  " GT_SQL_GENERATION ", " GT_SQL_NOW ")"
-              " ON CONFLICT DO UPDATE SET config = ?2, provenance = ?3, environment = ?4,"
-              "  time_us = excluded.time_us, checked_kernel = excluded.checked_kernel, stale = 0,"
-              "  withheld = 0, revision = revision + 1, generation = excluded.generation,"
-              "  at = excluded.at WHERE config != ?2 OR provenance IS NOT ?3",
-              "llsr", shape, config, provenance, noted_environment(store, provenance));
+              "UPDATE winners SET provenance = ?2, environment = ?3, time_us ="
+              "  iif(json_type(?2, '$.time_us') IN ('real', 'integer'), ?2 ->> '$.time_us', NULL),"
+              " checked_kernel = (SELECT kernel FROM environments WHERE id = ?3), stale = 0,"
+              " withheld = 0, revision = revision + (provenance IS NOT NULL),"
+              " generation = " GT_SQL_GENERATION ", at = " GT_SQL_NOW
+              " WHERE shape = ?1 AND provenance IS NOT ?2",
+              "lsr", shape, provenance, noted_environment(store, provenance));
 }
 
 static void stop_serving(gt_store *store, int64_t shape)
 {
-    gt_db_run(store, "DELETE FROM winners WHERE shape = ?", "l", shape);
-    /* The publisher notices a table through the winners that remain in it. */
-    gt_db_run(store,
-              "UPDATE winners SET generation = " GT_SQL_GENERATION " WHERE shape IN (SELECT id"
-              " FROM shapes WHERE family = (SELECT family FROM shapes WHERE id = ?))",
-              "l", shape);
+    gt_change_winner(store, &(gt_winner_change){.shape = shape,
+                                                .cause = GT_CAUSE_IMPORT,
+                                                .reason = "a newer import of its table lacks it"});
 }
 
 /* Makes the winner follow the shape's imports. False if it is this node's own, and stays. */
@@ -60,9 +62,11 @@ static bool settle(gt_store *store, int64_t shape)
     if (gt_db_run(store, "SELECT origin != 'imported' FROM winners WHERE shape = ?", "l", shape))
         return false;
     sqlite3_stmt *best = gt_db_query(
-        store, "SELECT config, provenance FROM imports i WHERE shape = ?" BEST_FIRST, "l", shape);
+        store, "SELECT config, provenance, source FROM imports i WHERE shape = ?" BEST_FIRST, "l",
+        shape);
     if (gt_db_row(store, best))
-        serve(store, shape, sqlite3_column_int64(best, 0), gt_db_text(best, 1));
+        serve(store, shape, sqlite3_column_int64(best, 0), gt_db_text(best, 1),
+              gt_db_text(best, 2));
     else
         stop_serving(store, shape);
     sqlite3_reset(best);

@@ -41,7 +41,8 @@ static void check_integrity(gt_store *store, const char *path)
             ? "PRAGMA quick_check(1)"
             : "SELECT c.quick_check FROM sqlite_schema t, pragma_quick_check(t.name) c"
               " WHERE t.type = 'table' AND t.name NOT IN"
-              " ('trials', 'duels', 'configs', 'jobs', 'job_results', 'timings', 'former_winners')";
+              " ('trials', 'duels', 'configs', 'jobs', 'job_results', 'timings', 'former_winners',"
+              " 'winner_changes')";
     report_damage(store, gt_db_query(store, sql, ""), path);
 }
 

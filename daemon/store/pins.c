@@ -1,76 +1,114 @@
 /* Pinning winners, and going back to former ones. */
+#include "daemon/store/changes.h"
 #include "daemon/store/keys.h"
-#include "daemon/store/winners.h"
 
-#define TOUCH "revision = revision + 1, generation = " GT_SQL_GENERATION ", at = " GT_SQL_NOW
-
-/* Whether `config` is neither the winner of the shape ?1 nor ruled out for it. */
+/* Whether `config` is not the winner of the shape ?1, and its last time as winner did not end in a
+ * rollback, nor (unless ?2) in a failed check. */
 #define ELIGIBLE(config)                                                                           \
-    config                                                                                         \
-        " NOT IN (SELECT config FROM winners WHERE shape = ?1) AND NOT EXISTS"                     \
-        " (SELECT 1 FROM (SELECT * FROM former_winners x WHERE x.shape = ?1 AND x.config "         \
-        "= " config                                                                                \
-        "  ORDER BY x.id DESC LIMIT 1) WHERE undone OR instr(checked_kernel, " GT_SQL_FAILED_CHECK \
-        "))"
+    config " NOT IN (SELECT config FROM winners WHERE shape = ?1) AND NOT EXISTS (SELECT 1 FROM"   \
+           " (SELECT * FROM former_winners x WHERE x.shape = ?1 AND x.config = " config            \
+           "  ORDER BY x.id DESC LIMIT 1)"                                                         \
+           " WHERE undone OR (NOT ?2 AND instr(checked_kernel, " GT_SQL_FAILED_CHECK ")))"
 
-#define PIN_FROM                                                                                   \
-    "UPDATE winners SET origin = 'pinned', stale = 0, withheld = 0, " TOUCH ","                    \
-    " (config, time_us, environment, checked_kernel, provenance) = "
+#define RESTORE "UPDATE winners SET (time_us, environment, checked_kernel, provenance) = "
 
-static bool change_origin(gt_store *store, const gt_store_key *key, const char *sql,
-                          gt_error *error)
+static int64_t winning_config(gt_store *store, int64_t shape)
 {
-    gt_db_begin(store);
-    gt_db_next_generation(store);
-    gt_db_run(store, sql, "l", gt_key_find_shape(store, key));
-    return gt_db_commit(store, error);
+    return gt_db_run(store, "SELECT config FROM winners WHERE shape = ?", "l", shape);
 }
 
 bool gt_store_pin(gt_store *store, const gt_store_key *key, gt_error *error)
 {
-    return change_origin(store, key,
-                         "UPDATE winners SET origin = 'pinned', " TOUCH
-                         " WHERE shape = ? AND origin != 'pinned'",
-                         error);
+    gt_db_begin(store);
+    gt_db_next_generation(store);
+    int64_t shape = gt_key_find_shape(store, key);
+    gt_change_winner(store, &(gt_winner_change){.shape = shape,
+                                                .config = winning_config(store, shape),
+                                                .origin = GT_ORIGIN_PINNED,
+                                                .cause = GT_CAUSE_PIN,
+                                                .reason = "an operator pinned it"});
+    return gt_db_commit(store, error);
 }
 
-/* A config that never was a winner of its own can only be the default, reached by a rollback. */
+/* A config that never was a winner of its own is the default, reached by a rollback. */
+static gt_origin origin_before_pin(gt_store *store, int64_t shape, int64_t config)
+{
+    gt_origin origin = GT_ORIGIN_DEFAULT;
+    sqlite3_stmt *row = gt_db_query(store,
+                                    "SELECT origin FROM former_winners WHERE shape = ? AND"
+                                    " config = ? AND origin != 'pinned' ORDER BY id DESC LIMIT 1",
+                                    "ll", shape, config);
+    while (gt_db_row(store, row))
+        origin = gt_origin_named(gt_db_text(row, 0));
+    return origin;
+}
+
 bool gt_store_unpin(gt_store *store, const gt_store_key *key, gt_error *error)
 {
-    return change_origin(
-        store, key,
-        "UPDATE winners SET origin = coalesce((SELECT f.origin FROM former_winners f"
-        "  WHERE f.shape = ?1 AND f.config = winners.config AND f.origin != 'pinned'"
-        "  ORDER BY f.id DESC LIMIT 1), 'default'), " TOUCH
-        " WHERE shape = ?1 AND origin = 'pinned'",
-        error);
+    gt_db_begin(store);
+    gt_db_next_generation(store);
+    int64_t shape = gt_key_find_shape(store, key);
+    int64_t config = gt_db_run(
+        store, "SELECT config FROM winners WHERE shape = ? AND origin = 'pinned'", "l", shape);
+    if (config)
+        gt_change_winner(store,
+                         &(gt_winner_change){.shape = shape,
+                                             .config = config,
+                                             .origin = origin_before_pin(store, shape, config),
+                                             .cause = GT_CAUSE_UNPIN,
+                                             .reason = "an operator unpinned it"});
+    return gt_db_commit(store, error);
 }
 
-static bool pin_former(gt_store *store, int64_t shape)
+static void roll_back_to(gt_store *store, int64_t shape, int64_t config)
+{
+    bool displaces = winning_config(store, shape) != 0;
+    gt_change_winner(store, &(gt_winner_change){.shape = shape,
+                                                .config = config,
+                                                .origin = GT_ORIGIN_PINNED,
+                                                .cause = GT_CAUSE_ROLLBACK,
+                                                .reason = "an operator rolled back"});
+    if (displaces)
+        gt_db_run(store,
+                  "UPDATE former_winners SET undone = 1"
+                  " WHERE id = (SELECT max(id) FROM former_winners WHERE shape = ?)",
+                  "l", shape);
+}
+
+/* No runner's kernel is called "(unchecked)", so a config that failed is withheld until it passes.
+ */
+static bool pin_former(gt_store *store, int64_t shape, bool failed_too)
 {
     int64_t former = gt_db_run(
         store,
-        "SELECT max(f.id) FROM former_winners f WHERE f.shape = ?1 AND " ELIGIBLE("f.config"), "l",
-        shape);
-    return former &&
-           gt_db_run(store,
-                     PIN_FROM "(SELECT config, time_us, environment, checked_kernel, provenance"
-                              " FROM former_winners WHERE id = ?) WHERE shape = ? RETURNING 1",
-                     "ll", former, shape);
+        "SELECT max(f.id) FROM former_winners f WHERE f.shape = ?1 AND " ELIGIBLE("f.config"), "li",
+        shape, failed_too);
+    if (!former)
+        return false;
+    roll_back_to(store, shape,
+                 gt_db_run(store, "SELECT config FROM former_winners WHERE id = ?", "l", former));
+    gt_db_run(store,
+              RESTORE "(SELECT time_us, environment, iif(?, '(unchecked)', checked_kernel),"
+                      " provenance FROM former_winners WHERE id = ?) WHERE shape = ?",
+              "ill", failed_too, former, shape);
+    return true;
 }
 
 static bool pin_first_incumbent(gt_store *store, int64_t shape)
 {
     int64_t duel = gt_db_run(
-        store, "SELECT min(d.id) FROM duels d WHERE d.shape = ?1 AND " ELIGIBLE("d.incumbent"), "l",
-        shape);
-    return duel &&
-           gt_db_run(store,
-                     PIN_FROM
-                     "(SELECT d.incumbent, d.incumbent_us, e.id, e.kernel, NULL FROM duels d"
-                     " JOIN environments e ON e.id = d.environment WHERE d.id = ?) WHERE shape = ? "
-                     "RETURNING 1",
-                     "ll", duel, shape);
+        store, "SELECT min(d.id) FROM duels d WHERE d.shape = ?1 AND " ELIGIBLE("d.incumbent"),
+        "li", shape, false);
+    if (!duel)
+        return false;
+    roll_back_to(store, shape,
+                 gt_db_run(store, "SELECT incumbent FROM duels WHERE id = ?", "l", duel));
+    gt_db_run(store,
+              RESTORE
+              "(SELECT d.incumbent_us, e.id, e.kernel, NULL FROM duels d"
+              " JOIN environments e ON e.id = d.environment WHERE d.id = ?) WHERE shape = ?",
+              "ll", duel, shape);
+    return true;
 }
 
 bool gt_store_rollback(gt_store *store, const gt_store_key *key, bool *found, gt_error *error)
@@ -78,13 +116,9 @@ bool gt_store_rollback(gt_store *store, const gt_store_key *key, bool *found, gt
     gt_db_begin(store);
     gt_db_next_generation(store);
     int64_t shape = gt_key_find_shape(store, key);
-    *found = pin_former(store, shape) || pin_first_incumbent(store, shape);
-    if (*found) {
-        gt_db_run(store,
-                  "UPDATE former_winners SET undone = 1"
-                  " WHERE id = (SELECT max(id) FROM former_winners WHERE shape = ?)",
-                  "l", shape);
+    *found = pin_former(store, shape, false) || pin_first_incumbent(store, shape) ||
+             pin_former(store, shape, true);
+    if (*found)
         gt_key_mark_winners(store, key->op);
-    }
     return gt_db_commit(store, error);
 }

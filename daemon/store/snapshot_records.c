@@ -151,7 +151,9 @@ void gt_records_add_tables(gt_store *store, gt_image *image, gt_record_index *in
         store,
         "SELECT f.id, f.op, f.target, f.axes, o.rule, o.clamp"
         " FROM families f CROSS JOIN ops o ON o.name = f.op WHERE f.id IN (SELECT s.family"
-        " FROM winners w CROSS JOIN shapes s ON s.id = w.shape WHERE w.generation > ?)",
+        " FROM winners w CROSS JOIN shapes s ON s.id = w.shape WHERE w.generation > ?1"
+        " UNION SELECT s.family FROM winner_changes c CROSS JOIN shapes s ON s.id = c.shape"
+        " WHERE c.new_config IS NULL AND c.generation > ?1)",
         "l", since);
     while (!image->full && gt_db_row(store, row)) {
         int64_t family = sqlite3_column_int64(row, 0);

@@ -1,4 +1,4 @@
-/* Reading winners. duels.c changes them. */
+/* Reading winners. changes.c changes them. */
 #include "daemon/store/winners.h"
 
 #include <string.h>
@@ -30,6 +30,14 @@ const char *gt_origin_name(gt_origin origin)
     return origin_names[origin];
 }
 
+gt_origin gt_origin_named(const char *name)
+{
+    for (size_t i = 0; i < GT_COUNT(origin_names); i++)
+        if (strcmp(origin_names[i], name) == 0)
+            return (gt_origin)i;
+    return GT_ORIGIN_TUNED;
+}
+
 static void copy_label(char out[GT_LABEL_SIZE], const char *text)
 {
     if (!gt_copy(out, GT_LABEL_SIZE, text))
@@ -46,9 +54,7 @@ static bool read_winner(gt_store *store, sqlite3_stmt *row, gt_stored_winner *wi
                                  .broken = sqlite3_column_int(row, 14),
                                  .regime = env.regime,
                                  .at = sqlite3_column_double(row, 13)};
-    for (size_t i = 0; i < GT_COUNT(origin_names); i++)
-        if (strcmp(origin_names[i], gt_db_text(row, 5)) == 0)
-            winner->origin = (gt_origin)i;
+    winner->origin = gt_origin_named(gt_db_text(row, 5));
     gt_copy(winner->op, sizeof winner->op, gt_db_text(row, 1));
     copy_label(winner->target, gt_db_text(row, 2));
     copy_label(winner->device, env.device);

@@ -37,15 +37,24 @@ typedef struct {
     const gt_config *challenger; /* NULL if the search found none: the incumbent was only timed */
     double incumbent_us;
     double challenger_us;
-    bool replaced;      /* the challenger won */
-    const char *detail; /* a JSON object (pairs, wins, samples...), or NULL */
-    double at;          /* only when read */
+    bool replaced;       /* the challenger won */
+    const char *detail;  /* a JSON object (pairs, wins, samples...), or NULL */
+    const char *failure; /* how the former winner failed, if that is why it goes; else NULL */
+    bool import_stays;   /* the incumbent is an import, and not the runner's default */
+
+    /* The rest is set only when read. */
+    double at;
+    const char *reason; /* why the winner changed; NULL if it did not, or was the first */
+    /* NULL for a duel. Else the cause of a change without one, from `incumbent` (empty if there
+     * was no winner) to `challenger` (NULL if the config stays, or none takes its place). */
+    const char *change;
 } gt_stored_duel;
 
 typedef bool gt_winner_visitor(void *context, const gt_stored_winner *winner);
 typedef bool gt_duel_visitor(void *context, const gt_stored_duel *duel);
 
 const char *gt_origin_name(gt_origin origin);
+gt_origin gt_origin_named(const char *name);
 
 /* The winner of exactly this shape, even if withheld. With none, `winner->revision` is 0. */
 bool gt_store_winner(gt_store *store, const gt_store_key *key, gt_stored_winner *winner,
@@ -77,7 +86,7 @@ bool gt_store_neighbours(gt_store *store, const gt_store_key *key, int limit,
 bool gt_store_add_duel(gt_store *store, const gt_stored_duel *duel, int64_t revision, bool *applied,
                        gt_error *error);
 
-/* The duels of exactly this shape, oldest first. */
+/* The duels and the changes of winner of exactly this shape, oldest first. */
 bool gt_store_history(gt_store *store, const gt_store_key *key, gt_duel_visitor *visit,
                       void *context, gt_error *error);
 
@@ -86,20 +95,25 @@ bool gt_store_history(gt_store *store, const gt_store_key *key, gt_duel_visitor 
 bool gt_store_release(gt_store *store, const gt_store_key *key, int64_t revision,
                       const char *kernel, gt_error *error);
 
-/* The winner with `revision` failed `check`: serve it no more until its next duel or release. */
-bool gt_store_withhold(gt_store *store, const gt_store_key *key, int64_t revision, gt_error *error);
+/* The winner with `revision` failed `check`: serve it no more until its next duel or release.
+ * `reason` goes into the history. Pass NULL if a duel that replaces it follows at once. */
+bool gt_store_withhold(gt_store *store, const gt_store_key *key, int64_t revision,
+                       const char *reason, int64_t job, gt_error *error);
 
 /* These three do nothing where there is no winner. */
+bool gt_store_forget(gt_store *store, const gt_store_key *key, gt_error *error);
 bool gt_store_pin(gt_store *store, const gt_store_key *key, gt_error *error);
 /* The config stays, with the origin that it had before it was pinned. */
 bool gt_store_unpin(gt_store *store, const gt_store_key *key, gt_error *error);
-/* Pins the config that was served before the winner, or at last the default that the first one
- * beat. Passes over those that failed `check` or were rolled back; if that leaves none, `*found` is
- * false. The config is stale or withheld if things have changed since its time. */
+
+/* Pins the config that was served before the winner (or before it was removed), then the default
+ * that the first one beat, and at last those that failed `check`. Passes over those that were
+ * rolled back; if that leaves none, `*found` is false. The config is stale or withheld if things
+ * have changed since its time, and withheld if it failed. */
 bool gt_store_rollback(gt_store *store, const gt_store_key *key, bool *found, gt_error *error);
 
-/* Makes `config` the winner without a duel, whatever was there: the step under pinning and
- * importing, whose rules are the caller's. If the config is the winner's already, only the origin
+/* Makes `config` the winner without a duel, whatever was there, as an operator's choice.
+ * If the config is the winner's already, only the origin
  * changes. `provenance` is a JSON object to keep with it, or NULL. */
 bool gt_store_put_winner(gt_store *store, const gt_store_key *key, const gt_config *config,
                          gt_origin origin, const char *provenance, gt_error *error);

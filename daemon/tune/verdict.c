@@ -214,6 +214,12 @@ void gt_verdict_post(gt_tuner *tuner, int shape, bool replaced)
                                   .flops = task->flops,
                                   .bytes = task->bytes,
                                   .floor_us = task->floor_us};
+    if (tuner->verdict.winner_broken) {
+        gt_error text;
+        describe_failure(&text, "the winner", failure_of(tuner, shape, task->winner));
+        gt_copy(tuner->verdict.winner_failure, sizeof tuner->verdict.winner_failure, text.message);
+        gt_utf8_repair(tuner->verdict.winner_failure);
+    }
     if (something_ran)
         report_winner(tuner, shape, replaced);
     else

@@ -1,6 +1,7 @@
 """Pins, rollbacks, and winners that have gone stale."""
 
 import signal
+import sqlite3
 import time
 
 import pytest
@@ -23,6 +24,11 @@ def served(daemon):
 
 def modes(daemon):
     return [(job["mode"], job["state"], job["shapes_total"]) for job in daemon.settle()]
+
+
+def change_in(entry):
+    assert entry["reason"]
+    return entry["change"], entry["incumbent"], entry["challenger"]
 
 
 def tune_twice(daemon, toy):
@@ -65,7 +71,12 @@ def test_each_rollback_goes_further_back_and_history_stays(daemon, toy, tunectl)
         assert tunectl.json("rollback", *KEY)["config"] == config
         assert served(daemon) == (config, "pinned")
     assert "no earlier winner" in tunectl.error("rollback", *KEY, status=1)
-    assert daemon.history(tokens=16) == duels
+    *same, first, second = daemon.history(tokens=16)
+    assert same == duels
+    assert [change_in(first), change_in(second)] == [
+        ("rollback", SECOND, BEST),
+        ("rollback", BEST, DEFAULT),
+    ]
     assert tunectl.json("unpin", *KEY)["origin"] == "default"
     daemon.tune()
     assert tunectl.json("rollback", *KEY)["config"] == DEFAULT
@@ -76,6 +87,54 @@ def test_rollback_passes_over_a_config_that_failed_its_check(daemon, toy, tunect
     toy.script(faults=[{"do": "check", "config": BEST, "fault": "wrong"}])
     daemon.tune()
     assert tunectl.json("rollback", *KEY)["config"] == DEFAULT
+
+
+def test_a_failed_winner_leaves_with_its_reason_and_can_come_back(daemon, toy, tunectl):
+    daemon.tune()
+    toy.script(faults=[{"do": "check", "config": BEST, "fault": "crash"}])
+    tunectl.run("recheck", "--wait")
+    last = daemon.history(tokens=16)[-1]
+    assert change_in(last) == ("failure", BEST, DEFAULT) and last["replaced"]
+    assert "the winner failed (crash)" in " ".join(tunectl.text("history", *KEY).split())
+    daemon.call("pause")
+    assert tunectl.json("rollback", *KEY)["withheld"]
+    toy.script(faults=None)
+    daemon.call("resume")
+    daemon.settle()
+    assert served(daemon) == (BEST, "pinned")
+
+
+def test_pins_and_withholding_are_in_the_history(daemon, toy, tunectl):
+    daemon.tune()
+    for command in ("pin", "pin", "unpin", "pin"):
+        tunectl.run(command, *KEY)
+    toy.script(faults=[{"do": "check", "config": BEST, "fault": "wrong"}])
+    daemon.tune()
+    changes = [change_in(entry) for entry in daemon.history(tokens=16)[1:]]
+    assert changes == [(cause, BEST, None) for cause in ("pin", "unpin", "pin", "withheld")]
+
+
+def test_an_import_that_a_newer_one_replaces_or_drops_can_be_rolled_back(daemon):
+    def table(*rows):
+        rows = [
+            {"op": "toy", "target": "Toy", "shape": {"tokens": n}, "config": c} for n, c in rows
+        ]
+        daemon.call("import", rows=rows, source="table", merge="replace")
+
+    table((8, BEST), (16, BEST))
+    table((8, SECOND))
+    assert change_in(*daemon.history(tokens=8)) == ("import", BEST, SECOND)
+    assert change_in(*daemon.history(tokens=16)) == ("import", BEST, None)
+    for tokens in (8, 16):
+        assert daemon.call("rollback", op="toy", shape={"tokens": tokens})["config"] == BEST
+    assert change_in(daemon.history(tokens=16)[-1]) == ("rollback", {}, BEST)
+
+
+@pytest.mark.parametrize("sql", ["UPDATE winners SET origin = 'default'", "DELETE FROM winners"])
+def test_the_database_refuses_a_change_without_a_reason(daemon, sql):
+    daemon.tune()
+    with pytest.raises(sqlite3.IntegrityError, match="winner_changes"):
+        daemon.query(sql)
 
 
 def test_a_config_from_an_older_kernel_is_checked_before_it_is_served(daemon, toy, tunectl):

@@ -176,6 +176,10 @@ static char *describe_changes(const cJSON *duel, const cJSON *previous)
         if (cJSON_IsObject(challenger) && !gt_json_get(challenger, field->string))
             add_change(&text, duel, field->string);
     }
+    if (gt_json_text(duel, "change", NULL)) {
+        gt_extend(&text, ": ", "%s", gt_json_text(duel, "reason", ""));
+        return text;
+    }
     if (!*text)
         gt_extend(&text, "", "none");
     const char *toolchain = gt_json_text(duel, "toolchain", "");
@@ -196,7 +200,8 @@ static void add_duel_row(gt_table *table, const cJSON *duel, const cJSON *previo
     gt_table_cell(table, GT_PLAIN, "%s", gt_kernel_time(incumbent_us).text);
     gt_table_cell(table, GT_PLAIN, "%s", gt_kernel_time(challenger_us).text);
     gt_table_cell(table, GT_PLAIN, "%s", gt_gain(incumbent_us, challenger_us).text);
-    gt_table_cell(table, replaced ? GT_GOOD : GT_PLAIN, "%s", replaced ? "replaced" : "kept");
+    gt_table_cell(table, replaced ? GT_GOOD : GT_PLAIN, "%s",
+                  gt_json_text(duel, "change", replaced ? "replaced" : "kept"));
     gt_table_cell(table, GT_PLAIN, "%s", changes);
     free(changes);
 }
@@ -211,12 +216,14 @@ static void print_history(gt_session *session, const cJSON *duels)
     gt_table_column(&table, "gain", GT_RIGHT);
     gt_table_column(&table, "result", GT_LEFT);
     gt_table_column(&table, "changes", GT_PROSE);
-    const cJSON *last = NULL;
+    const cJSON *last = NULL; /* of the duels */
+    const cJSON *victor = NULL;
     const cJSON *duel = NULL;
     cJSON_ArrayForEach(duel, duels)
     {
         add_duel_row(&table, duel, last);
-        last = duel;
+        last = gt_json_text(duel, "change", NULL) ? last : duel;
+        victor = gt_json_get(duel, gt_flag(duel, "replaced") ? "challenger" : "incumbent");
     }
     gt_table_finish(&table, screen);
     if (!last) {
@@ -225,10 +232,9 @@ static void print_history(gt_session *session, const cJSON *duels)
             "No duels for exactly this shape and regime; 'tunectl list' shows the tuned ones.");
         return;
     }
-    const cJSON *victor = gt_json_get(last, gt_flag(last, "replaced") ? "challenger" : "incumbent");
     char *config = gt_fields_words(victor, NULL);
     gt_newline(screen);
-    gt_write_entry(screen, 13, "Last winner", "%s", config);
+    gt_write_entry(screen, 13, "Last winner", "%s", *config ? config : "none");
     gt_write_entry(screen, 13, "Kernel", "%s", gt_json_text(last, "kernel", ""));
     gt_write_entry(screen, 13, "Toolchain", "%s", gt_json_text(last, "toolchain", ""));
     free(config);

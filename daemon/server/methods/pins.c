@@ -18,7 +18,8 @@ static void change_winner(gt_request *request, change_fn *change)
     gt_subject asked = {0};
     gt_stored_winner before;
     gt_stored_winner after;
-    if (gt_subject_find(request, &asked) && find_winner(request, &asked, &before) &&
+    if (gt_subject_find(request, &asked) &&
+        gt_store_winner(request->node->store, &asked.key, &before, &request->error) &&
         change(request, &asked) && gt_node_publish(request->node, &request->error) &&
         find_winner(request, &asked, &after)) {
         request->result = gt_winner_to_json(&after, true);
@@ -45,10 +46,12 @@ static bool roll_back(gt_request *request, const gt_subject *asked)
     bool found;
     if (!gt_store_rollback(request->node->store, &asked->key, &found, &request->error))
         return false;
-    return found ||
-           gt_fail(
-               &request->error,
-               "this shape has no earlier winner to go back to; tunectl history shows its duels");
+    gt_stored_winner winner;
+    if (found || !find_winner(request, asked, &winner))
+        return found;
+    return gt_fail(
+        &request->error,
+        "this shape has no earlier winner to go back to; tunectl history shows its duels");
 }
 
 static void run_pin(void *data)

@@ -83,7 +83,7 @@ static void copy_details(cJSON *json, const char *text)
 static bool add_duel(void *context, const gt_stored_duel *duel)
 {
     const duel_series *series = context;
-    if (duel->env.regime != series->regime)
+    if (!duel->change && duel->env.regime != series->regime)
         return true;
     cJSON *json = cJSON_CreateObject();
     gt_put_time(json, "at", duel->at);
@@ -95,7 +95,9 @@ static bool add_duel(void *context, const gt_stored_duel *duel)
     cJSON_AddStringToObject(json, "kernel", duel->env.kernel);
     cJSON_AddStringToObject(json, "toolchain", duel->env.toolchain);
     gt_put_positive(json, "job", (double)duel->job);
-    gt_put_text(json, "regime", gt_regime_words[duel->env.regime]);
+    gt_put_text(json, "regime", gt_regime_words[series->regime]);
+    gt_put_text(json, "change", duel->change);
+    gt_put_text(json, "reason", duel->reason);
     copy_details(json, duel->detail);
     add_row(series->rows, json);
     return true;

@@ -62,7 +62,8 @@ typedef struct {
     gt_why why;
     char message[GT_TUNE_MESSAGE_SIZE];
     bool winner_broken; /* the stored winner no longer passes check: stop serving it */
-    gt_config winner;   /* the rest is empty if the shape failed */
+    char winner_failure[GT_TUNE_MESSAGE_SIZE]; /* how, in that case */
+    gt_config winner;                          /* the rest is empty if the shape failed */
     double winner_us;
     double default_us; /* on the scale of `winner_us`; 0 if the default was not timed */
     gt_config incumbent;

@@ -132,7 +132,7 @@ START_TEST(pinned_winner_stays)
     ck_assert(duel(2, 3, true, winner_at(8).revision));
     ck_assert(duel(1, 3, false, winner_at(8).revision));
     assert_winner("id=2", GT_ORIGIN_PINNED, 102);
-    assert_history("1<2 kernel-1;2>3 kernel-1;1>3 kernel-1;");
+    assert_history("1<2 kernel-1;2>0 ;2>3 kernel-1;1>3 kernel-1;");
 }
 END_TEST
 
