@@ -132,6 +132,13 @@ def test_plain_arithmetic_stays_readable(tmp_path):
     assert manifest["kernel"]["grid"] == ["cdiv(4096, n * m)"]
 
 
+@pytest.mark.parametrize("absent", [{}, {"GridDivY": []}, {"GridDivY": ""}, {"GridDivY": None}])
+def test_an_empty_grid_divisor_is_the_block_size(tmp_path, absent):
+    sizes = {"ProblemSize": [640, 480], "GridDivX": ["m"], "LocalSize": {"X": "32", "Y": "n"}}
+    path = write_t1(tmp_path, params={"m": [32, 64], "n": [2, 4]}, **sizes, **absent)
+    assert convert(path).manifest["kernel"]["grid"] == ["cdiv(640, m)", "cdiv(480, n)"]
+
+
 @pytest.mark.parametrize(
     "text",
     [

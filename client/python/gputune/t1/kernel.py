@@ -24,9 +24,9 @@ def _grid_texts(result: Conversion, spec: dict[str, Any], block: list[Any]) -> l
     if spec.get("ProblemSize") and (any(divisors) or not spec.get("GlobalSize")):
         if spec.get("GlobalSize"):
             result.notes.append("the grid is ProblemSize over GridDiv; GlobalSize is ignored")
-        factors = [[b] if d is None else as_list(d) for d, b in zip(divisors, block, strict=True)]
+        factors = [as_list(d) if d else [b] for d, b in zip(divisors, block, strict=True)]
         return [
-            f"ceil(({size}) / ({' * '.join(f'({factor})' for factor in listed) or 1}))"
+            f"ceil(({size}) / ({' * '.join(f'({factor})' for factor in listed)}))"
             for size, listed in zip(as_list(spec["ProblemSize"]), factors, strict=False)
         ]
     sizes = [member(spec, "GlobalSize", dict).get(axis) or 1 for axis in "XYZ"]
