@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "daemon/base/util.h"
+#include "schema/fields_json.h"
 #include "schema/util/text.h"
 
 static void put(cJSON *object, const char *name, cJSON *item)

@@ -1,7 +1,7 @@
 /* Members of results, where what is not known is null. */
 #pragma once
 
-#include "schema/util/json.h"
+#include "schema/fields_json.h"
 
 /* Null for NULL and "". Repairs invalid UTF-8. */
 void gt_put_text(cJSON *object, const char *name, const char *text);

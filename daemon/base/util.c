@@ -14,45 +14,11 @@
 
 enum { MAX_SMALL_FILE = 1 << 20 };
 
-static void *checked(void *block)
-{
-    if (!block) {
-        fputs("gputuned: out of memory\n", stderr);
-        abort();
-    }
-    return block;
-}
-
-void *gt_alloc(size_t size)
-{
-    return checked(calloc(1, size ? size : 1));
-}
-
-void *gt_resize(void *block, size_t size)
-{
-    return checked(realloc(block, size ? size : 1));
-}
-
-static char *format_list(const char *format, va_list arguments)
-{
-    char *text;
-    return checked(vasprintf(&text, format, arguments) < 0 ? NULL : text);
-}
-
-char *gt_format(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = format_list(format, arguments);
-    va_end(arguments);
-    return text;
-}
-
 void gt_warn(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    char *text = format_list(format, arguments);
+    char *text = gt_vformat(format, arguments);
     va_end(arguments);
     gt_mask_controls(text, "");
     fprintf(stderr, "gputuned: %s\n", text);

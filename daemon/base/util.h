@@ -5,12 +5,7 @@
 #include <stddef.h>
 
 #include "schema/util/error.h"
-
-/* Running out of memory ends the daemon. All that it acknowledged is stored, so a restart
- * recovers better than any error path could. gt_alloc zeroes. */
-void *gt_alloc(size_t size) __attribute__((returns_nonnull));
-void *gt_resize(void *block, size_t size) __attribute__((returns_nonnull));
-char *gt_format(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+#include "schema/util/memory.h"
 
 /* One line on stderr, with control characters replaced. */
 void gt_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));

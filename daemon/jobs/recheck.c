@@ -10,6 +10,7 @@
 #include "daemon/base/util.h"
 #include "daemon/store/identities.h"
 #include "daemon/store/winners.h"
+#include "schema/fields_json.h"
 #include "schema/ops/shapes.h"
 #include "schema/util/text.h"
 

@@ -8,6 +8,7 @@
 
 #include "daemon/base/json_out.h"
 #include "daemon/base/util.h"
+#include "schema/fields_json.h"
 #include "schema/util/text.h"
 
 enum { TRIALS_PER_SHAPE = 200, MAX_VALUES_SEEN = 256, MAX_VALUES_SHOWN = 12 };

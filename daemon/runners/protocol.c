@@ -1,6 +1,7 @@
 #include "daemon/runners/protocol.h"
 
 #include "daemon/base/json_out.h"
+#include "schema/fields_json.h"
 #include "schema/util/text.h"
 
 enum { PROTOCOL = 1 };

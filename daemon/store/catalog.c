@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/store/keys.h"
+#include "schema/fields_json.h"
 #include "schema/util/json.h"
 #include "schema/util/text.h"
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "schema/fields_json.h"
 #include "schema/util/json.h"
 
 static void fail_with_code(gt_store *store, int code)

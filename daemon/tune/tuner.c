@@ -14,7 +14,7 @@ static const double SEARCH_WEIGHT = 0.8;
 gt_tuner *gt_tuner_new(const gt_op *op, gt_constraints *constraints, const gt_shape *shapes,
                        int shape_count, const gt_tune_options *options)
 {
-    gt_tuner *tuner = gt_allocate(1, sizeof *tuner);
+    gt_tuner *tuner = gt_alloc_array(1, sizeof *tuner);
     tuner->options = *options;
     tuner->constraints = constraints;
     tuner->random.seed = options->seed;
@@ -22,7 +22,7 @@ gt_tuner *gt_tuner_new(const gt_op *op, gt_constraints *constraints, const gt_sh
     tuner->builds = (gt_builds){.ledger = &tuner->ledger, .workers = options->compile_workers};
     gt_runner_session_init(&tuner->session, &tuner->ledger, &tuner->builds);
     tuner->search = gt_search_new(&tuner->builds, constraints, gt_mix(options->seed, 0));
-    tuner->tasks = gt_allocate((size_t)shape_count, sizeof *tuner->tasks);
+    tuner->tasks = gt_alloc_array((size_t)shape_count, sizeof *tuner->tasks);
     tuner->task_count = shape_count;
     for (int i = 0; i < shape_count; i++) {
         gt_task *task = &tuner->tasks[i];

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "kernels/runner/backend.h"
+#include "schema/fields_json.h"
 #include "schema/util/json.h"
 #include "schema/util/text.h"
 

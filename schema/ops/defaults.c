@@ -1,5 +1,6 @@
 #include "schema/ops/defaults.h"
 
+#include "schema/fields_json.h"
 #include "schema/ops/kernel.h"
 #include "schema/ops/shapes.h"
 #include "schema/util/json.h"

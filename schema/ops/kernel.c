@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "schema/choices.h"
+#include "schema/fields_json.h"
 #include "schema/ops/manifest_fields.h"
 #include "schema/util/json.h"
 #include "schema/util/text.h"

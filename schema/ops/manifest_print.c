@@ -1,5 +1,6 @@
 #include "schema/ops/manifest.h"
 
+#include "schema/fields_json.h"
 #include "schema/ops/manifest_fields.h"
 #include "schema/util/json.h"
 

@@ -197,28 +197,44 @@ cJSON *gt_json_parse(const char *text, size_t length, gt_error *error)
     return root;
 }
 
-/* Leaves the walk just before the first token of `wanted`. */
-static bool walk_to(const cJSON *item, const cJSON *wanted, cursor *walk)
+size_t gt_json_step(const char *at)
+{
+    if (*at != '"')
+        return 1;
+    size_t length = 1;
+    while (at[length] && at[length] != '"')
+        length += at[length] == '\\' && at[length + 1] ? 2 : 1;
+    return length + (at[length] == '"');
+}
+
+/* Counts the values that start before `wanted`. */
+static bool count_until(const cJSON *item, const cJSON *wanted, size_t *count)
 {
     if (item == wanted)
         return true;
-    if (item->string)
-        next_token(walk);
-    if (cJSON_IsNumber(item) || cJSON_IsRaw(item) || cJSON_IsString(item))
-        next_token(walk);
+    ++*count;
     for (const cJSON *child = item->child; child; child = child->next)
-        if (walk_to(child, wanted, walk))
+        if (count_until(child, wanted, count))
             return true;
     return false;
 }
 
 int gt_json_line(const char *text, const cJSON *root, const cJSON *item)
 {
-    cursor walk = {text, text};
-    walk_to(root, item, &walk);
-    const char *start = walk.at + strcspn(walk.at, item == root ? "{[" : "\"-0123456789");
+    static const char blanks[] = " \t\r\n";
+    size_t before = 0;
+    if (!count_until(root, item, &before))
+        before = 0;
+    /* Each value but the root follows an opening bracket or a comma. */
+    const char *at = text + strspn(text, blanks);
+    while (before > 0 && *at) {
+        bool opens = strchr("{[,", *at) != NULL;
+        at += gt_json_step(at);
+        at += strspn(at, blanks);
+        before -= opens && *at != '}' && *at != ']';
+    }
     int line = 1;
-    for (const char *p = text; p < start; p++)
+    for (const char *p = text; p < at; p++)
         line += *p == '\n';
     return line;
 }
@@ -261,51 +277,4 @@ cJSON *gt_json_from_int(int64_t value)
     if (item)
         item->valuedouble = (double)value;
     return item;
-}
-
-cJSON *gt_json_from_value(const gt_value *value)
-{
-    if (value->kind == GT_TEXT)
-        return cJSON_CreateString(value->text);
-    if (value->kind == GT_BOOL)
-        return cJSON_CreateBool(value->number != 0);
-    return gt_json_from_int(value->number);
-}
-
-cJSON *gt_json_from_fields(const gt_fields *fields)
-{
-    cJSON *object = cJSON_CreateObject();
-    for (int i = 0; i < fields->count; i++)
-        cJSON_AddItemToObject(object, fields->items[i].name,
-                              gt_json_from_value(&fields->items[i].value));
-    return object;
-}
-
-bool gt_json_to_value(const cJSON *item, gt_value *value, gt_error *error)
-{
-    if (cJSON_IsString(item))
-        return gt_value_text(item->valuestring, value, error);
-    if (cJSON_IsBool(item)) {
-        *value = gt_value_bool(cJSON_IsTrue(item));
-        return true;
-    }
-    *value = gt_value_int(0);
-    return gt_json_int(item, &value->number) ||
-           gt_fail(error, "a value is a 64-bit integer, a boolean or a short string");
-}
-
-bool gt_json_to_fields(const cJSON *object, gt_fields *fields, gt_error *error)
-{
-    fields->count = 0;
-    if (!cJSON_IsObject(object))
-        return gt_fail(error, "expected an object of named values");
-    for (const cJSON *item = object->child; item; item = item->next) {
-        gt_value value;
-        gt_error cause;
-        if (!gt_json_to_value(item, &value, &cause))
-            return gt_fail(error, "%.60s: %s", item->string, cause.message);
-        if (!gt_fields_set(fields, item->string, value, error))
-            return false;
-    }
-    return true;
 }

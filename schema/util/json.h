@@ -1,10 +1,11 @@
-/* cJSON without its traps, and shapes and configs as JSON. A library of its own, so that the
+/* cJSON without its traps. A library of its own, so that the
  * rest of schema/ needs libc alone. */
 #pragma once
 
 #include <cJSON.h>
+#include <stdint.h>
 
-#include "schema/fields.h"
+#include "schema/util/error.h"
 
 enum { GT_JSON_MAX_DEPTH = 64 };
 
@@ -14,8 +15,11 @@ enum { GT_JSON_MAX_DEPTH = 64 };
 cJSON *gt_json_parse(const char *text, size_t length, gt_error *error);
 
 /* The line on which `item` starts in `text`, from which `root` was parsed. A member starts at its
- * key, and an element at its first string or number. */
+ * key. */
 int gt_json_line(const char *text, const cJSON *root, const cJSON *item);
+
+/* Bytes of the whole string, or else of the one character, at `at` in JSON text. */
+size_t gt_json_step(const char *at);
 
 /* These accept NULL, and match keys by case. */
 const cJSON *gt_json_get(const cJSON *object, const char *name);
@@ -26,7 +30,3 @@ bool gt_json_int(const cJSON *item, int64_t *value);
 
 /* Prints exactly, whatever its size. */
 cJSON *gt_json_from_int(int64_t value);
-cJSON *gt_json_from_value(const gt_value *value);
-cJSON *gt_json_from_fields(const gt_fields *fields);
-bool gt_json_to_value(const cJSON *item, gt_value *value, gt_error *error);
-bool gt_json_to_fields(const cJSON *object, gt_fields *fields, gt_error *error);

@@ -5,6 +5,7 @@
 
 #include "client/tunectl/model/model_shapes.h"
 #include "client/tunectl/tables/registry.h"
+#include "schema/fields_json.h"
 #include "schema/ops/manifest.h"
 #include "schema/ops/shapes.h"
 #include "schema/util/text.h"

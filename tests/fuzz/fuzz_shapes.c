@@ -5,6 +5,7 @@
 #include "client/include/gputune.h"
 #include "client/tunectl/cli/axes.h"
 #include "client/tunectl/io/shapes_csv.h"
+#include "schema/fields_json.h"
 #include "schema/ops/manifest.h"
 #include "schema/ops/shapes.h"
 #include "schema/util/decode.h"

@@ -25,7 +25,8 @@ def test_tuning_reports_each_shape_and_serves_the_winner(ctl):
     done = ctl.run(*TUNE, "--wait")
     assert done.stderr == ""
     assert done.stdout.count("hidden=64 dtype=bf16") == 1
-    assert "Config: a=3 b=2" in done.stdout
+    assert "a=3" not in done.stdout
+    assert "Config: a=3 b=2" in ctl.text("watch", "1", "--verbose")
     assert [row[0] for row in rows(done.stdout) if row[-1:] == ["replaced"]] == ["1", "16"]
     assert "2 replaced; geomean gain +" in done.stdout
     assert ctl.text("watch", "1") == done.stdout

@@ -23,17 +23,13 @@ def _refuse_constant(word: str) -> None:
 
 
 def read_json(path: Path) -> Any:
-    """Reads UTF-8, UTF-16, UTF-32 and else Windows-1252."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise ValueError("larger than the limit of 1 MiB")
-        try:
-            text = data.decode(json.detect_encoding(data))
-        except UnicodeDecodeError:
-            text = data.decode("cp1252")
-        text = text.lstrip("\ufeff").rstrip("\x1a")
+        # As json.loads decodes bytes, but with U+FFFD for a stray one, as in the daemon.
+        text = data.decode(json.detect_encoding(data), "replace").rstrip("\x1a")
         return json.loads(text, object_pairs_hook=_distinct, parse_constant=_refuse_constant)
     except OSError as error:
         raise InvalidError(f"{path}: {error.strerror}") from error

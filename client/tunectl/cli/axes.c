@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "schema/fields.h"
 #include "schema/util/memory.h"
 
 static const char spaces[] = " \t\r\n";

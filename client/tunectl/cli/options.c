@@ -1,5 +1,6 @@
 #include "client/tunectl/cli/options.h"
 
+#include <getopt.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,9 +10,21 @@
 #include "schema/util/text.h"
 
 enum { MAX_DURATION_S = 365 * 24 * 3600 };
+enum { WORD = 1, FIRST_FLAG = 256 }; /* what getopt_long returns */
+
+/* As the engines spell them. */
+static const struct {
+    const char *name;
+    int id;
+} ALIASES[] = {{"tp-size", GT_OPT_TP},
+               {"tensor-parallel-size", GT_OPT_TP},
+               {"ep-size", GT_OPT_EP},
+               {"expert-parallel-size", GT_OPT_EP},
+               {"model-path", GT_OPT_MODEL}};
 
 const gt_option gt_options[GT_OPTION_COUNT] = {
     [GT_OPT_WAIT] = {"wait", NULL, "follow the job and print its results", GT_TAKES_NOTHING, 0, 0},
+    [GT_OPT_VERBOSE] = {"verbose", NULL, "print the winning configs too", GT_TAKES_NOTHING, 0, 0},
     [GT_OPT_DRY_RUN] = {"dry-run", NULL, "list the shapes that would be tuned, and queue nothing",
                         GT_TAKES_NOTHING, 0, 0},
     [GT_OPT_BUDGET] = {"budget", "TIME",
@@ -125,25 +138,20 @@ static bool parse_percent(const char *text, double *fraction)
     return *end ? strcmp(end + strspn(end, " "), "%") == 0 : percent == 0 || percent >= 1;
 }
 
-static bool find_option(const char *word, gt_option_id *found, gt_error *error)
+static bool refuse_unknown(const char *word, gt_error *error)
 {
     char name[64];
-    size_t dashes = word[1] == '-' ? 2 : 1;
-    gt_copy(name, sizeof name, strcmp(word, "-h") == 0 ? "help" : word + dashes);
+    int dashes = word[1] == '-' ? 2 : 1;
+    gt_copy(name, sizeof name, word + dashes);
     name[strcspn(name, "=")] = '\0';
-    bool well_formed = dashes == 2 || strcmp(word, "-h") == 0;
     gt_choices choices = {.typed = name};
-    for (int id = 0; id < GT_OPTION_COUNT; id++) {
-        *found = (gt_option_id)id;
-        if (well_formed && strcmp(name, gt_options[id].name) == 0)
-            return true;
+    for (int id = 0; id < GT_OPTION_COUNT; id++)
         gt_choices_offer(&choices, gt_options[id].name);
-    }
     if (*choices.nearest)
-        return gt_fail(error, "unknown option '%.*s%s'; did you mean --%s?", (int)dashes, word,
-                       name, choices.nearest);
+        return gt_fail(error, "unknown option '%.*s%s'; did you mean --%s?", dashes, word, name,
+                       choices.nearest);
     return gt_fail(error, "unknown option '%.*s%s'; 'tunectl help COMMAND' lists the options",
-                   (int)dashes, word, name);
+                   dashes, word, name);
 }
 
 static bool read_value(const gt_option *option, const char *text, gt_option_value *value,
@@ -181,47 +189,71 @@ static bool names_output(const char *word, const gt_arguments *arguments)
            (arguments->word_count > 0 && !strchr(word, '='));
 }
 
-/* Reads the option at argv[*at], and moves `at` on if the next word is its value. */
-static bool read_option(int argc, const char *const *argv, int *at, gt_arguments *arguments,
-                        gt_error *error)
+/* `next` is the word after the option, or NULL. */
+static bool read_option(gt_option_id id, const char *next, gt_arguments *arguments, gt_error *error)
 {
-    gt_option_id id = GT_OPT_HELP;
-    if (!find_option(argv[*at], &id, error))
-        return false;
     const gt_option *option = &gt_options[id];
-    const char *equals = strchr(argv[*at], '=');
+    const char *text = optarg;
     if (option->kind == GT_TAKES_NOTHING) {
         arguments->options[id].count++;
-        return !equals || gt_fail(error, "--%s takes no value", option->name);
+        return !text || gt_fail(error, "--%s takes no value", option->name);
     }
-    const char *text = equals ? equals + 1 : "";
-    if (!equals && option->kind == GT_TAKES_OUTPUT)
-        text = *at + 1 < argc && names_output(argv[*at + 1], arguments) ? argv[++*at] : "-";
-    else if (!equals && *at + 1 < argc && strncmp(argv[*at + 1], "--", 2) != 0)
-        text = argv[++*at];
-    if (!*text)
+    bool output = option->kind == GT_TAKES_OUTPUT;
+    if (!text && next && (output ? names_output(next, arguments) : strncmp(next, "--", 2) != 0)) {
+        text = next;
+        optind++;
+    }
+    if (!text && output)
+        text = "-";
+    if (!text || !*text)
         return gt_fail(error, "--%s needs a value: --%s %s", option->name, option->name,
                        option->placeholder);
     return read_value(option, text, &arguments->options[id], error);
 }
 
+/* Every value is optional to getopt, which would else take the next option for a forgotten one. */
+static void list_flags(struct option *flags)
+{
+    for (int id = 0; id < GT_OPTION_COUNT; id++)
+        *flags++ = (struct option){gt_options[id].name, optional_argument, NULL, FIRST_FLAG + id};
+    for (size_t i = 0; i < GT_COUNT(ALIASES); i++)
+        *flags++ =
+            (struct option){ALIASES[i].name, optional_argument, NULL, FIRST_FLAG + ALIASES[i].id};
+}
+
+static void add_word(gt_arguments *arguments, const char *word)
+{
+    if (arguments->command)
+        arguments->words[arguments->word_count++] = word;
+    else
+        arguments->command = word;
+}
+
 bool gt_arguments_parse(int argc, const char *const *argv, gt_arguments *arguments, gt_error *error)
 {
-    *arguments = (gt_arguments){.words = gt_must(calloc(argc + 1, sizeof(const char *)))};
-    bool only_words = false;
-    for (int at = 1; at < argc; at++) {
-        const char *word = argv[at];
-        if (!only_words && strcmp(word, "--") == 0) {
-            only_words = true;
-        } else if (!only_words && word[0] == '-' && word[1] && !strchr("0123456789", word[1])) {
-            if (!read_option(argc, argv, &at, arguments, error))
-                return false;
-        } else if (!arguments->command) {
-            arguments->command = word;
-        } else {
-            arguments->words[arguments->word_count++] = word;
-        }
+    /* Words stay in their order, and a negative number is a word. */
+    static const char letters[] = "-:h::0::1::2::3::4::5::6::7::8::9::";
+    struct option flags[GT_OPTION_COUNT + GT_COUNT(ALIASES) + 1] = {0};
+    list_flags(flags);
+    *arguments = (gt_arguments){.words = gt_alloc_array(argc, sizeof(const char *))};
+    optind = 0;
+    for (int at = 1;; at = optind) {
+        int which = 0;
+        int flag = getopt_long(argc, (char *const *)argv, letters, flags, &which);
+        if (flag == -1)
+            break;
+        /* An abbreviation would stop working as soon as an option is added. */
+        bool whole = flag >= FIRST_FLAG && strcspn(argv[at] + 2, "=") == strlen(flags[which].name);
+        if (flag == WORD || (flag >= '0' && flag <= '9'))
+            add_word(arguments, argv[at]);
+        else if (!whole && (flag != 'h' || optarg))
+            return refuse_unknown(argv[at], error);
+        else if (!read_option(whole ? flag - FIRST_FLAG : GT_OPT_HELP,
+                              optind < argc ? argv[optind] : NULL, arguments, error))
+            return false;
     }
+    while (optind < argc)
+        add_word(arguments, argv[optind++]);
     return true;
 }
 

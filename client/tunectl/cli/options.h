@@ -7,6 +7,7 @@
 
 typedef enum {
     GT_OPT_WAIT,
+    GT_OPT_VERBOSE,
     GT_OPT_DRY_RUN,
     GT_OPT_BUDGET,
     GT_OPT_TRIALS,

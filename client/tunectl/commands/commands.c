@@ -12,8 +12,9 @@ const gt_command gt_commands[] = {
      .usage = "OP AXIS=V[,V...]...",
      .min_words = 1,
      .max_words = GT_ANY_NUMBER,
-     .options = TAKES(WAIT) | TAKES(DRY_RUN) | TAKES(BUDGET) | TAKES(TRIALS) | TAKES(SHARE) |
-                TAKES(SEED) | TAKES(SHAPES) | TAKES(MODEL) | TAKES(TP) | TAKES(EP) | TAKES(SHARD),
+     .options = TAKES(WAIT) | TAKES(VERBOSE) | TAKES(DRY_RUN) | TAKES(BUDGET) | TAKES(TRIALS) |
+                TAKES(SHARE) | TAKES(SEED) | TAKES(SHAPES) | TAKES(MODEL) | TAKES(TP) | TAKES(EP) |
+                TAKES(SHARD),
      .run = gt_run_tune,
      .summary = "find the fastest config for each shape",
      .details =
@@ -84,7 +85,7 @@ const gt_command gt_commands[] = {
     {.name = "recheck",
      .usage = "[OP]",
      .max_words = 1,
-     .options = TAKES(WAIT) | TAKES(SHARE),
+     .options = TAKES(WAIT) | TAKES(VERBOSE) | TAKES(SHARE),
      .run = gt_run_recheck,
      .summary = "check and time the winners again, as after an upgrade",
      .details = "Each winner has to pass its check, and to hold against the default in a duel. "
@@ -170,6 +171,7 @@ const gt_command gt_commands[] = {
      .usage = "JOB",
      .min_words = 1,
      .max_words = 1,
+     .options = TAKES(VERBOSE),
      .run = gt_run_watch,
      .summary = "follow a job and show its results",
      .details = "Works for finished jobs too. Ctrl-C stops watching; the job goes on. Exits with 1 "

@@ -157,7 +157,7 @@ void gt_print_job(gt_session *session, const cJSON *job)
     if (gt_text_is(job, "mode", "bench"))
         gt_print_bench_report(&session->out, job, op);
     else
-        gt_print_job_report(&session->out, job, op);
+        gt_print_job_report(&session->out, job, op, gt_given(session->arguments, GT_OPT_VERBOSE));
     cJSON_Delete(op);
 }
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "client/tunectl/commands/commands.h"
+#include "schema/fields.h"
 #include "schema/util/embedded.h"
 #include "schema/util/memory.h"
 

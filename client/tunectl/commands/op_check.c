@@ -10,6 +10,7 @@
 #include "client/tunectl/commands/commands.h"
 #include "client/tunectl/io/programs.h"
 #include "client/tunectl/io/text_file.h"
+#include "schema/fields_json.h"
 #include "schema/ops/defaults.h"
 #include "schema/ops/manifest.h"
 #include "schema/util/memory.h"

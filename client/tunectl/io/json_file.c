@@ -10,17 +10,6 @@
 
 static const char blanks[] = " \t\r\n";
 
-/* Bytes of the string or the single character at `at`. */
-static size_t step_length(const char *at)
-{
-    if (*at != '"')
-        return 1;
-    size_t length = 1;
-    while (at[length] && at[length] != '"')
-        length += at[length] == '\\' && at[length + 1] ? 2 : 1;
-    return length + (at[length] == '"');
-}
-
 static size_t non_finite_length(const char *at)
 {
     static const char *const words[] = {"NaN", "Infinity", "-Infinity"};
@@ -36,7 +25,7 @@ static char *without_non_finite(const char *text)
     char *out = clean;
     while (*text) {
         size_t word = non_finite_length(text);
-        size_t step = word ? word : step_length(text);
+        size_t step = word ? word : gt_json_step(text);
         out = word ? stpcpy(out, "null") : mempcpy(out, text, step);
         text += step;
     }
@@ -68,40 +57,9 @@ void gt_json_file_free(gt_json_file *file)
     *file = (gt_json_file){0};
 }
 
-/* Counts the values that start before `wanted`. */
-static bool count_until(const cJSON *item, const cJSON *wanted, size_t *count)
-{
-    if (item == wanted)
-        return true;
-    ++*count;
-    for (const cJSON *child = item->child; child; child = child->next)
-        if (count_until(child, wanted, count))
-            return true;
-    return false;
-}
-
-int gt_json_file_line(const gt_json_file *file, const cJSON *item)
-{
-    size_t before = 0;
-    if (!count_until(file->root, item, &before))
-        before = 0;
-    /* Each value but the root follows an opening bracket or a comma. */
-    const char *at = file->text + strspn(file->text, blanks);
-    while (before > 0 && *at) {
-        bool opens = strchr("{[,", *at) != NULL;
-        at += step_length(at);
-        at += strspn(at, blanks);
-        before -= opens && *at != '}' && *at != ']';
-    }
-    int line = 1;
-    for (const char *p = file->text; p < at; p++)
-        line += *p == '\n';
-    return line;
-}
-
 void gt_json_file_locate(const gt_json_file *file, const cJSON *item, gt_error *error)
 {
-    gt_error_set(error, "%s: line %d: %s", file->path, gt_json_file_line(file, item),
+    gt_error_set(error, "%s: line %d: %s", file->path, gt_json_line(file->text, file->root, item),
                  error->message);
 }
 

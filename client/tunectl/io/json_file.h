@@ -14,9 +14,6 @@ typedef struct {
 bool gt_json_file_read(const char *path, size_t limit_mib, gt_json_file *file, gt_error *error);
 void gt_json_file_free(gt_json_file *file);
 
-/* The line on which `item`, a part of the file's tree, starts. */
-int gt_json_file_line(const gt_json_file *file, const cJSON *item);
-
 /* For `return gt_fail_at(file, item, error, format, ...)`: "PATH: line N: message". */
 #define gt_fail_at(file, item, error, ...)                                                         \
     (gt_error_set(error, __VA_ARGS__), gt_json_file_locate(file, item, error), false)

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "schema/fields.h"
 #include "schema/util/text.h"
 
 /* The slowdowns at which a cell takes the next colour. */

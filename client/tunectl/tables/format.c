@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "schema/fields_json.h"
 #include "schema/util/memory.h"
 #include "schema/util/text.h"
 

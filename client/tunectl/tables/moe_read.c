@@ -7,6 +7,7 @@
 #include "client/tunectl/tables/moe_table.h"
 #include "schema/choices.h"
 #include "schema/dtype.h"
+#include "schema/fields_json.h"
 #include "schema/util/memory.h"
 #include "schema/util/text.h"
 

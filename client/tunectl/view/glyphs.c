@@ -8,6 +8,8 @@
 #include "schema/util/memory.h"
 #include "schema/util/text.h"
 
+enum { LAST_CHARACTER = 0x10ffff };
+
 typedef struct {
     uint32_t code;
     size_t length;
@@ -16,14 +18,12 @@ typedef struct {
 
 static glyph glyph_at(const char *text)
 {
-    const unsigned char *bytes = (const unsigned char *)text;
-    size_t length = gt_utf8_length(text, strnlen(text, 4));
-    if (length <= 1)
-        return (glyph){.code = bytes[0], .length = 1, .broken = length == 0};
-    uint32_t code = bytes[0] & (0x7fu >> length);
-    for (size_t i = 1; i < length; i++)
-        code = code << 6 | (bytes[i] & 0x3fu);
-    return (glyph){.code = code, .length = length};
+    wchar_t code = 0;
+    size_t available = strnlen(text, 4);
+    size_t length = mbrtowc(&code, text, available, &(mbstate_t){0});
+    if (length > available || code > LAST_CHARACTER)
+        return (glyph){.code = (unsigned char)*text, .length = 1, .broken = true};
+    return (glyph){.code = (uint32_t)code, .length = length};
 }
 
 char *gt_harmless(const char *text)

@@ -1,4 +1,4 @@
-/* Text as a terminal shows it. */
+/* Text as a terminal shows it. Needs the UTF-8 locale that gt_screen_open sets. */
 #pragma once
 
 #include <stddef.h>

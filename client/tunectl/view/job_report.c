@@ -259,7 +259,8 @@ static void print_summary(const gt_screen *screen, const cJSON *job)
     free(text);
 }
 
-void gt_print_job_report(const gt_screen *screen, const cJSON *job, const cJSON *op)
+void gt_print_job_report(const gt_screen *screen, const cJSON *job, const cJSON *op,
+                         bool with_configs)
 {
     const cJSON *results = gt_json_get(job, "results");
     gt_spread shapes = gt_spread_of(results, "shape", gt_json_get(op, "shape"));
@@ -269,7 +270,8 @@ void gt_print_job_report(const gt_screen *screen, const cJSON *job, const cJSON 
     if (cJSON_GetArraySize(results) > 0)
         gt_newline(screen);
     print_timings(screen, results, &shapes);
-    print_configs(screen, results, &shapes, &configs);
+    if (with_configs)
+        print_configs(screen, results, &shapes, &configs);
     gt_print_job_remarks(screen, job, &shapes);
     gt_newline(screen);
     print_summary(screen, job);

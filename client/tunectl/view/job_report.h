@@ -5,7 +5,8 @@
 #include "client/tunectl/view/spread.h"
 
 /* `job` is the result of "watch". The manifest `op`, which may be NULL, orders the columns. */
-void gt_print_job_report(const gt_screen *screen, const cJSON *job, const cJSON *op);
+void gt_print_job_report(const gt_screen *screen, const cJSON *job, const cJSON *op,
+                         bool with_configs);
 
 gt_style gt_job_style(const cJSON *job);
 /* The part of the report with failures, notes and the log. */

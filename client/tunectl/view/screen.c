@@ -26,7 +26,7 @@ int gt_screen_measure(FILE *file)
 
 gt_screen gt_screen_open(FILE *file)
 {
-    /* For wcwidth: our text is UTF-8 whatever the user's locale. */
+    /* For mbrtowc and wcwidth: our text is UTF-8 whatever the user's locale. */
     setlocale(LC_CTYPE, "C.UTF-8");
     const char *kind = getenv("TERM");
     const char *no_colour = getenv("NO_COLOR");

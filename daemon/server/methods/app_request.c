@@ -10,6 +10,7 @@
 #include "daemon/base/util.h"
 #include "daemon/store/owners.h"
 #include "daemon/store/winners.h"
+#include "schema/fields_json.h"
 #include "schema/util/text.h"
 
 enum { MAX_TRIES = 3, MAX_PENDING = 128 };

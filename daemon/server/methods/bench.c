@@ -5,6 +5,7 @@
 #include "daemon/server/methods/subject.h"
 #include "daemon/store/identities.h"
 #include "daemon/store/timings.h"
+#include "schema/fields_json.h"
 #include "schema/util/json.h"
 #include "schema/util/text.h"
 

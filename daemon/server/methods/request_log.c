@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/base/json_out.h"
+#include "schema/fields_json.h"
 
 static bool alike(const gt_request_note *a, const gt_request_note *b)
 {

@@ -8,6 +8,7 @@
 #include "daemon/base/json_out.h"
 #include "daemon/base/util.h"
 #include "daemon/server/methods/bench.h"
+#include "schema/fields_json.h"
 #include "schema/ops/shapes.h"
 
 static const double LEAST_BUDGET_S = 0.001;

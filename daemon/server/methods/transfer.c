@@ -7,6 +7,7 @@
 #include "daemon/base/json_out.h"
 #include "daemon/store/imports.h"
 #include "daemon/store/uploads.h"
+#include "schema/fields_json.h"
 #include "schema/ops/shapes.h"
 #include "schema/util/text.h"
 

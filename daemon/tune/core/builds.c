@@ -72,7 +72,7 @@ static const gt_queued_build *add_build(gt_builds *builds, int shape, int config
         if (piece_state(builds, key) == GT_CODE_MISSING)
             claim(builds, key);
     }
-    builds->items = gt_extend(builds->items, builds->count, sizeof *builds->items);
+    builds->items = gt_add_slot(builds->items, builds->count, sizeof *builds->items);
     builds->items[builds->count] = (gt_queued_build){.shape = shape, .config = config};
     return &builds->items[builds->count++];
 }

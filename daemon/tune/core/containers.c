@@ -9,36 +9,24 @@ struct gt_hash_index_slot {
     bool used;
 };
 
-static void *must(void *memory)
-{
-    if (!memory)
-        abort();
-    return memory;
-}
-
-void *gt_allocate(size_t count, size_t size)
-{
-    return must(calloc(count ? count : 1, size));
-}
-
-void *gt_extend(void *items, int count, size_t size)
+void *gt_add_slot(void *items, int count, size_t size)
 {
     size_t used = (size_t)count;
     bool full = (used & (used - 1)) == 0;
     if (full)
-        items = must(realloc(items, (used ? 2 * used : 1) * size));
+        items = gt_resize(items, (used ? 2 * used : 1) * size);
     memset((char *)items + used * size, 0, size);
     return items;
 }
 
 char *gt_duplicate(const char *text)
 {
-    return must(strdup(text ? text : ""));
+    return gt_must(strdup(text ? text : ""));
 }
 
 void gt_ints_add(gt_ints *list, int value)
 {
-    list->items = gt_extend(list->items, list->count, sizeof *list->items);
+    list->items = gt_add_slot(list->items, list->count, sizeof *list->items);
     list->items[list->count++] = value;
 }
 
@@ -76,7 +64,7 @@ static void enlarge(gt_hash_index *index)
 {
     gt_hash_index old = *index;
     index->capacity = old.capacity ? 2 * old.capacity : 64;
-    index->slots = gt_allocate(index->capacity, sizeof *index->slots);
+    index->slots = gt_alloc_array(index->capacity, sizeof *index->slots);
     for (size_t i = 0; i < old.capacity; i++)
         if (old.slots[i].used)
             *find_slot(index, old.slots[i].key) = old.slots[i];

@@ -1,18 +1,17 @@
-/* Growing arrays and a hash index. Running out of memory ends the process: every finished trial
- * is stored, so the job resumes. */
+/* Growing arrays and a hash index. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
+#include "schema/util/memory.h"
+
 enum { GT_NONE = -1 }; /* in place of any index */
 
-/* Zeroed, and never NULL. */
-void *gt_allocate(size_t count, size_t size);
 /* Returns `items`, moved if need be, with a zeroed element at index `count`. Arrays start as NULL
  * and grow by this call alone. */
-void *gt_extend(void *items, int count, size_t size);
+void *gt_add_slot(void *items, int count, size_t size);
 char *gt_duplicate(const char *text);
 
 /* {0} is the empty list. */

@@ -28,7 +28,7 @@ static uint64_t hash_fields(const gt_fields *fields)
 static int add_shape(gt_ledger *ledger, const gt_shape *shape)
 {
     const gt_op *op = ledger->space.op;
-    ledger->shapes = gt_extend(ledger->shapes, ledger->shape_count, sizeof *ledger->shapes);
+    ledger->shapes = gt_add_slot(ledger->shapes, ledger->shape_count, sizeof *ledger->shapes);
     gt_shape_record *record = &ledger->shapes[ledger->shape_count];
     record->shape = *shape;
     for (int i = 0; i < op->axis_count; i++) {
@@ -88,7 +88,7 @@ int gt_ledger_config(gt_ledger *ledger, const gt_config *config)
     int index = gt_hash_index_get(&ledger->config_index, key);
     if (index != GT_NONE)
         return index;
-    ledger->configs = gt_extend(ledger->configs, ledger->config_count, sizeof *ledger->configs);
+    ledger->configs = gt_add_slot(ledger->configs, ledger->config_count, sizeof *ledger->configs);
     ledger->configs[ledger->config_count] =
         (gt_config_record){.config = *config, .point = point, .on_grid = on_grid};
     gt_hash_index_set(&ledger->config_index, key, ledger->config_count);
@@ -122,7 +122,8 @@ gt_result *gt_ledger_result(gt_ledger *ledger, int shape, int config)
 {
     int index = gt_hash_index_get(&ledger->result_index, result_key(shape, config));
     if (index == GT_NONE) {
-        ledger->results = gt_extend(ledger->results, ledger->result_count, sizeof *ledger->results);
+        ledger->results =
+            gt_add_slot(ledger->results, ledger->result_count, sizeof *ledger->results);
         index = ledger->result_count++;
         ledger->results[index] = (gt_result){.shape = shape, .config = config};
         gt_hash_index_set(&ledger->result_index, result_key(shape, config), index);
@@ -200,7 +201,7 @@ bool gt_ledger_hopeless(const gt_ledger *ledger, int shape, int config)
 int gt_ledger_leaders(const gt_ledger *ledger, int shape, int *configs, int limit)
 {
     const gt_ints *results = &ledger->shapes[shape].results;
-    gt_ranked *ranks = gt_allocate((size_t)results->count, sizeof *ranks);
+    gt_ranked *ranks = gt_alloc_array((size_t)results->count, sizeof *ranks);
     int count = 0;
     for (int i = 0; i < results->count; i++) {
         const gt_result *result = &ledger->results[results->items[i]];

@@ -51,7 +51,7 @@ static void build_ladder(gt_ladder *ladder, const gt_param *param)
     ladder->high = ladder->last_listed = below_count + param->value_count - 1;
     ladder->ordered = param->values[0].kind == GT_INT;
 
-    ladder->values = gt_allocate((size_t)ladder->count, sizeof *ladder->values);
+    ladder->values = gt_alloc_array((size_t)ladder->count, sizeof *ladder->values);
     memcpy(&ladder->values[ladder->first_listed], param->values,
            (size_t)param->value_count * sizeof *param->values);
     for (int i = 0; i < below_count; i++)

@@ -52,7 +52,7 @@ void gt_cholesky_row(float *factor, int row)
 void gt_cholesky_invert(const float *factor, int count, float *inverse)
 {
     /* Row j holds column j of the factor's inverse, which is 0 before entry j. */
-    float *columns = gt_allocate((size_t)count * (size_t)count, sizeof *columns);
+    float *columns = gt_alloc_array((size_t)count * (size_t)count, sizeof *columns);
     for (int j = 0; j < count; j++) {
         float *column = columns + (size_t)j * (size_t)count;
         for (int i = j; i < count; i++) {

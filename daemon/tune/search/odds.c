@@ -114,7 +114,7 @@ void gt_odds_learn(gt_odds *odds, const gt_point *point, bool passed)
     }
     if (!news)
         return;
-    odds->examples = gt_extend(odds->examples, odds->count, sizeof *odds->examples);
+    odds->examples = gt_add_slot(odds->examples, odds->count, sizeof *odds->examples);
     odds->examples[odds->count++] = (gt_example){*point, passed};
     odds->failures += !passed;
     rehearse(odds, &odds->examples[odds->count - 1]);

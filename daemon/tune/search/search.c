@@ -35,7 +35,7 @@ struct gt_search {
 
 gt_search *gt_search_new(const gt_builds *builds, gt_constraints *constraints, uint64_t seed)
 {
-    gt_search *search = gt_allocate(1, sizeof *search);
+    gt_search *search = gt_alloc_array(1, sizeof *search);
     search->ledger = builds->ledger;
     search->random.seed = seed;
     search->refusals.space = search->failures.space = &search->ledger->space;

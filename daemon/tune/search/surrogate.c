@@ -48,7 +48,7 @@ static double distance_between(const gt_ledger *ledger, int a, int b)
 static void choose_shapes(gt_surrogate *model, int shape)
 {
     const gt_ledger *ledger = model->ledger;
-    gt_ranked *near = gt_allocate((size_t)ledger->shape_count, sizeof *near);
+    gt_ranked *near = gt_alloc_array((size_t)ledger->shape_count, sizeof *near);
     int count = 0;
     for (int i = 0; i < ledger->shape_count; i++)
         if (i == shape || gt_ledger_best(ledger, i))
@@ -97,7 +97,7 @@ static double irrelevance(const gt_surrogate *model, int slot, int index, const 
 static void choose_rows(gt_surrogate *model)
 {
     const gt_ledger *ledger = model->ledger;
-    gt_ranked *ranks = gt_allocate((size_t)ledger->result_count, sizeof *ranks);
+    gt_ranked *ranks = gt_alloc_array((size_t)ledger->result_count, sizeof *ranks);
     int count = 0;
     for (int slot = 0; slot < model->shape_count; slot++) {
         const gt_ints *results = &ledger->shapes[model->shapes[slot]].results;
@@ -253,7 +253,7 @@ void gt_surrogate_update(gt_surrogate *model)
 static void learn(gt_surrogate *model)
 {
     int count = model->count;
-    float *inverse = gt_allocate(gt_triangle(count), sizeof *inverse);
+    float *inverse = gt_alloc_array(gt_triangle(count), sizeof *inverse);
     gt_cholesky_invert(model->factor, count, inverse);
     float weights[GT_MAX_ROWS];
     memcpy(weights, model->whitened, sizeof weights);

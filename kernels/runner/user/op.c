@@ -6,6 +6,7 @@
 #include "kernels/runner/user/files.h"
 #include "kernels/runner/user/npy.h"
 #include "schema/choices.h"
+#include "schema/fields_json.h"
 #include "schema/ops/manifest.h"
 #include "schema/ops/shapes.h"
 #include "schema/util/json.h"

@@ -23,7 +23,8 @@ static const saved_file files[] = {
     {BYTES("\0x\0\n\0\xe9\xd8\x3d\xde\0"), CLEAN},
     {BYTES("\xff\xfe\0\0x\0\0\0\n\0\0\0\xe9\0\0\0\0\xf6\x01\0"), CLEAN},
     {BYTES("\0\0\0x\0\0\0\n\0\0\0\xe9\0\x01\xf6\0"), CLEAN},
-    {BYTES("x\xe9\x80"), "x\xc3\xa9\xe2\x82\xac"},
+    {BYTES("x\xe9 y"), "x\ufffd y"},
+    {BYTES(CLEAN "\x92" CLEAN), CLEAN "\ufffd" CLEAN},
 };
 
 START_TEST(saved_files_read_like_clean_ones)

@@ -1,3 +1,4 @@
+#include "schema/fields_json.h"
 #include "schema/util/json.h"
 #include "tests/unit/support.h"
 

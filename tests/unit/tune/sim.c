@@ -40,7 +40,7 @@ double sim_gaussian(gt_random *random)
 
 sim *sim_new(const char *manifest, const char *shapes, const char *default_config)
 {
-    sim *r = gt_allocate(1, sizeof *r);
+    sim *r = gt_alloc_array(1, sizeof *r);
     gt_error error = {0};
     char *text = gt_duplicate(manifest);
     bool plain_json = strchr(text, '"');
@@ -204,7 +204,7 @@ static void keep_trial(sim *r, const gt_trial *trial)
         require(r->trials[i].shape != trial->shape ||
                     !gt_fields_equal(&r->trials[i].config, &trial->config),
                 "each trial comes once");
-    r->trials = gt_extend(r->trials, r->trial_count, sizeof *r->trials);
+    r->trials = gt_add_slot(r->trials, r->trial_count, sizeof *r->trials);
     r->trials[r->trial_count++] = *trial;
     r->counted_trials += trial->why != GT_WHY_INVALID;
 }

@@ -94,10 +94,10 @@ START_TEST(values_are_found_on_their_lines)
     char text[] = "\n{\"a\": [], \"b,[\\\"{\": {},\n \"c\": [1,\n\n {\"d\": \"}\"}],\n\"e\": 2}";
     gt_json_file file = {"f", text, gt_json_parse(text, strlen(text), NULL)};
     const cJSON *list = gt_json_get(file.root, "c");
-    ck_assert_int_eq(gt_json_file_line(&file, file.root), 2);
-    ck_assert_int_eq(gt_json_file_line(&file, list->child), 3);
-    ck_assert_int_eq(gt_json_file_line(&file, list->child->next->child), 5);
-    ck_assert_int_eq(gt_json_file_line(&file, gt_json_get(file.root, "e")), 6);
+    ck_assert_int_eq(gt_json_line(text, file.root, file.root), 2);
+    ck_assert_int_eq(gt_json_line(text, file.root, list->child), 3);
+    ck_assert_int_eq(gt_json_line(text, file.root, list->child->next->child), 5);
+    ck_assert_int_eq(gt_json_line(text, file.root, gt_json_get(file.root, "e")), 6);
     cJSON_Delete(file.root);
 }
 END_TEST

@@ -42,6 +42,9 @@ static const struct {
     const char *message;
 } bad_options[] = {
     {{"tunectl", "--wiat"}, "did you mean --wait?"},
+    {{"tunectl", "--wai"}, "did you mean --wait?"},
+    {{"tunectl", "-help"}, "did you mean --help?"},
+    {{"tunectl", "--tp=2", "--tp-size", "4"}, "--tp is given twice"},
     {{"tunectl", "-json"}, "did you mean --json?"},
     {{"tunectl", "--dry_run"}, "did you mean --dry-run?"},
     {{"tunectl", "--frobnicate=1"}, "unknown option '--frobnicate'"},

@@ -1,3 +1,4 @@
+#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -131,7 +132,7 @@ START_TEST(a_report_says_shared_things_once_and_fits)
         "memory\"}]}");
     cJSON_AddItemToArray(cJSON_GetObjectItem(job, "results"), result_with_many_parameters(16));
     cJSON_AddItemToArray(cJSON_GetObjectItem(job, "results"), result_with_many_parameters(256));
-    gt_print_job_report(&screen, job, NULL);
+    gt_print_job_report(&screen, job, NULL, true);
     cJSON_Delete(job);
 
     static const char *const expected[] = {
@@ -151,6 +152,7 @@ END_TEST
 
 Suite *test_suite(void)
 {
+    setlocale(LC_CTYPE, "C.UTF-8");
     TCase *tests = tcase_create("view");
     tcase_add_checked_fixture(tests, open_screen, close_screen);
     tcase_add_test(tests, outside_text_cannot_steer_the_terminal);
