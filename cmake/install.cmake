@@ -1,5 +1,5 @@
-# What `cmake --install` puts where (docs/install.md). The result may be moved as a whole: only
-# the systemd unit names the prefix.
+# The programs, libraries and ops under a prefix, which may be moved as a whole. system.cmake or
+# wheel.cmake adds the rest.
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
@@ -19,8 +19,6 @@ if(TARGET gputune-kernels)
   list(APPEND modules gputune-kernels)
   set_target_properties(gputune-kernels PROPERTIES EXPORT_NAME kernels)
 endif()
-# NVRTC, and libraries of the user's own, are often outside the loader's path.
-set_target_properties(${programs} ${libraries} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 install(TARGETS ${programs} DESTINATION bin)
 install(TARGETS ${libraries} EXPORT gputune INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
@@ -29,23 +27,11 @@ install(FILES ${headers} TYPE INCLUDE)
 # Not USE_SOURCE_PERMISSIONS: the builder's umask must not lock the service's user out.
 set(executable OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ
                WORLD_EXECUTE)
-install(DIRECTORY ${PROJECT_BINARY_DIR}/share/gputune/ client/python systemd/fleet
-        DESTINATION share/gputune
+install(DIRECTORY ${PROJECT_BINARY_DIR}/share/gputune/ systemd/fleet DESTINATION share/gputune
         PATTERN __pycache__ EXCLUDE
-        PATTERN .*_cache EXCLUDE
-        REGEX /python/gputune_triton$ EXCLUDE
         PATTERN *.sh PERMISSIONS ${executable})
-# In the checkout the Python package has a link to this.
-install(DIRECTORY kernels/runner/python/gputune_triton DESTINATION share/gputune/python
-        PATTERN __pycache__ EXCLUDE)
 file(GLOB schemas CONFIGURE_DEPENDS schema/*.schema.json)
 install(FILES ${schemas} DESTINATION share/gputune/schema)
-install(DIRECTORY docs/ TYPE DOC)
-
-install(FILES ${PROJECT_BINARY_DIR}/manual/tunectl.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
-install(FILES ${PROJECT_BINARY_DIR}/manual/gputuned.8 DESTINATION ${CMAKE_INSTALL_MANDIR}/man8)
-install(FILES ${PROJECT_BINARY_DIR}/manual/tunectl.bash RENAME tunectl
-        DESTINATION share/bash-completion/completions)
 
 # pkg-config and find_package, both relative to their own files.
 foreach(kind LIB INCLUDE)
@@ -62,34 +48,3 @@ write_basic_package_version_file(${generated}/gputune-config-version.cmake
                                  COMPATIBILITY AnyNewerVersion)
 install(FILES ${templates}/gputune-config.cmake ${generated}/gputune-config-version.cmake
         DESTINATION ${cmake_folder})
-
-# `cmake --install --prefix` and CPack choose the prefix long after configuring.
-install(CODE "set(unit [[${PROJECT_SOURCE_DIR}/systemd/gputuned.service]])")
-install(SCRIPT ${templates}/install_unit.cmake)
-install(FILES systemd/gputuned.socket DESTINATION lib/systemd/system)
-install(FILES systemd/sysusers.conf RENAME gputune.conf DESTINATION lib/sysusers.d)
-install(FILES systemd/tmpfiles.conf RENAME gputune.conf DESTINATION lib/tmpfiles.d)
-
-set(CPACK_GENERATOR DEB)
-set(CPACK_SET_DESTDIR ON)
-set(CPACK_INSTALL_PREFIX /usr)
-set(CPACK_PRE_BUILD_SCRIPTS ${templates}/open_permissions.cmake)
-set(CPACK_STRIP_FILES ON)
-set(CPACK_PACKAGE_CONTACT "The gputune maintainers" CACHE STRING "Maintainer field of the .deb")
-set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Tunes GPU kernels and serves the winners")
-set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
-    "The daemon gputuned, its client tunectl, the built-in ops, and the libraries
-through which applications look up and launch tuned kernels.")
-set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
-set(CPACK_DEBIAN_PACKAGE_SECTION science)
-set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-# The SQL needs a newer SQLite than the symbols show.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libsqlite3-0 (>= 3.38)")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion, python3")
-if(TARGET gputune-kernels)
-  get_filename_component(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${CUDA_nvrtc_LIBRARY}
-                         DIRECTORY)
-endif()
-file(GLOB CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA cmake/debian/*)
-set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
-include(CPack)

@@ -94,7 +94,8 @@ void gt_diagnose_toolkit(cJSON *checks, const gt_answer *answer, bool has_gpu)
         gt_check_add(checks, "nvrtc", if_bad,
                      "install libnvrtc and libnvrtc-builtins of the CUDA version that gputune was "
                      "built with, and name their folder in /etc/ld.so.conf.d, or in "
-                     "LD_LIBRARY_PATH in " ENVIRONMENT,
+                     "LD_LIBRARY_PATH in " ENVIRONMENT
+                     "; for the wheel, run: pip install 'gputune[cuda]'",
                      "%s", answer->message);
     } else {
         gt_check_add(checks, "nvrtc", GT_CHECK_OK, NULL, "NVRTC %s compiles a kernel",

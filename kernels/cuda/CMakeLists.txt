@@ -24,6 +24,4 @@ add_library(gt_cuda STATIC compile.c cubin_cache.c driver.c gpu.c modules.c oper
 target_sources(gt_cuda PRIVATE ../ops/gemm_add/cublaslt.c ../ops/gemm_add/heuristic.c ../ops/gemm_add/launch.c
                                ../ops/gemm_add/settings.c)
 gputune_embed(gt_cuda gt_kernel_sources BASE ${PROJECT_SOURCE_DIR} FILES ${sources})
-target_compile_definitions(gt_cuda PRIVATE CUDA_VERSION_MAJOR=${CUDAToolkit_VERSION_MAJOR}
-                                           CUDA_VERSION_MINOR=${CUDAToolkit_VERSION_MINOR})
 target_link_libraries(gt_cuda PUBLIC gt_schema gt_nvrtc Threads::Threads ${CMAKE_DL_LIBS} m)

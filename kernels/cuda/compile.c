@@ -1,5 +1,6 @@
 #include "kernels/cuda/compile.h"
 
+#include <cuda.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -73,7 +74,7 @@ static nvrtcResult run_compiler(nvrtcProgram unit, const char *macros, const cha
     const char *options[MAX_OPTIONS + GT_COUNT(flags)];
     int count = 0;
     snprintf(own[count++], OPTION_SIZE, "--gpu-architecture=%s", arch);
-#if CUDA_VERSION_MAJOR * 100 + CUDA_VERSION_MINOR >= 1209
+#if CUDA_VERSION >= 12090
     /* Its own cache would start the driver in every compile worker. */
     snprintf(own[count++], OPTION_SIZE, "--no-cache");
 #endif

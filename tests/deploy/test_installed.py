@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from harness import BUILD, ROOT
 from sandbox import PYTHON
+from wheels import HAS_CUDA, pip
 
-HAS_CUDA = (BUILD / "bin/gputune-cuda-runner").exists()
 needs_toolkit = pytest.mark.skipif(not HAS_CUDA, reason="no CUDA toolkit")
 KERNELS_PROGRAM = """
 #include <gputune_tuned.h>
@@ -70,6 +70,15 @@ def test_a_moved_copy_tunes_and_serves_programs_built_in_each_way(bare, prefix):
     )
     package = str(moved / "share/gputune/python")
     assert bare.run(PYTHON, "-c", look_up, PYTHONPATH=package) == "16\n"
+
+
+def test_pip_installs_its_python_code_with_the_plug_ins(prefix, tmp_path):
+    pytest.importorskip("scikit_build_core")
+    source = prefix / "share/gputune/python"
+    pip("install", "--no-index", "--no-build-isolation", "--target", tmp_path, source)
+    assert (tmp_path / "gputune_triton/protocol.py").exists()
+    (entry_points,) = tmp_path.glob("*.dist-info/entry_points.txt")
+    assert entry_points.read_text().count("gputune.engines:register_") == 2
 
 
 @needs_toolkit

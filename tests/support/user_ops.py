@@ -53,7 +53,7 @@ def python_environment():
     """In which `python3` is this interpreter, and imports this checkout's package."""
     return os.environ | {
         "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),
-        "PYTHONPATH": str(ROOT / "client/python"),
+        "PYTHONPATH": f"{ROOT}/client/python:{ROOT}/kernels/runner/python",
     }
 
 

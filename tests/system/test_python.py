@@ -94,7 +94,7 @@ def test_failures_are_exceptions_that_name_the_cause(node, toy):
 
 
 def test_pip_installs_it_offline_and_it_finds_the_library(daemon, tmp_path):
-    pytest.importorskip("pip")
+    pytest.importorskip("scikit_build_core")
     checkout, site = tmp_path / "check out", tmp_path / "site"
     shutil.copytree(ROOT / "client/python", checkout / "client/python", symlinks=True)
     shutil.copytree(ROOT / "kernels/runner/python", checkout / "kernels/runner/python")

@@ -99,7 +99,7 @@ def test_the_hash_follows_the_script_and_what_it_uses(tmp_path):
         "far.py": "def kernel(): pass",
     }
     (tmp_path / "op").mkdir()
-    path = {"PYTHONPATH": os.pathsep.join([str(ROOT / "client/python"), str(tmp_path)])}
+    path = {"PYTHONPATH": f"{ROOT}/client/python:{ROOT}/kernels/runner/python:{tmp_path}"}
 
     def hash_with(edited):
         for name, text in (files | {"op/unused.py": ""}).items():

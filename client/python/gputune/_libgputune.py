@@ -61,7 +61,9 @@ EXCEPTIONS: dict[int, type[errors.Error]] = {
 
 @functools.cache
 def library() -> ctypes.CDLL:
-    return load("libgputune.so.0", SIGNATURES, "build it with ./dev build")
+    return load(
+        "libgputune.so.0", SIGNATURES, "install it with `pip install .` in gputune's source"
+    )
 
 
 def check(code: int, message: bytes = b"") -> None:

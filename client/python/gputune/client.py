@@ -10,7 +10,7 @@ import threading
 import time
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any
 
 from gputune import _libgputune as c
 from gputune._text import Fields, c_integer, c_text, fields_text
@@ -147,7 +147,7 @@ class Client:
         self.socket = os.fsdecode(c.library().gputune_socket(self._handle.pointer))
         self.cache_dir = os.fsdecode(c.library().gputune_cache_dir(self._handle.pointer))
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Client":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -6,6 +6,7 @@ import os
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
 from typing import Any, ClassVar
 
+from gputune._installation import pip_nvrtc
 from gputune._loader import Signatures, load
 from gputune._text import Fields, c_text, fields_text
 from gputune.errors import Error, InvalidError
@@ -30,7 +31,9 @@ class Arguments(ctypes.Structure):
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    advice = "build it with ./dev build where the CUDA toolkit is installed"
+    for file in pip_nvrtc():
+        ctypes.CDLL(str(file))
+    advice = "install the CUDA toolkit, or NVRTC with `pip install 'gputune[cuda]'`"
     return load("libgputune-kernels.so.1", SIGNATURES, advice)
 
 
