@@ -1,4 +1,5 @@
-/* Who is on the other end of a connection, and whether they are an operator (docs/access.md). */
+/* Who is on the other end of a connection, and whether they are an operator
+ * (docs/operators/access.md). */
 #pragma once
 
 #include <cJSON.h>

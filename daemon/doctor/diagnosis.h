@@ -1,4 +1,4 @@
-/* From what was found to what it means and how to fix it (docs/doctor.md). No I/O.
+/* From what was found to what it means and how to fix it (docs/operators/install.md). No I/O.
  * Each function appends to `checks`, a JSON array. */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* What `metrics` returns (docs/reports.md): an array of metrics, each with its samples. */
+/* What `metrics` returns (docs/operators/reports.md): an array of metrics, each with its samples.
+ */
 #pragma once
 
 #include <cJSON.h>

@@ -1,5 +1,5 @@
-/* What `report` returns (docs/reports.md). Its size, and the rows read for it, are bounded however
- * many trials and duels are stored. */
+/* What `report` returns (docs/operators/reports.md). Its size, and the rows read for it, are
+ * bounded however many trials and duels are stored. */
 #pragma once
 
 #include <cJSON.h>

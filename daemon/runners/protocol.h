@@ -1,4 +1,4 @@
-/* The runner protocol's requests and replies as JSON (docs/runners.md). No I/O. */
+/* The runner protocol's requests and replies as JSON (docs/authors/runners.md). No I/O. */
 #pragma once
 
 #include <cJSON.h>

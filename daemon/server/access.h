@@ -1,4 +1,4 @@
-/* Who may call what (docs/access.md). */
+/* Who may call what (docs/operators/access.md). */
 #pragma once
 
 #include "daemon/base/callers.h"

@@ -39,7 +39,8 @@ typedef struct {
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that reads best below */
 typedef struct {
     const char *name;
-    gt_access access; /* also list it in docs/access.md, which a test holds against this table */
+    gt_access access; /* also list it in docs/operators/access.md, which a test holds against this
+                         table */
     gt_task_fn *run;
     bool on_store_thread;
     param params[MAX_PARAMS];

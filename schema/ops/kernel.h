@@ -1,4 +1,4 @@
-/* What a manifest says about a kernel that its author brings (docs/kernel-manifest.md). */
+/* What a manifest says about a kernel that its author brings (docs/authors/cuda.md). */
 #pragma once
 
 #include "schema/dtype.h"

@@ -1,7 +1,7 @@
 # From the root of a checkout:
 #   docker build -f systemd/fleet/Dockerfile -t gputune:0.1.0 .
 #
-# NOT RUN with Docker, with the CUDA images below, or on a GPU. docs/fleets.md says what was.
+# NOT RUN with Docker, with the CUDA images below, or on a GPU. The manual says what was.
 ARG BUILD_IMAGE=nvidia/cuda:13.0.0-devel-ubuntu24.04
 # It has NVRTC. The driver comes from the host.
 ARG RUN_IMAGE=nvidia/cuda:13.0.0-runtime-ubuntu24.04

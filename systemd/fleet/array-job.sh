@@ -1,6 +1,6 @@
 #!/bin/bash
 # Tunes one shard of a sweep, and leaves its winners in a folder that all nodes can reach.
-# It is a task of a Slurm array, or a pod of indexed-job.yaml (docs/fleets.md).
+# It is a task of a Slurm array, or a pod of indexed-job.yaml (docs/operators/fleets.md).
 #
 #   sbatch --array=0-7 --gpus=1 array-job.sh /shared/winners fused_moe --model ./Mixtral-8x7B
 #

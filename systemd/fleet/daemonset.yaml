@@ -1,5 +1,5 @@
 # One gputuned on each GPU node. Applications mount the host's /run/gputune to reach it.
-# NOT RUN on a cluster: an API server has accepted it, but no pod has started (docs/fleets.md).
+# NOT RUN on a cluster: an API server has accepted it, but no pod has started (see the manual).
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:

@@ -1,6 +1,6 @@
 # Splits a sweep over pods of one GPU each, and collects the winners in the volume gputune-winners,
 # which must exist and be ReadWriteMany.
-# NOT RUN on a cluster: an API server has accepted it, but no pod has started (docs/fleets.md).
+# NOT RUN on a cluster: an API server has accepted it, but no pod has started (see the manual).
 apiVersion: batch/v1
 kind: Job
 metadata:

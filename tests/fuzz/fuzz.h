@@ -1,4 +1,4 @@
-/* What the libFuzzer targets share. `./dev fuzz` runs them (docs/development.md). */
+/* What the libFuzzer targets share. `./dev fuzz` runs them (docs/contributors/development.md). */
 #pragma once
 
 #include <stdint.h>

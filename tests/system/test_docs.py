@@ -1,4 +1,4 @@
-"""The manual's links."""
+"""The manual's links, and the pages that the code names."""
 
 import re
 from pathlib import Path
@@ -34,3 +34,16 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert set(PAGES) <= {path for path, _ in links(ROOT / "README.md")}
+
+
+def test_the_code_names_only_pages_that_exist():
+    folders = ["client", "cmake", "daemon", "kernels", "schema", "scripts", "systemd"]
+    files = [file for folder in folders for file in (ROOT / folder).rglob("*") if file.is_file()]
+    named = {
+        (file, page.decode())
+        for file in files
+        if file.suffix != ".pyc"
+        for page in re.findall(rb"(?<![\w/])docs/[\w/-]+\.md", file.read_bytes())
+    }
+    assert named
+    assert [(file, page) for file, page in named if not (ROOT / page).exists()] == []

@@ -1,4 +1,4 @@
-"""Tuned kernel configs for inference processes, over libgputune. See docs/python.md.
+"""Tuned kernel configs for inference processes, over libgputune. See docs/applications/python.md.
 
 Only `gputune.ops` imports torch. Tools for kernel authors are modules of their own, so that
 importing this package stays cheap.

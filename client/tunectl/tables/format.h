@@ -1,4 +1,5 @@
-/* Other tools' files, and our own, as rows of the socket's import and export (docs/socket.md). */
+/* Other tools' files, and our own, as rows of the socket's import and export
+ * (docs/applications/socket.md). */
 #pragma once
 
 #include "client/tunectl/io/json_file.h"

@@ -1,4 +1,4 @@
-/* The socket's methods (docs/socket.md). */
+/* The socket's methods (docs/applications/socket.md). */
 #pragma once
 
 #include "daemon/server/methods/request.h"

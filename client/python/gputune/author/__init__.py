@@ -1,4 +1,4 @@
-"""Makes a Triton kernel or a torch callable a tunable op. See docs/python-ops.md."""
+"""Makes a Triton kernel or a torch callable a tunable op. See docs/authors/triton.md."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence

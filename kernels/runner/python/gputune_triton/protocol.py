@@ -1,4 +1,4 @@
-"""The runner's side of the protocol (docs/runners.md). Needs neither torch nor Triton."""
+"""The runner's side of the protocol (docs/authors/runners.md). Needs neither torch nor Triton."""
 
 import functools
 import json
