@@ -14,12 +14,6 @@ function(gputune_embed target symbol)
   target_sources(${target} PRIVATE ${output})
 endfunction()
 
-# Puts kernels/NAME/op.json where the daemon looks for built-in ops.
-function(gputune_builtin_op name)
-  configure_file(${PROJECT_SOURCE_DIR}/kernels/ops/${name}/op.json
-                 ${PROJECT_BINARY_DIR}/share/gputune/ops/${name}/op.json COPYONLY)
-endfunction()
-
 # One Check program from test_NAME.c, which defines test_suite() (tests/unit/suite.h).
 function(gputune_unit_test name)
   add_executable(test_${name} test_${name}.c)

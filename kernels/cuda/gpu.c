@@ -4,21 +4,22 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "schema/util/text.h"
+#include "architectures.h"
 
 typedef struct {
     int capability;
     int shared_kib;
     int flops_per_sm_clock; /* 0 where it differs between cards of one capability */
-} generation;
+} architecture;
 
-static generation find_generation(int capability)
+static architecture find_architecture(int capability)
 {
-    static const generation known[] = {{80, 163, 2048}, {90, 227, 4096}, {100, 227, 8192}};
-    for (size_t i = 0; i < GT_COUNT(known); i++)
-        if (known[i].capability == capability)
-            return known[i];
-    return (generation){capability, 99, 0};
+    /* The last row, of capability 0, stands for any other. */
+    static const architecture known[] = {GT_ARCHITECTURES};
+    const architecture *row = known;
+    while (row->capability && row->capability != capability)
+        row++;
+    return *row;
 }
 
 static gt_why from_capability(int capability, gt_gpu *gpu, gt_error *error)
@@ -28,7 +29,7 @@ static gt_why from_capability(int capability, gt_gpu *gpu, gt_error *error)
                          "the GPU has compute capability %d.%d; the kernels need 8.0 or later",
                          capability / 10, capability % 10);
     *gpu = (gt_gpu){.capability = capability,
-                    .shared_limit = find_generation(capability).shared_kib * 1024};
+                    .shared_limit = find_architecture(capability).shared_kib * 1024};
     snprintf(gpu->arch, sizeof gpu->arch, "sm_%d%s", capability, capability == 90 ? "a" : "");
     return GT_WHY_NONE;
 }
@@ -54,10 +55,11 @@ gt_why gt_gpu_describe(CUdevice device, gt_gpu *gpu, gt_error *error)
                                attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
                            gpu, error));
     GT_TRY_CUDA(cuDeviceGetName, gpu->name, sizeof gpu->name, device);
+    gpu->shared_limit = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
     gpu->sm_count = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     gpu->l2_bytes = attribute(device, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
     gpu->peak_flops = 1e3 * attribute(device, CU_DEVICE_ATTRIBUTE_CLOCK_RATE) * gpu->sm_count *
-                      find_generation(gpu->capability).flops_per_sm_clock;
+                      find_architecture(gpu->capability).flops_per_sm_clock;
     /* Two transfers a clock. */
     gpu->peak_bytes_per_s = 2e3 * attribute(device, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
                             attribute(device, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;

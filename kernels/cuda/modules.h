@@ -3,6 +3,7 @@
 
 #include "kernels/cuda/compile.h"
 #include "kernels/cuda/gpu.h"
+#include "kernels/cuda/launch.h"
 
 /* A function stays valid until this many other programs have been asked for. */
 enum { GT_MODULE_CAPACITY = 128 };

@@ -36,9 +36,6 @@ typedef struct {
     void (*add_libraries)(char *toolchain, size_t size);
 } gt_cuda_op;
 
-/* NULL, with a message that lists the ops, if there is none of that name. */
-const gt_cuda_op *gt_cuda_op_find(const char *name, gt_error *error);
-
 enum { GT_KERNEL_HASH_SIZE = 17 };
 void gt_cuda_op_hash(const gt_cuda_op *op, char out[GT_KERNEL_HASH_SIZE]);
 

@@ -13,7 +13,7 @@ from gputune_triton.builder import Builder  # noqa: E402
 from gputune_triton.calls import run_all  # noqa: E402
 from gputune_triton.device import Device  # noqa: E402
 from gputune_triton.moe.engines import VLLM  # noqa: E402
-from gputune_triton.moe.layer import Layer, Matrix, Operands, phantom_calls  # noqa: E402
+from gputune_triton.moe.layer import Layer, Matrix, Operands, fake_calls  # noqa: E402
 from gputune_triton.moe.problem import empty_on  # noqa: E402
 from gputune_triton.moe.release import Release  # noqa: E402
 from gputune_triton.moe.routing import Routings  # noqa: E402
@@ -63,7 +63,7 @@ def compile_ahead(pairs):
     calls = {
         call.identity(): call
         for shape, config in pairs
-        for call in phantom_calls(release(), Shape.parse(shape), resolve(shape, config))
+        for call in fake_calls(release(), Shape.parse(shape), resolve(shape, config))
     }
     queue = list(calls.values())
     for first in range(0, len(queue), cores):

@@ -30,7 +30,7 @@ from gputune_triton.device import Device  # noqa: E402
 from gputune_triton.moe import space  # noqa: E402
 from gputune_triton.moe.backend import work  # noqa: E402
 from gputune_triton.moe.engines import ENGINES  # noqa: E402
-from gputune_triton.moe.layer import phantom_calls  # noqa: E402
+from gputune_triton.moe.layer import fake_calls  # noqa: E402
 from gputune_triton.moe.problem import Problem  # noqa: E402
 from gputune_triton.moe.release import Release  # noqa: E402
 from gputune_triton.moe.routing import Routings, timed_routings  # noqa: E402
@@ -90,11 +90,11 @@ def test_workers_compile_what_is_timed_and_that_is_what_the_engine_runs(compiler
     shape, config = Shape(8, 16, 2, 256, 128), tile(group=8)
     case = Case(load(release), Problem(shape, "cpu"), shape.tokens)
     timed = case.calls(config, case.timed, 5)
-    ahead = phantom_calls(load(release, without_torch=True), shape, config)
+    ahead = fake_calls(load(release, without_torch=True), shape, config)
     assert [call.identity() for call in timed] == [call.identity() for call in ahead]
     ours = timed[0].compile()
     assert ours.hash == ahead[0].compile().hash
-    engines = phantom_calls(load(release, specialise=True), shape, config)[0].compile()
+    engines = fake_calls(load(release, specialise=True), shape, config)[0].compile()
     assert ours.hash != engines.hash and ours.asm["cubin"] == engines.asm["cubin"]
 
 
@@ -117,7 +117,7 @@ def test_timed_launches_take_copies_of_the_weights_in_turn_if_there_is_room(room
 def test_the_estimate_of_shared_memory_refuses_nothing_that_fits(compiler, release):
     for axes, block_m in itertools.product([("bf16",), ("fp8_e4m3", 128, 128)], (16, 64)):
         shape, config = Shape(64, 8, 2, 512, 512, *axes), tile(block_m, 64, 64, stages=4)
-        used = phantom_calls(load(release), shape, config)[0].compile().metadata.shared
+        used = fake_calls(load(release), shape, config)[0].compile().metadata.shared
         assert used / 2 <= space.least_shared_bytes(Device(90), shape, config) <= used
 
 

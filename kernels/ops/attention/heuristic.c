@@ -13,10 +13,10 @@ typedef struct {
     int block_m, block_n, stages, query_stages, cluster;
     bool query_registers;
     double cost; /* of a query meeting a key, against the best with that head_dim */
-} candidate;
+} attention_candidate;
 
 /* Costs are rough, from an H100 at long sequences. */
-static const candidate hopper[] = {
+static const attention_candidate hopper[] = {
     {128, 128, 128, 5, 2, 2, true, 1.01},  {128, 192, 64, 8, 2, 1, false, 1},
     {128, 128, 128, 4, 3, 1, false, 1.04}, {128, 192, 80, 6, 2, 2, false, 1.01},
     {128, 64, 128, 6, 2, 1, true, 1.5},    {64, 192, 128, 8, 3, 1, false, 1},
@@ -24,14 +24,15 @@ static const candidate hopper[] = {
     {64, 64, 128, 8, 3, 1, true, 2},
 };
 
-static const candidate portable[] = {
+static const attention_candidate portable[] = {
     {128, 128, 64, 2, 1, 1, false, 1},   {128, 64, 64, 3, 1, 1, false, 1.2},
     {128, 128, 32, 4, 1, 1, false, 1.2}, {64, 128, 128, 2, 1, 1, false, 1},
     {64, 128, 64, 3, 1, 1, false, 1.05}, {64, 64, 64, 4, 1, 1, false, 1.2},
 };
 
 /* Counts what is lost to padding, to the causal diagonal and to SMs without a tile. */
-static double estimate(const gt_gpu *gpu, const gt_attention_shape *shape, const candidate *c)
+static double estimate(const gt_gpu *gpu, const gt_attention_shape *shape,
+                       const attention_candidate *c)
 {
     double heads = (double)shape->batch * (shape->seq == 1 ? shape->kv_heads : shape->heads);
     double rows = shape->seq == 1 ? shape->heads / (double)shape->kv_heads : shape->seq;
@@ -46,7 +47,8 @@ static double estimate(const gt_gpu *gpu, const gt_attention_shape *shape, const
     return keys * c->block_m * c->cost;
 }
 
-static gt_attention_config to_config(const gt_attention_shape *shape, const candidate *c, bool mma)
+static gt_attention_config to_config(const gt_attention_shape *shape, const attention_candidate *c,
+                                     bool mma)
 {
     /* Four warpgroups differ so much in their causal work that taking turns holds them up. */
     bool turns = c->block_m > 64 && !(c->block_m == 256 && shape->causal);
@@ -67,11 +69,12 @@ static gt_attention_config to_config(const gt_attention_shape *shape, const cand
 typedef struct {
     gt_attention_config config;
     double estimate;
-} ranked;
+} attention_ranked;
 
 static int cheaper_first(const void *a, const void *b)
 {
-    double difference = ((const ranked *)a)->estimate - ((const ranked *)b)->estimate;
+    double difference =
+        ((const attention_ranked *)a)->estimate - ((const attention_ranked *)b)->estimate;
     return (difference > 0) - (difference < 0);
 }
 
@@ -82,13 +85,14 @@ gt_why gt_attention_suggest(const gt_gpu *gpu, const gt_shape *fields, gt_config
     if (!gt_attention_read_shape(fields, &shape, error))
         return GT_WHY_INVALID;
     bool mma = gpu->capability != 90;
-    const candidate *first = mma ? portable : hopper;
-    const candidate *end = first + (mma ? GT_COUNT(portable) : GT_COUNT(hopper));
-    ranked ranking[GT_COUNT(hopper) + GT_COUNT(portable)];
+    const attention_candidate *first = mma ? portable : hopper;
+    const attention_candidate *end = first + (mma ? GT_COUNT(portable) : GT_COUNT(hopper));
+    attention_ranked ranking[GT_COUNT(hopper) + GT_COUNT(portable)];
     int found = 0;
-    for (const candidate *c = first; c < end; c++)
+    for (const attention_candidate *c = first; c < end; c++)
         if (c->head_dim == shape.head_dim)
-            ranking[found++] = (ranked){to_config(&shape, c, mma), estimate(gpu, &shape, c)};
+            ranking[found++] =
+                (attention_ranked){to_config(&shape, c, mma), estimate(gpu, &shape, c)};
     qsort(ranking, found, sizeof *ranking, cheaper_first);
     *count = found < *count ? found : *count;
     for (int i = 0; i < *count; i++)

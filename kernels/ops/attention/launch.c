@@ -22,14 +22,14 @@ typedef struct {
     gt_attention_shape shape;
     gt_attention_config config;
     int sm_count;
-} setup;
+} attention_setup;
 
-static_assert(sizeof(setup) <= GT_PLAN_SETTINGS_BYTES, "a plan holds the setup");
+static_assert(sizeof(attention_setup) <= GT_PLAN_SETTINGS_BYTES, "a plan holds the setup");
 
 static gt_why design(const gt_gpu *gpu, const gt_shape *shape, const gt_config *config,
                      gt_plan *plan, gt_error *error)
 {
-    setup s = {.sm_count = gpu->sm_count};
+    attention_setup s = {.sm_count = gpu->sm_count};
     const gt_attention_config *c = &s.config;
     if (!gt_attention_read_shape(shape, &s.shape, error) ||
         !gt_attention_read_config(config, &s.config, error) ||
@@ -129,7 +129,8 @@ static void pack_group(attention_problem *problem)
     problem->group = 1;
 }
 
-static attention_schedule make_schedule(const setup *s, const attention_problem *problem, int batch)
+static attention_schedule make_schedule(const attention_setup *s, const attention_problem *problem,
+                                        int batch)
 {
     const gt_attention_config *c = &s->config;
     int rows = c->block_m * c->cluster;
@@ -149,8 +150,8 @@ static attention_schedule make_schedule(const setup *s, const attention_problem 
     return schedule;
 }
 
-static gt_why make_maps(const setup *s, const attention_problem *p, int batch, CUtensorMap *maps,
-                        gt_error *error)
+static gt_why make_maps(const attention_setup *s, const attention_problem *p, int batch,
+                        CUtensorMap *maps, gt_error *error)
 {
     for (int i = 0; i < ATTENTION_TENSORS; i++) {
         const attention_tensor *t = &p->tensors[i];
@@ -169,7 +170,7 @@ static gt_why make_maps(const setup *s, const attention_problem *p, int batch, C
 gt_why gt_attention_launch(const gt_plan *plan, const gputune_attention_args *args, CUstream stream,
                            gt_error *error)
 {
-    setup s;
+    attention_setup s;
     memcpy(&s, plan->settings, sizeof s);
     GT_TRY(check_sizes(&s.shape, args, error));
     if (args->batch == 0 || args->seq == 0)

@@ -1,5 +1,3 @@
-gputune_builtin_op(cpu_gemm)
-
 add_library(gt_cpu_gemm STATIC gemm.c identity.c problem.c)
 target_link_libraries(gt_cpu_gemm PUBLIC gt_schema m)
 

@@ -9,10 +9,10 @@ enum { EP_MAX_RANKS = 8, EP_MAX_WARPS = 16, EP_ROUTE_WARPS = 32 };
 /* One for each rank, zeroed once. Every count only grows or wraps, so nothing needs a reset. */
 typedef struct {
     /* Rank r writes entry r of these two. */
-    unsigned reached[EP_MAX_RANKS];        /* the last meeting that it has come to */
+    unsigned reached[EP_MAX_RANKS];        /* the last barrier that it has come to */
     int notes[EP_MAX_RANKS][EP_MAX_RANKS]; /* what it brought there */
     /* The owner writes the rest. */
-    unsigned meetings;
+    unsigned barriers;
     unsigned finished_blocks;
     unsigned missing; /* a bit for each rank that once failed to come */
 } ep_signals;

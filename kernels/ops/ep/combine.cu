@@ -1,9 +1,9 @@
 // Combine: ep_offer makes a rank's results available, and ep_gather sums each token's. A rank
 // either pushes its results to their tokens' ranks or leaves them to be pulled. It says which at
-// the meeting, so the ranks' configs need not agree.
+// the barrier, so the ranks' configs need not agree.
 #include "kernels/device/chain.cuh"
-#include "kernels/ops/ep/meeting.cuh"
 #include "kernels/ops/ep/pieces.cuh"
+#include "kernels/ops/ep/rank_barrier.cuh"
 #include "kernels/ops/ep/wire.cuh"
 
 constexpr int PUSH_UNROLL = EP_PUSH_UNROLL(UNROLL);
@@ -49,7 +49,7 @@ extern "C" __global__ void __launch_bounds__(32 * EP_MAX_WARPS)
         return;
     if (lane_index() < RANKS)
         *notes_for_peer(launch) = is_pushed(launch, lane_index());
-    meet(launch);
+    rank_barrier(launch);
 }
 
 // Lane r learns the token's row at rank r, and lane k its k-th expert and weight.
@@ -120,7 +120,7 @@ DEVICE void gather_piece(const ep_launch &launch, const Piece<UNROLL> &piece, Ro
     piece.write(own.output, piece.row, vectors);
 }
 
-// Its meeting tells each rank that its results and the peers' returns may be written again.
+// Its barrier tells each rank that its results and the peers' returns may be written again.
 extern "C" __global__ void __launch_bounds__(32 * EP_MAX_WARPS)
     ep_gather(const __grid_constant__ ep_launch launch)
 {
@@ -135,5 +135,5 @@ extern "C" __global__ void __launch_bounds__(32 * EP_MAX_WARPS)
             gather_piece(launch, piece, routing, pushers);
         });
     if (finished_last(launch))
-        meet(launch);
+        rank_barrier(launch);
 }

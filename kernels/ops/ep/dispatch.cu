@@ -1,8 +1,8 @@
 // Dispatch: ep_route gives each token its row at every rank that needs it, and ep_send writes it
 // there. A rank's rows are dense, in the order of source rank and then token.
 #include "kernels/device/chain.cuh"
-#include "kernels/ops/ep/meeting.cuh"
 #include "kernels/ops/ep/pieces.cuh"
+#include "kernels/ops/ep/rank_barrier.cuh"
 
 struct alignas(RANKS < 4 ? 8 : 16) Slots {
     int at[RANKS];
@@ -55,7 +55,7 @@ DEVICE void assign_slots(const ep_rank &own, int begin, int end, Slots next)
     }
 }
 
-// One warp turns each warp's counts into its first rows. The meeting that brings the peers' counts
+// One warp turns each warp's counts into its first rows. The barrier that brings the peers' counts
 // also says that they have finished with the rows of the dispatch before.
 DEVICE void agree_on_rows(const ep_launch &launch, Slots *warps)
 {
@@ -71,7 +71,7 @@ DEVICE void agree_on_rows(const ep_launch &launch, Slots *warps)
         if (peer < RANKS)
             notes_for_peer(launch)[rank] = count;
     }
-    meet(launch);
+    rank_barrier(launch);
     if (peer >= RANKS)
         return;
 
@@ -171,5 +171,5 @@ extern "C" __global__ void __launch_bounds__(32 * EP_MAX_WARPS)
             }
         });
     if (finished_last(launch))
-        meet(launch);
+        rank_barrier(launch);
 }

@@ -19,16 +19,16 @@ typedef struct {
     gt_ep_shape shape;
     gt_ep_config config;
     bool chained;
-} setup;
+} ep_setup;
 
-static_assert(sizeof(setup) <= GT_PLAN_SETTINGS_BYTES, "a plan holds the setup");
+static_assert(sizeof(ep_setup) <= GT_PLAN_SETTINGS_BYTES, "a plan holds the setup");
 static_assert(sizeof(ep_signals) <= GPUTUNE_EP_SIGNAL_BYTES, "callers make room for the signals");
 static_assert((int)EP_MAX_RANKS == (int)GPUTUNE_EP_MAX_RANKS, "the tables are of one size");
 
 static gt_why design(gt_ep_phase phase, const gt_gpu *gpu, const gt_shape *shape,
                      const gt_config *config, gt_plan *plan, gt_error *error)
 {
-    setup s = {0};
+    ep_setup s = {0};
     if (!gt_ep_read_shape(phase, shape, &s.shape, error) ||
         !gt_ep_read_config(&s.shape, config, &s.config, error))
         return GT_WHY_INVALID;
@@ -163,14 +163,14 @@ static gt_why read_rank(const gt_ep_shape *shape, const gputune_ep_args *args, e
     return GT_WHY_NONE;
 }
 
-/* A rank with no work still needs a block to attend the meeting. */
+/* A rank with no work still needs a block to enter the barrier. */
 static int groups_of(int size, int items, int most)
 {
     int groups = (items + size - 1) / size;
     return groups < 1 ? 1 : groups < most ? groups : most;
 }
 
-static gt_grid first_grid(const setup *s, int tokens, int ranks)
+static gt_grid first_grid(const ep_setup *s, int tokens, int ranks)
 {
     const gt_ep_config *c = &s->config;
     if (s->shape.phase == GT_EP_DISPATCH)
@@ -189,7 +189,7 @@ static gt_grid first_grid(const setup *s, int tokens, int ranks)
 gt_why gt_ep_launch(const gt_plan *plan, const gputune_ep_args *args, CUstream stream,
                     gt_error *error)
 {
-    setup s;
+    ep_setup s;
     memcpy(&s, plan->settings, sizeof s);
     const gt_ep_config *c = &s.config;
     ep_launch launch = {.row_vectors = gt_ep_row_bytes(&s.shape) / 16,

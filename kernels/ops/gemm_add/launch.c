@@ -30,17 +30,17 @@ typedef struct {
     int splits;
     int sm_count;
     int resident_clusters;
-} setup;
+} gemm_setup;
 
-static_assert(sizeof(setup) <= GT_PLAN_SETTINGS_BYTES, "a plan holds the setup");
+static_assert(sizeof(gemm_setup) <= GT_PLAN_SETTINGS_BYTES, "a plan holds the setup");
 
-static int64_t tile_count(const setup *s)
+static int64_t tile_count(const gemm_setup *s)
 {
     return gt_gemm_tiles_down(&s->shape, &s->config) * gt_gemm_tiles_across(&s->shape, &s->config) *
            s->shape.batch * s->splits;
 }
 
-static gt_grid grid_of(const setup *s, int64_t clusters)
+static gt_grid grid_of(const gemm_setup *s, int64_t clusters)
 {
     unsigned cluster = s->config.cluster_m * s->config.cluster_n;
     return (gt_grid){.blocks = {(unsigned)clusters * cluster},
@@ -51,7 +51,7 @@ static gt_grid grid_of(const setup *s, int64_t clusters)
 
 static gt_why complete(gt_plan *plan, gt_error *error)
 {
-    setup s;
+    gemm_setup s;
     memcpy(&s, plan->settings, sizeof s);
     if (s.config.kernel == GT_GEMM_CUBLASLT)
         GT_TRY(gt_cublaslt_choose(&s.shape, s.config.heuristic, &s.choice, error));
@@ -62,7 +62,7 @@ static gt_why complete(gt_plan *plan, gt_error *error)
     return GT_WHY_NONE;
 }
 
-static void name_kernels(const setup *s, gt_plan *plan)
+static void name_kernels(const gemm_setup *s, gt_plan *plan)
 {
     const gt_gemm_config *c = &s->config;
     const gt_gemm_footprint *f = &s->footprint;
@@ -85,7 +85,7 @@ static void name_kernels(const setup *s, gt_plan *plan)
 static gt_why design(const gt_gpu *gpu, const gt_shape *shape, const gt_config *config,
                      gt_plan *plan, gt_error *error)
 {
-    setup s = {.sm_count = gpu->sm_count};
+    gemm_setup s = {.sm_count = gpu->sm_count};
     *plan = (gt_plan){.complete = complete};
     if (!gt_gemm_read_shape(shape, &s.shape, error) ||
         !gt_gemm_read_config(config, &s.config, error))
@@ -123,7 +123,8 @@ static gemm_divisor divisor(int64_t value)
                           shift};
 }
 
-static gemm_problem describe(const setup *s, const gputune_gemm_add_args *args, void *workspace)
+static gemm_problem describe(const gemm_setup *s, const gputune_gemm_add_args *args,
+                             void *workspace)
 {
     int64_t down = gt_gemm_tiles_down(&s->shape, &s->config);
     int64_t across = gt_gemm_tiles_across(&s->shape, &s->config);
@@ -168,7 +169,8 @@ static gt_view matrices(int count, int rows, int columns, bool wide, int box_row
                      .wide = wide};
 }
 
-static gt_why make_maps(const setup *s, const gemm_problem *p, CUtensorMap *maps, gt_error *error)
+static gt_why make_maps(const gemm_setup *s, const gemm_problem *p, CUtensorMap *maps,
+                        gt_error *error)
 {
     const gt_gemm_config *c = &s->config;
     int depth = p->k_bytes / 2;
@@ -190,8 +192,8 @@ static gt_why make_maps(const setup *s, const gemm_problem *p, CUtensorMap *maps
     return GT_WHY_NONE;
 }
 
-static gt_why multiply(const setup *s, CUfunction function, gemm_problem problem, CUstream stream,
-                       gt_error *error)
+static gt_why multiply(const gemm_setup *s, CUfunction function, gemm_problem problem,
+                       CUstream stream, gt_error *error)
 {
     CUtensorMap maps[GEMM_OPERANDS];
     int64_t clusters = problem.tiles;
@@ -204,7 +206,7 @@ static gt_why multiply(const setup *s, CUfunction function, gemm_problem problem
     return gt_launch(function, grid_of(s, clusters), (void *[]){&problem, maps}, stream, error);
 }
 
-static gt_why sum_splits(const setup *s, CUfunction function, gputune_gemm_add_args args,
+static gt_why sum_splits(const gemm_setup *s, CUfunction function, gputune_gemm_add_args args,
                          void *workspace, CUstream stream, gt_error *error)
 {
     int64_t quads = gt_gemm_outputs(&s->shape) / 4;
@@ -220,7 +222,7 @@ static gt_why sum_splits(const setup *s, CUfunction function, gputune_gemm_add_a
 gt_why gt_gemm_launch(const gt_plan *plan, const gputune_gemm_add_args *args, void *workspace,
                       CUstream stream, gt_error *error)
 {
-    setup s;
+    gemm_setup s;
     memcpy(&s, plan->settings, sizeof s);
     if (args->m < 0 || args->m > s.shape.m)
         return gt_refuse(GT_WHY_INVALID, error, "m is %" PRId64 ": this plan takes 0 to %d",

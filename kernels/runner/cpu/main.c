@@ -34,7 +34,7 @@ typedef struct {
     gt_cpu_gemm_plan plan;
     float *workspace;
     int64_t workspace_floats;
-} runner;
+} cpu_runner;
 
 static gt_why check_op(const char *op, gt_error *error)
 {
@@ -46,7 +46,7 @@ static gt_why check_op(const char *op, gt_error *error)
 
 static gt_why hello(void *state, const char *op, gt_identity *identity, gt_error *error)
 {
-    const runner *r = state;
+    const cpu_runner *r = state;
     gt_host_cpu_name(identity->target, sizeof identity->target);
     snprintf(identity->kernel, sizeof identity->kernel, "%016" PRIx64, gt_cpu_gemm_hash(r->tiles));
     snprintf(identity->toolchain, sizeof identity->toolchain, "%s, %s", COMPILER, r->tiles->name);
@@ -58,7 +58,7 @@ static gt_why compile(void *state, const char *op, const char *arch, const gt_sh
                       const gt_config *config, gt_error *error)
 {
     (void)arch, (void)shape;
-    const runner *r = state;
+    const cpu_runner *r = state;
     gt_cpu_gemm_plan plan;
     if (*op && check_op(op, error))
         return GT_WHY_ERROR;
@@ -67,13 +67,13 @@ static gt_why compile(void *state, const char *op, const char *arch, const gt_sh
 
 static void multiply_registers(void *state)
 {
-    runner *r = state;
+    cpu_runner *r = state;
     r->probe_flops = r->tiles->multiply_registers(10000);
 }
 
 static void read_operands(void *state)
 {
-    const runner *r = state;
+    const cpu_runner *r = state;
     const gt_cpu_gemm_operands *x = &r->problem->operands;
     r->tiles->read_memory(x->a, x->m * x->k);
     r->tiles->read_memory(x->b, x->k * x->n);
@@ -82,11 +82,11 @@ static void read_operands(void *state)
 
 static void run_product(void *state)
 {
-    runner *r = state;
+    cpu_runner *r = state;
     gt_cpu_gemm_run(&r->plan, &r->problem->operands, r->workspace);
 }
 
-static double best_time_us(runner *r, gt_timed_function *function)
+static double best_time_us(cpu_runner *r, gt_timed_function *function)
 {
     double best = INFINITY;
     for (int i = 0; i < LIMIT_SAMPLES; i++)
@@ -95,7 +95,7 @@ static double best_time_us(runner *r, gt_timed_function *function)
 }
 
 /* The best rate seen so far, since a busy moment can only lower it. */
-static double peak_flops_per_us(runner *r)
+static double peak_flops_per_us(cpu_runner *r)
 {
     double time_us = best_time_us(r, multiply_registers);
     r->peak_flops_per_us = fmax(r->peak_flops_per_us, r->probe_flops / time_us);
@@ -126,7 +126,7 @@ static gt_why prepare(void *state, const gt_shape *shape, bool sustained, gt_pre
                       gt_error *error)
 {
     (void)sustained; /* one core does not reach a power cap */
-    runner *r = state;
+    cpu_runner *r = state;
     gt_cpu_gemm_problem_free(r->problem);
     r->problem = NULL;
     int64_t m = gt_fields_int(shape, "m", 0);
@@ -156,7 +156,7 @@ static gt_why prepare(void *state, const gt_shape *shape, bool sustained, gt_pre
 }
 
 /* All configs share one workspace, so that none gains from a lucky address. */
-static gt_why use_config(runner *r, const gt_config *config, gt_error *error)
+static gt_why use_config(cpu_runner *r, const gt_config *config, gt_error *error)
 {
     if (!gt_cpu_gemm_make_plan(r->tiles, config, &r->plan, error))
         return GT_WHY_INVALID;
@@ -174,7 +174,7 @@ static gt_why use_config(runner *r, const gt_config *config, gt_error *error)
 
 static gt_why check(void *state, const gt_config *config, gt_error *error)
 {
-    runner *r = state;
+    cpu_runner *r = state;
     gt_why why = use_config(r, config, error);
     if (why)
         return why;
@@ -186,7 +186,7 @@ static gt_why check(void *state, const gt_config *config, gt_error *error)
 static gt_why measure(void *state, const gt_config *configs, int count, gt_sample *samples,
                       gt_error *error)
 {
-    runner *r = state;
+    cpu_runner *r = state;
     for (int i = 0; i < count; i++) {
         gt_why why = use_config(r, &configs[i], error);
         if (why)
@@ -198,7 +198,7 @@ static gt_why measure(void *state, const gt_config *configs, int count, gt_sampl
 
 int main(void)
 {
-    runner r = {.tiles = gt_cpu_gemm_best_tiles(), .clock = gt_timing_choose_clock()};
+    cpu_runner r = {.tiles = gt_cpu_gemm_best_tiles(), .clock = gt_timing_choose_clock()};
     int status = gt_runner_serve(&(gt_backend){.state = &r,
                                                .hello = hello,
                                                .compile = compile,

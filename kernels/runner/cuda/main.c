@@ -5,31 +5,37 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/runner/cuda/problem.h"
+#include "cuda_ops.h"
+#include "kernels/harness/problem.h"
+#include "kernels/harness/timer.h"
+#include "kernels/ops/registry.h"
+#include "kernels/runner/backend.h"
 #include "kernels/runner/cuda/self_test.h"
-#include "kernels/runner/cuda/timer.h"
 #include "kernels/runner/user/runner.h"
 #include "schema/util/text.h"
 
 typedef struct {
     const char *cache_dir;
-    gt_rig rig; /* opened by the first hello */
+    gt_harness harness; /* opened by the first hello */
     gt_timer timer;
     const gt_cuda_problem *problem;
     void *problem_state;
     gt_shape shape;
     bool sustained;
     gt_plan plans[GT_TIMER_BATCH];
-} runner;
+} cuda_runner;
 
 _Static_assert(GT_TIMER_BATCH *GT_PLAN_KERNELS < GT_MODULE_CAPACITY,
                "a batch's kernels stay loaded");
 
+#define DECLARE(name) extern const gt_cuda_problem gt_##name##_problem;
+#define ADDRESS(name) &gt_##name##_problem,
+
+GT_CUDA_OPS(DECLARE)
+
 static const gt_cuda_problem *find_problem(const char *name, gt_error *error)
 {
-    static const gt_cuda_problem *const problems[] = {
-        &gt_attention_problem, &gt_ep_combine_problem, &gt_ep_dispatch_problem,
-        &gt_fused_moe_problem, &gt_gemm_add_problem,   NULL};
+    static const gt_cuda_problem *const problems[] = {GT_CUDA_OPS(ADDRESS) NULL};
     const gt_cuda_op *op = gt_cuda_op_find(name, error);
     const gt_cuda_problem *const *problem = problems;
     while (*problem && (*problem)->op != op)
@@ -39,7 +45,7 @@ static const gt_cuda_problem *find_problem(const char *name, gt_error *error)
 
 static gt_why hello(void *state, const char *op, gt_identity *identity, gt_error *error)
 {
-    runner *r = state;
+    cuda_runner *r = state;
     r->problem = find_problem(op, error);
     if (!r->problem)
         return GT_WHY_ERROR;
@@ -47,10 +53,10 @@ static gt_why hello(void *state, const char *op, gt_identity *identity, gt_error
     r->problem_state = calloc(1, r->problem->state_bytes);
     if (!r->problem_state)
         return gt_refuse(GT_WHY_MEMORY, error, "out of host memory");
-    if (!r->rig.stream)
-        GT_TRY(gt_rig_open(&r->rig, r->cache_dir, error));
+    if (!r->harness.stream)
+        GT_TRY(gt_harness_open(&r->harness, r->cache_dir, error));
 
-    GT_TRY(gt_rig_identify(&r->rig, identity, error));
+    GT_TRY(gt_harness_identify(&r->harness, identity, error));
     if (r->problem->op->add_libraries)
         r->problem->op->add_libraries(identity->toolchain, sizeof identity->toolchain);
     gt_cuda_op_hash(r->problem->op, identity->kernel);
@@ -60,9 +66,9 @@ static gt_why hello(void *state, const char *op, gt_identity *identity, gt_error
 static gt_why compile(void *state, const char *name, const char *arch, const gt_shape *shape,
                       const gt_config *config, gt_error *error)
 {
-    const runner *r = state;
+    const cuda_runner *r = state;
     /* The protocol lets a request name no op, even before hello. */
-    const gt_cuda_op *op = gt_cuda_op_find(*name ? name : gt_fused_moe_problem.op->name, error);
+    const gt_cuda_op *op = gt_cuda_op_find(*name ? name : "fused_moe", error);
     if (!op)
         return GT_WHY_ERROR;
     gt_gpu gpu;
@@ -72,22 +78,23 @@ static gt_why compile(void *state, const char *name, const char *arch, const gt_
     return gt_plan_compile(&plan, gpu.arch, r->cache_dir, error);
 }
 
-static gt_why make_problem(runner *r, bool release, gt_prepared *prepared, gt_error *error)
+static gt_why make_problem(cuda_runner *r, bool release, gt_prepared *prepared, gt_error *error)
 {
-    gt_rig_reset(&r->rig, release);
+    gt_harness_reset(&r->harness, release);
     gt_plan plan;
-    GT_TRY(r->problem->op->design(&r->rig.gpu, &r->shape, &prepared->default_config, &plan, error));
-    GT_TRY(gt_buffer_reserve(&r->rig.workspace, plan.workspace_bytes, error));
-    GT_TRY(r->problem->prepare(r->problem_state, &r->rig, &r->shape, prepared, error));
-    GT_TRY_CUDA(cuStreamSynchronize, r->rig.stream);
+    GT_TRY(r->problem->op->design(&r->harness.gpu, &r->shape, &prepared->default_config, &plan,
+                                  error));
+    GT_TRY(gt_buffer_reserve(&r->harness.workspace, plan.workspace_bytes, error));
+    GT_TRY(r->problem->prepare(r->problem_state, &r->harness, &r->shape, prepared, error));
+    GT_TRY_CUDA(cuStreamSynchronize, r->harness.stream);
     return GT_WHY_NONE;
 }
 
 static gt_why prepare(void *state, const gt_shape *shape, bool sustained, gt_prepared *prepared,
                       gt_error *error)
 {
-    runner *r = state;
-    const gt_gpu *gpu = &r->rig.gpu;
+    cuda_runner *r = state;
+    const gt_gpu *gpu = &r->harness.gpu;
     r->shape = *shape;
     r->sustained = sustained;
     r->timer.last_busy_s = 0;
@@ -104,7 +111,7 @@ static gt_why prepare(void *state, const gt_shape *shape, bool sustained, gt_pre
     if (why == GT_WHY_MEMORY)
         why = make_problem(r, true, prepared, error);
     if (why == GT_WHY_MEMORY)
-        gt_rig_reset(&r->rig, true);
+        gt_harness_reset(&r->harness, true);
     double flops_per_s = gpu->peak_flops * (prepared->eight_bit ? 2 : 1);
     if (flops_per_s > 0 && gpu->peak_bytes_per_s > 0)
         prepared->floor_us =
@@ -112,35 +119,35 @@ static gt_why prepare(void *state, const gt_shape *shape, bool sustained, gt_pre
     return why;
 }
 
-static gt_why make_plan(runner *r, const gt_config *config, gt_plan *plan, gt_error *error)
+static gt_why make_plan(cuda_runner *r, const gt_config *config, gt_plan *plan, gt_error *error)
 {
-    GT_TRY(r->problem->op->design(&r->rig.gpu, &r->shape, config, plan, error));
-    GT_TRY(gt_buffer_reserve(&r->rig.workspace, plan->workspace_bytes, error));
-    return gt_plan_load(plan, &r->rig.modules, error);
+    GT_TRY(r->problem->op->design(&r->harness.gpu, &r->shape, config, plan, error));
+    GT_TRY(gt_buffer_reserve(&r->harness.workspace, plan->workspace_bytes, error));
+    return gt_plan_load(plan, &r->harness.modules, error);
 }
 
 static gt_why check(void *state, const gt_config *config, gt_error *error)
 {
-    runner *r = state;
+    cuda_runner *r = state;
     GT_TRY(make_plan(r, config, &r->plans[0], error));
-    return r->problem->check(r->problem_state, &r->rig, &r->plans[0], error);
+    return r->problem->check(r->problem_state, &r->harness, &r->plans[0], error);
 }
 
 static gt_why launch_plan(void *state, int index, gt_error *error)
 {
-    runner *r = state;
-    return r->problem->launch(r->problem_state, &r->rig, &r->plans[index], error);
+    cuda_runner *r = state;
+    return r->problem->launch(r->problem_state, &r->harness, &r->plans[index], error);
 }
 
 static gt_why measure(void *state, const gt_config *configs, int count, gt_sample *samples,
                       gt_error *error)
 {
-    runner *r = state;
+    cuda_runner *r = state;
     for (int first = 0; first < count; first += GT_TIMER_BATCH) {
         int batch = count - first < GT_TIMER_BATCH ? count - first : GT_TIMER_BATCH;
         for (int i = 0; i < batch; i++)
             GT_TRY(make_plan(r, &configs[first + i], &r->plans[i], error));
-        GT_TRY(gt_timer_sample(&r->timer, &r->rig, r->sustained,
+        GT_TRY(gt_timer_sample(&r->timer, &r->harness, r->sustained,
                                (gt_workload){.launch = launch_plan, .context = r}, batch,
                                samples + first, error));
     }
@@ -149,8 +156,8 @@ static gt_why measure(void *state, const gt_config *configs, int count, gt_sampl
 
 static bool poisoned(void *state)
 {
-    const runner *r = state;
-    return gt_rig_faulted(&r->rig);
+    const cuda_runner *r = state;
+    return gt_harness_faulted(&r->harness);
 }
 
 int main(int argc, char **argv)
@@ -159,7 +166,7 @@ int main(int argc, char **argv)
         return gt_user_check(argv[2], argv[3], argv[4]);
     if (argc == 2 && strcmp(argv[1], "--self-test") == 0)
         return gt_self_test();
-    static runner r;
+    static cuda_runner r;
     r.cache_dir = getenv("GPUTUNE_CACHE_DIR");
     if (r.cache_dir && !*r.cache_dir)
         r.cache_dir = NULL;

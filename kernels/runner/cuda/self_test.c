@@ -1,10 +1,9 @@
 #include "kernels/runner/cuda/self_test.h"
 
-#include <nvrtc.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "kernels/cuda/compile.h"
+#include "kernels/cuda/compiler.h"
 #include "kernels/cuda/driver.h"
 #include "schema/util/json.h"
 
@@ -22,13 +21,15 @@ static void test_compiler(cJSON *reply)
     gt_compiler_version(&major, &minor);
     put_version(reply, "nvrtc", major, minor);
 
-    nvrtcProgram unit = NULL;
-    const char *option = "--gpu-architecture=sm_80";
-    nvrtcResult result =
-        nvrtcCreateProgram(&unit, "__global__ void nothing() {}", "self_test.cu", 0, NULL, NULL);
-    if (result == NVRTC_SUCCESS)
-        result = nvrtcCompileProgram(unit, 1, &option);
-    nvrtcDestroyProgram(&unit);
+    gt_compiler_options options = {0};
+    gt_compiler_options_start(&options, "sm_80");
+    gt_unit unit = {.main = {"self_test.cu", "__global__ void nothing() {}"}, .options = &options};
+    gt_cubin cubin;
+    char *log;
+    nvrtcResult result = gt_compiler_run(&unit, NULL, &cubin, &log);
+    free(cubin.bytes);
+    free(log);
+    gt_compiler_options_free(&options);
     cJSON_AddBoolToObject(reply, "ok", result == NVRTC_SUCCESS);
     if (result == NVRTC_SUCCESS)
         return;

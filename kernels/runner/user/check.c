@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/cuda/plan.h"
+#include "kernels/ops/registry.h"
 #include "kernels/runner/user/build.h"
 #include "kernels/runner/user/call.h"
 #include "kernels/runner/user/runner.h"
@@ -56,7 +56,7 @@ static gt_why check_program(const gt_user_op *user, const gt_user_program *progr
     gt_user_call call;
     if (!gt_call_design(user, program, gpu, scope, &call, error) ||
         (program == &user->tuned && !check_data(user, scope, &call, error)))
-        return gt_user_op_blame(user, GT_WHY_INVALID, error);
+        return gt_user_op_locate(user, GT_WHY_INVALID, error);
     gt_built built;
     gt_why why = gt_build_run(&(gt_build){user, program, scope, gpu->arch, NULL}, &built, error);
     if (built.log && *built.log) {
@@ -73,7 +73,7 @@ static gt_why check_op(const gt_user_op *user, const gt_gpu *gpu, const gt_shape
     gt_config config;
     gt_scope scope = {shape, &config, GT_NOMINAL_SM_COUNT};
     if (!gt_default_config(user->op, user->evaluator, shape, &config, error))
-        return gt_user_op_blame(user, GT_WHY_INVALID, error);
+        return gt_user_op_locate(user, GT_WHY_INVALID, error);
     GT_TRY(check_program(user, &user->tuned, gpu, &scope, error));
     return user->reference.spec ? check_program(user, &user->reference, gpu, &scope, error)
                                 : GT_WHY_NONE;

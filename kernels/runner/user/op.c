@@ -21,7 +21,7 @@ static bool name_manifest(const gt_user_op *user, gt_error *error)
     return gt_fail(error, "%s: %s", path, error->message);
 }
 
-gt_why gt_user_op_blame(const gt_user_op *user, gt_why why, gt_error *error)
+gt_why gt_user_op_locate(const gt_user_op *user, gt_why why, gt_error *error)
 {
     if (why) {
         gt_manifest_locate(user->manifest_text, user->manifest_size, error);
@@ -37,7 +37,7 @@ static bool open_program(gt_user_op *user, const char *field, const gt_kernel_sp
     if (gt_sources_read(user->folder, spec, &program->sources, error))
         return true;
     gt_error_set(error, "%s: %s", field, error->message);
-    gt_user_op_blame(user, GT_WHY_ERROR, error);
+    gt_user_op_locate(user, GT_WHY_ERROR, error);
     return false;
 }
 

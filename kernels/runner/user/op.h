@@ -29,7 +29,7 @@ void gt_user_op_close(gt_user_op *user);
 
 /* Puts the manifest's path and line before a message that starts with one of its fields.
  * Returns `why`, and leaves the message alone if that is GT_WHY_NONE. */
-gt_why gt_user_op_blame(const gt_user_op *user, gt_why why, gt_error *error);
+gt_why gt_user_op_locate(const gt_user_op *user, gt_why why, gt_error *error);
 
 /* Covers the tuned kernel's sources, flags and launch. */
 uint64_t gt_user_op_hash(const gt_user_op *user);

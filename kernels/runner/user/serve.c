@@ -3,8 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "kernels/cuda/plan.h"
-#include "kernels/runner/cuda/timer.h"
+#include "kernels/harness/timer.h"
+#include "kernels/ops/registry.h"
+#include "kernels/runner/backend.h"
 #include "kernels/runner/user/files.h"
 #include "kernels/runner/user/runner.h"
 #include "kernels/runner/user/verify.h"
@@ -15,19 +16,19 @@ typedef struct {
     const char *cache_dir;
     gt_user_op user; /* read anew by each hello */
     bool user_open;
-    gt_rig rig;
+    gt_harness harness;
     gt_timer timer;
     gt_loader loader;
-    gt_operands operands;
+    gt_user_operands operands;
     gt_shape shape;
     bool sustained;
-    bool spoilt;
+    bool corrupted;
     gt_user_plan plans[GT_TIMER_BATCH];
-} runner;
+} user_runner;
 
 _Static_assert((int)GT_TIMER_BATCH < (int)GT_LOADER_CAPACITY, "a batch's kernels stay loaded");
 
-static gt_why open_op(runner *r, gt_error *error)
+static gt_why open_op(user_runner *r, gt_error *error)
 {
     gt_operands_release(&r->operands);
     gt_user_op_close(&r->user);
@@ -49,19 +50,19 @@ static gt_why admit(const gt_user_op *user, const gt_scope *scope, gt_error *err
 static gt_why hello(void *state, const char *op, gt_identity *identity, gt_error *error)
 {
     (void)op;
-    runner *r = state;
+    user_runner *r = state;
     GT_TRY(open_op(r, error));
-    if (!r->rig.stream)
-        GT_TRY(gt_rig_open(&r->rig, r->cache_dir, error));
+    if (!r->harness.stream)
+        GT_TRY(gt_harness_open(&r->harness, r->cache_dir, error));
     snprintf(identity->kernel, sizeof identity->kernel, "%016" PRIx64, gt_user_op_hash(&r->user));
-    return gt_rig_identify(&r->rig, identity, error);
+    return gt_harness_identify(&r->harness, identity, error);
 }
 
 static gt_why compile(void *state, const char *op, const char *arch, const gt_shape *given,
                       const gt_config *config, gt_error *error)
 {
     (void)op;
-    runner *r = state;
+    user_runner *r = state;
     gt_gpu gpu;
     gt_shape shape;
     gt_geometry geometry;
@@ -81,10 +82,10 @@ static gt_why compile(void *state, const char *op, const char *arch, const gt_sh
     return why;
 }
 
-static gt_why make_plan(runner *r, const gt_user_program *program, const gt_config *config,
+static gt_why make_plan(user_runner *r, const gt_user_program *program, const gt_config *config,
                         gt_user_plan *plan, gt_error *error)
 {
-    const gt_gpu *gpu = &r->rig.gpu;
+    const gt_gpu *gpu = &r->harness.gpu;
     gt_scope scope = {&r->shape, config, gpu->sm_count};
     GT_TRY(admit(&r->user, &scope, error));
     if (!gt_call_design(&r->user, program, gpu, &scope, &plan->call, error))
@@ -94,14 +95,14 @@ static gt_why make_plan(runner *r, const gt_user_program *program, const gt_conf
     return gt_operands_bind(&r->operands, plan, program == &r->user.tuned, error);
 }
 
-static gt_why make_problem(runner *r, const gt_scope *scope, gt_error *error)
+static gt_why make_problem(user_runner *r, const gt_scope *scope, gt_error *error)
 {
     gt_reference kind = r->user.op->kernel->reference_kind;
     const gt_user_program *program =
         kind == GT_REFERENCE_KERNEL ? &r->user.reference : &r->user.tuned;
     gt_user_plan *plan = r->plans;
-    if (!gt_call_design(&r->user, program, &r->rig.gpu, scope, &plan->call, error))
-        return gt_user_op_blame(&r->user, GT_WHY_INVALID, error);
+    if (!gt_call_design(&r->user, program, &r->harness.gpu, scope, &plan->call, error))
+        return gt_user_op_locate(&r->user, GT_WHY_INVALID, error);
     GT_TRY(gt_operands_make(&r->operands, &r->user, scope, &plan->call, error));
     if (kind == GT_REFERENCE_FILES)
         return gt_verify_prepare(&r->operands, &plan->call, NULL, error);
@@ -118,15 +119,15 @@ static gt_why make_problem(runner *r, const gt_scope *scope, gt_error *error)
 static gt_why prepare(void *state, const gt_shape *shape, bool sustained, gt_prepared *prepared,
                       gt_error *error)
 {
-    runner *r = state;
+    user_runner *r = state;
     const gt_user_op *user = &r->user;
     r->sustained = sustained;
     r->timer.last_busy_s = 0;
     if (!gt_user_op_shape(user, shape, &r->shape, error))
         return GT_WHY_INVALID;
-    gt_scope scope = {&r->shape, &prepared->default_config, r->rig.gpu.sm_count};
+    gt_scope scope = {&r->shape, &prepared->default_config, r->harness.gpu.sm_count};
     if (!gt_default_config(user->op, user->evaluator, &r->shape, &prepared->default_config, error))
-        return gt_user_op_blame(user, GT_WHY_INVALID, error);
+        return gt_user_op_locate(user, GT_WHY_INVALID, error);
     /* These two only decorate reports, so one that overflows is left at 0. */
     gt_quantity_real(&user->op->kernel->flops, user->evaluator, &scope, &prepared->flops, NULL);
     gt_quantity_real(&user->op->kernel->bytes, user->evaluator, &scope, &prepared->bytes, NULL);
@@ -138,41 +139,41 @@ static gt_why prepare(void *state, const gt_shape *shape, bool sustained, gt_pre
 
 static gt_why check(void *state, const gt_config *config, gt_error *error)
 {
-    runner *r = state;
+    user_runner *r = state;
     GT_TRY(make_plan(r, &r->user.tuned, config, r->plans, error));
-    return gt_verify(&r->operands, r->plans, &r->spoilt, error);
+    return gt_verify(&r->operands, r->plans, &r->corrupted, error);
 }
 
 static gt_why restore(void *state, int index, gt_error *error)
 {
-    runner *r = state;
+    user_runner *r = state;
     return gt_operands_restore(&r->operands, &r->plans[index], error);
 }
 
 static gt_why launch(void *state, int index, gt_error *error)
 {
-    runner *r = state;
+    user_runner *r = state;
     return gt_operands_launch(&r->operands, &r->plans[index], error);
 }
 
 static gt_why measure(void *state, const gt_config *configs, int count, gt_sample *samples,
                       gt_error *error)
 {
-    runner *r = state;
+    user_runner *r = state;
     gt_workload work = {.launch = launch, .context = r, .restore = restore};
     for (int done = 0, batch = 0; done < count; done += batch) {
         for (batch = 0; batch < GT_TIMER_BATCH && done + batch < count; batch++)
             GT_TRY(make_plan(r, &r->user.tuned, &configs[done + batch], &r->plans[batch], error));
-        GT_TRY(
-            gt_timer_sample(&r->timer, &r->rig, r->sustained, work, batch, samples + done, error));
+        GT_TRY(gt_timer_sample(&r->timer, &r->harness, r->sustained, work, batch, samples + done,
+                               error));
     }
     return GT_WHY_NONE;
 }
 
 static bool poisoned(void *state)
 {
-    const runner *r = state;
-    return r->spoilt || gt_rig_faulted(&r->rig);
+    const user_runner *r = state;
+    return r->corrupted || gt_harness_faulted(&r->harness);
 }
 
 bool gt_user_op_here(void)
@@ -189,9 +190,9 @@ bool gt_user_op_here(void)
 
 int gt_user_serve(const char *cache_dir)
 {
-    static runner r;
+    static user_runner r;
     r.cache_dir = cache_dir;
-    r.operands.rig = &r.rig;
+    r.operands.harness = &r.harness;
     int status =
         gt_runner_serve(&(gt_backend){&r, hello, compile, prepare, check, measure, poisoned});
     gt_user_op_close(&r.user);

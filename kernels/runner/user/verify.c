@@ -5,7 +5,7 @@
 
 /* One buffer, in the form that the kernels of buffers.cu take their arguments. */
 typedef struct {
-    gt_operand *operand;
+    gt_user_operand *operand;
     const gt_argument *argument;
     char *data;
     gt_bits count, bytes;
@@ -17,9 +17,9 @@ typedef struct {
 /* False for a scalar. A mark reads as NaN, which exposes a read beyond a buffer. It differs between
  * buffers, and in both bytes between inputs and the rest, which exposes a copy of guard to guard.
  */
-static bool look(gt_operands *operands, const gt_user_call *call, int index, view *v)
+static bool look(gt_user_operands *operands, const gt_user_call *call, int index, view *v)
 {
-    gt_operand *operand = &operands->items[index];
+    gt_user_operand *operand = &operands->items[index];
     if (operand->argument->role == GT_ROLE_SCALAR)
         return false;
     *v = (view){.operand = operand,
@@ -29,11 +29,11 @@ static bool look(gt_operands *operands, const gt_user_call *call, int index, vie
                 .bytes = call->values[index] * operand->type->format.bytes,
                 .format = operand->type->format,
                 .mark = (operand->argument->role == GT_ROLE_IN ? 0xff81 : 0x7f81) + index,
-                .report = (gt_report *)operands->rig->workspace.address + index};
+                .report = (gt_report *)operands->harness->workspace.address + index};
     return true;
 }
 
-static gt_why launch_guarded(gt_operands *operands, const gt_user_plan *plan, gt_error *error)
+static gt_why launch_guarded(gt_user_operands *operands, const gt_user_plan *plan, gt_error *error)
 {
     view v;
     for (int i = 0; i < operands->count; i++) {
@@ -48,14 +48,14 @@ static gt_why launch_guarded(gt_operands *operands, const gt_user_plan *plan, gt
     }
     GT_TRY(gt_operands_restore(operands, plan, error));
     GT_TRY(gt_operands_launch(operands, plan, error));
-    CUresult result = gt_cu.cuStreamSynchronize(operands->rig->stream);
+    CUresult result = gt_cu.cuStreamSynchronize(operands->harness->stream);
     gt_why why = gt_cuda_status(result, "running the kernel", error);
     return result == CUDA_ERROR_ILLEGAL_ADDRESS ? GT_WHY_WRONG : why;
 }
 
-static gt_why inspect_buffer(gt_operands *operands, view *v, gt_error *error)
+static gt_why inspect_buffer(gt_user_operands *operands, view *v, gt_error *error)
 {
-    gt_operand *operand = v->operand;
+    gt_user_operand *operand = v->operand;
     void *constant[] = {v->argument->role == GT_ROLE_IN ? v->data : operand->initial.address,
                         operand->expected.address};
     for (int i = 0; i < (int)GT_COUNT(constant); i++)
@@ -73,18 +73,18 @@ static gt_why inspect_buffer(gt_operands *operands, view *v, gt_error *error)
                            (void *[]){&v->data, &v->bytes, &v->mark, &v->report}, error);
 }
 
-static gt_why inspect(gt_operands *operands, const gt_user_call *call, gt_report *reports,
+static gt_why inspect(gt_user_operands *operands, const gt_user_call *call, gt_report *reports,
                       gt_error *error)
 {
-    gt_rig *rig = operands->rig;
+    gt_harness *harness = operands->harness;
     size_t bytes = (size_t)operands->count * sizeof *reports;
-    GT_TRY_CUDA(cuMemsetD8Async, (CUdeviceptr)(uintptr_t)rig->workspace.address, 0, bytes,
-                rig->stream);
+    GT_TRY_CUDA(cuMemsetD8Async, (CUdeviceptr)(uintptr_t)harness->workspace.address, 0, bytes,
+                harness->stream);
     view v;
     for (int i = 0; i < operands->count; i++)
         if (look(operands, call, i, &v) && v.operand->guarded.address)
             GT_TRY(inspect_buffer(operands, &v, error));
-    return gt_rig_copy(rig, reports, rig->workspace.address, bytes, error);
+    return gt_harness_copy(harness, reports, harness->workspace.address, bytes, error);
 }
 
 static gt_why judge_bounds(const view *v, const gt_report *report, gt_error *error)
@@ -102,7 +102,8 @@ static gt_why judge_bounds(const view *v, const gt_report *report, gt_error *err
     return gt_refuse(GT_WHY_WRONG, error, "it wrote far out of bounds, into the runner's own data");
 }
 
-static gt_why judge_values(gt_rig *rig, const view *v, const gt_report *report, gt_error *error)
+static gt_why judge_values(gt_harness *harness, const view *v, const gt_report *report,
+                           gt_error *error)
 {
     if (!gt_argument_is_output(v->argument) || report->close_elements == v->count)
         return GT_WHY_NONE;
@@ -110,9 +111,9 @@ static gt_why judge_values(gt_rig *rig, const view *v, const gt_report *report, 
     size_t size = (size_t)v->format.bytes;
     gt_bits actual = 0;
     gt_bits expected = 0;
-    GT_TRY(gt_rig_copy(rig, &actual, v->data + index * size, size, error));
-    GT_TRY(gt_rig_copy(rig, &expected, (char *)v->operand->expected.address + index * size, size,
-                       error));
+    GT_TRY(gt_harness_copy(harness, &actual, v->data + index * size, size, error));
+    GT_TRY(gt_harness_copy(harness, &expected, (char *)v->operand->expected.address + index * size,
+                           size, error));
     gt_error_set(error, "%llu of %llu elements of '%s' are wrong; %s[%llu]",
                  v->count - report->close_elements, v->count, v->argument->name, v->argument->name,
                  index);
@@ -123,30 +124,31 @@ static gt_why judge_values(gt_rig *rig, const view *v, const gt_report *report, 
                      v->operand->tolerance.rtol, v->operand->tolerance.atol);
 }
 
-static gt_why verify(gt_operands *operands, const gt_user_plan *plan, bool values, bool *spoilt,
-                     gt_error *error)
+static gt_why verify(gt_user_operands *operands, const gt_user_plan *plan, bool values,
+                     bool *corrupted, gt_error *error)
 {
     gt_report reports[GT_MAX_ARGUMENTS];
     GT_TRY(launch_guarded(operands, plan, error));
     GT_TRY(inspect(operands, &plan->call, reports, error));
     view v;
     for (int i = 0; i < operands->count; i++)
-        *spoilt |= reports[i].checksum != operands->items[i].checksum;
+        *corrupted |= reports[i].checksum != operands->items[i].checksum;
     for (int i = 0; i < operands->count; i++)
         if (look(operands, &plan->call, i, &v))
             GT_TRY(judge_bounds(&v, &reports[i], error));
     for (int i = 0; values && i < operands->count; i++)
         if (look(operands, &plan->call, i, &v))
-            GT_TRY(judge_values(operands->rig, &v, &reports[i], error));
+            GT_TRY(judge_values(operands->harness, &v, &reports[i], error));
     return GT_WHY_NONE;
 }
 
-gt_why gt_verify(gt_operands *operands, const gt_user_plan *plan, bool *spoilt, gt_error *error)
+gt_why gt_verify(gt_user_operands *operands, const gt_user_plan *plan, bool *corrupted,
+                 gt_error *error)
 {
-    return verify(operands, plan, true, spoilt, error);
+    return verify(operands, plan, true, corrupted, error);
 }
 
-static gt_why take_checksums(gt_operands *operands, const gt_user_call *call, gt_error *error)
+static gt_why take_checksums(gt_user_operands *operands, const gt_user_call *call, gt_error *error)
 {
     gt_report reports[GT_MAX_ARGUMENTS];
     GT_TRY(inspect(operands, call, reports, error));
@@ -155,29 +157,31 @@ static gt_why take_checksums(gt_operands *operands, const gt_user_call *call, gt
     return GT_WHY_NONE;
 }
 
-static gt_why take_expected(gt_operands *operands, const gt_user_plan *reference, gt_error *error)
+static gt_why take_expected(gt_user_operands *operands, const gt_user_plan *reference,
+                            gt_error *error)
 {
-    bool spoilt = false;
+    bool corrupted = false;
     GT_TRY(take_checksums(operands, &reference->call, error));
-    GT_TRY(verify(operands, reference, false, &spoilt, error));
+    GT_TRY(verify(operands, reference, false, &corrupted, error));
     view v;
     for (int i = 0; i < operands->count; i++)
         if (look(operands, &reference->call, i, &v) && gt_argument_is_output(v.argument) &&
             !v.argument->expected_file)
-            GT_TRY(gt_rig_copy(operands->rig, v.operand->expected.address, v.data, v.bytes, error));
+            GT_TRY(gt_harness_copy(operands->harness, v.operand->expected.address, v.data, v.bytes,
+                                   error));
     return GT_WHY_NONE;
 }
 
 /* An element near 0 is often a difference of ordinary ones, and carries their rounding. */
-static gt_why set_tolerance(gt_operands *operands, view *v, gt_error *error)
+static gt_why set_tolerance(gt_user_operands *operands, view *v, gt_error *error)
 {
-    gt_rig *rig = operands->rig;
+    gt_harness *harness = operands->harness;
     double values[GT_SCALE_SAMPLES];
-    GT_TRY(gt_operands_run(
-        operands, "sample",
-        (void *[]){&v->operand->expected.address, &v->count, &v->format, &rig->workspace.address},
-        error));
-    GT_TRY(gt_rig_copy(rig, values, rig->workspace.address, sizeof values, error));
+    GT_TRY(gt_operands_run(operands, "sample",
+                           (void *[]){&v->operand->expected.address, &v->count, &v->format,
+                                      &harness->workspace.address},
+                           error));
+    GT_TRY(gt_harness_copy(harness, values, harness->workspace.address, sizeof values, error));
     double rtol = v->argument->rtol >= 0 ? v->argument->rtol : v->operand->type->rtol;
     double atol = v->argument->atol >= 0 ? v->argument->atol
                                          : rtol * gt_typical_size(values, GT_COUNT(values));
@@ -185,12 +189,13 @@ static gt_why set_tolerance(gt_operands *operands, view *v, gt_error *error)
     return GT_WHY_NONE;
 }
 
-gt_why gt_verify_prepare(gt_operands *operands, const gt_user_call *call,
+gt_why gt_verify_prepare(gt_user_operands *operands, const gt_user_call *call,
                          const gt_user_plan *reference, gt_error *error)
 {
     _Static_assert(GT_SCALE_SAMPLES * sizeof(double) >= GT_MAX_ARGUMENTS * sizeof(gt_report),
                    "the workspace holds either");
-    GT_TRY(gt_buffer_reserve(&operands->rig->workspace, GT_SCALE_SAMPLES * sizeof(double), error));
+    GT_TRY(
+        gt_buffer_reserve(&operands->harness->workspace, GT_SCALE_SAMPLES * sizeof(double), error));
     if (reference)
         GT_TRY(take_expected(operands, reference, error));
     view v;
@@ -198,6 +203,6 @@ gt_why gt_verify_prepare(gt_operands *operands, const gt_user_call *call,
         if (look(operands, call, i, &v) && gt_argument_is_output(v.argument))
             GT_TRY(set_tolerance(operands, &v, error));
     GT_TRY(take_checksums(operands, call, error));
-    bool spoilt = false;
-    return reference ? gt_verify(operands, reference, &spoilt, error) : GT_WHY_NONE;
+    bool corrupted = false;
+    return reference ? gt_verify(operands, reference, &corrupted, error) : GT_WHY_NONE;
 }

@@ -74,6 +74,8 @@ static int attribute(CUdevice_attribute which)
 {
     if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
         return 0;
+    if (which == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
+        return 227 * 1024;
     return which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 128;
 }
 

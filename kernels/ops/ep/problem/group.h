@@ -1,10 +1,10 @@
 /* The runner's group of ranks: their memory, on one GPU or one each, and their seeded routing. */
 #pragma once
 
+#include "kernels/harness/peers.h"
 #include "kernels/ops/ep/launch.h"
 #include "kernels/ops/ep/settings.h"
 #include "kernels/ops/fused_moe/problem/routing.h"
-#include "kernels/runner/cuda/rig.h"
 
 /* All ranks' operands under one kind of routing. */
 typedef struct {
@@ -23,14 +23,14 @@ typedef struct {
 } gt_ep_group;
 
 /* Set `shape` first. */
-gt_why gt_ep_group_make(gt_ep_group *group, gt_rig *rig, gt_error *error);
+gt_why gt_ep_group_make(gt_ep_group *group, gt_harness *harness, gt_error *error);
 
-/* The rank's rig, with its context current. */
-static inline gt_rig *gt_ep_enter(const gt_ep_group *group, const gt_rig *rig, int rank)
+/* The rank's harness, with its context current. */
+static inline gt_harness *gt_ep_enter(const gt_ep_group *group, const gt_harness *harness, int rank)
 {
-    return gt_rig_enter(rig, group->shape.loopback ? 0 : rank);
+    return gt_harness_enter(harness, group->shape.loopback ? 0 : rank);
 }
 
 /* Queues the plan on every rank. It need not be loaded. */
-gt_why gt_ep_group_launch(const gt_ep_group *group, gt_rig *rig, const gt_plan *plan,
+gt_why gt_ep_group_launch(const gt_ep_group *group, gt_harness *harness, const gt_plan *plan,
                           gt_routing_kind kind, gt_error *error);

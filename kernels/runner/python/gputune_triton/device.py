@@ -3,12 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from gputune_triton.architectures import ARCHITECTURES
 from gputune_triton.protocol import Failure, describe
-
-# The most that one block may ask for. No architecture has more than the last.
-SHARED_KB = {70: 96, 75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 120: 99, 121: 99, 90: 227}
-# In 16 bits. Other capabilities cover cards that differ.
-FLOPS_PER_SM_CLOCK = {80: 2048, 90: 4096, 100: 8192}
 
 
 @dataclass(frozen=True)
@@ -17,6 +13,7 @@ class Device:
     name: str = ""
     peak_flops: float = 0  # a second; 0 if unknown
     peak_bytes: float = 0
+    shared_limit: int = 0  # the driver's figure, in bytes
 
     @staticmethod
     def from_arch(arch: str) -> "Device":
@@ -37,14 +34,23 @@ class Device:
             raise Failure("error", f"torch cannot use the GPU: {describe(error)}") from error
         capability = 10 * gpu.major + gpu.minor
         # Older releases of torch lack these.
-        core_khz, memory_khz, bus_bits = (
+        core_khz, memory_khz, bus_bits, shared = (
             getattr(gpu, name, 0)
-            for name in ("clock_rate", "memory_clock_rate", "memory_bus_width")
+            for name in (
+                "clock_rate",
+                "memory_clock_rate",
+                "memory_bus_width",
+                "shared_memory_per_block_optin",
+            )
         )
-        per_clock = gpu.multi_processor_count * FLOPS_PER_SM_CLOCK.get(capability, 0)
+        per_clock = gpu.multi_processor_count * ARCHITECTURES.get(capability, ARCHITECTURES[0])[1]
         # Memory makes two transfers a clock.
         return Device(
-            capability, gpu.name, 1e3 * core_khz * per_clock, 2e3 * memory_khz * bus_bits / 8
+            capability,
+            gpu.name,
+            1e3 * core_khz * per_clock,
+            2e3 * memory_khz * bus_bits / 8,
+            shared,
         )
 
     def floor_us(self, flops: float, moved_bytes: float, eight_bit: bool) -> float | None:
@@ -60,7 +66,7 @@ class Device:
 
     @property
     def shared_bytes(self) -> int:
-        return 1024 * SHARED_KB.get(self.capability, max(SHARED_KB.values()))
+        return self.shared_limit or 1024 * ARCHITECTURES.get(self.capability, ARCHITECTURES[0])[0]
 
 
 def context_is_poisoned() -> bool:

@@ -11,7 +11,7 @@ from gputune_triton.builder import Builder
 from gputune_triton.device import Device, context_is_poisoned
 from gputune_triton.moe import space
 from gputune_triton.moe.engines import Engine
-from gputune_triton.moe.layer import phantom_calls
+from gputune_triton.moe.layer import fake_calls
 from gputune_triton.moe.release import KERNEL, TRITON_DEFAULTS, Release
 from gputune_triton.moe.shape import Shape
 from gputune_triton.protocol import Failure, Fields, Sample
@@ -65,7 +65,7 @@ class MoeBackend:
 
         release = self._release
         # A release that cannot be driven is refused here, before any shape or config is blamed.
-        phantom_calls(release, PROBE, release.installed_config(PROBE))
+        fake_calls(release, PROBE, release.installed_config(PROBE))
         versions = f"Triton {triton.__version__}, CUDA {torch.version.cuda}"
         return {
             "target": release.device.name,
@@ -81,7 +81,7 @@ class MoeBackend:
         self._builder(device).build(
             call
             for tokens in space.token_counts_suited(sizes, config)
-            for call in phantom_calls(release, sizes.with_tokens(tokens), config)
+            for call in fake_calls(release, sizes.with_tokens(tokens), config)
             if call.kernel.__name__ == KERNEL
         )
 
@@ -89,7 +89,7 @@ class MoeBackend:
         sizes, release = Shape.parse(shape), self._release
         default = release.installed_config(sizes)
         # The layer's own kernels compile while the operands are made.
-        calls = phantom_calls(release, sizes, default)
+        calls = fake_calls(release, sizes, default)
         self._builder(release.device).start(c for c in calls if c.kernel.__name__ != KERNEL)
         self._session.prepare(sizes, sustained)
         notes = {"note": DOWN_TABLE_NOTE} if release.has_down_table(sizes) else {}

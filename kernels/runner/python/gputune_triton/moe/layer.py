@@ -1,6 +1,6 @@
 """A whole layer as kernel calls: gate and up product, activation, down product, sum.
 
-It works alike on torch's tensors and on phantoms.
+It works alike on torch's tensors and on fakes.
 """
 
 import copy
@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import triton
 
 from gputune_triton.calls import KernelCall
+from gputune_triton.fake_tensor import FakeTensor
 from gputune_triton.moe import glue
 from gputune_triton.moe.release import Release
 from gputune_triton.moe.shape import Shape
-from gputune_triton.phantom import Phantom
 from gputune_triton.protocol import Fields
 
 Allocate = Callable[[Sequence[int], str], Any]
@@ -127,8 +127,8 @@ class Layer:
 
 def _phantom_operands(shape: Shape) -> Operands:
     def matrix(sizes: tuple[int, ...], scale_sizes: tuple[int, ...]) -> Matrix:
-        scales = Phantom(scale_sizes, "float32") if shape.is_fp8 else None
-        return Matrix(Phantom(sizes, shape.operand_dtype), scales)
+        scales = FakeTensor(scale_sizes, "float32") if shape.is_fp8 else None
+        return Matrix(FakeTensor(sizes, shape.operand_dtype), scales)
 
     def weights(rows: int, width: int) -> Matrix:
         return matrix((shape.experts, rows, width), weight_scale_sizes(shape, rows, width))
@@ -138,20 +138,20 @@ def _phantom_operands(shape: Shape) -> Operands:
         x=matrix((tokens, hidden), row_scale_sizes(shape, tokens, hidden)),
         gate_up=weights(2 * shape.intermediate, hidden),
         down=weights(hidden, shape.intermediate),
-        weights=Phantom((tokens, shape.topk), "float32"),
-        out=Phantom((tokens, hidden), shape.result_dtype),
-        activation_scale=Phantom((1,), "float32") if shape.is_fp8 else None,
+        weights=FakeTensor((tokens, shape.topk), "float32"),
+        out=FakeTensor((tokens, hidden), shape.result_dtype),
+        activation_scale=FakeTensor((1,), "float32") if shape.is_fp8 else None,
     )
 
 
-def phantom_calls(release: Release, shape: Shape, config: Fields) -> list[KernelCall]:
+def fake_calls(release: Release, shape: Shape, config: Fields) -> list[KernelCall]:
     """Calls that compile to the same code as those of a real layer."""
     block_m = config["BLOCK_SIZE_M"]
     length = release.aligned_length(shape, block_m)
     assignment = Assignment(
-        ids=Phantom((shape.tokens, shape.topk), "int32"),
-        sorted_slots=None if release.skips_alignment(shape) else Phantom((length,), "int32"),
-        tile_experts=Phantom((triton.cdiv(length, block_m),), "int32"),
-        padded_count=Phantom((1,), "int32"),
+        ids=FakeTensor((shape.tokens, shape.topk), "int32"),
+        sorted_slots=None if release.skips_alignment(shape) else FakeTensor((length,), "int32"),
+        tile_experts=FakeTensor((triton.cdiv(length, block_m),), "int32"),
+        padded_count=FakeTensor((1,), "int32"),
     )
-    return Layer(release, shape, _phantom_operands(shape), Phantom).calls(config, assignment)
+    return Layer(release, shape, _phantom_operands(shape), FakeTensor).calls(config, assignment)

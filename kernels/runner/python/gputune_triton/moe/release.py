@@ -13,7 +13,7 @@ from typing import Any
 import triton
 import triton.language as tl
 
-from gputune_triton import phantom
+from gputune_triton import fake
 from gputune_triton.calls import KernelCall, Recorder
 from gputune_triton.device import Device
 from gputune_triton.moe.engines import Engine, version_of
@@ -68,7 +68,7 @@ def _set_variable(name: str, value: str | None) -> str | None:
 
 
 class Release:
-    """With `without_torch`, it launches on phantoms only. With `specialise`, the kernel is left
+    """With `without_torch`, it launches on fakes only. With `specialise`, the kernel is left
     exactly as the engine compiles it, at the price of up to four compiles in place of one."""
 
     def __init__(
@@ -85,7 +85,7 @@ class Release:
         self._input_scale: Any = None
         replaced = stand_ins(device, lambda rows, *args, **kwargs: (rows, self._input_scale))
         if without_torch:
-            replaced["torch"] = phantom.TORCH
+            replaced["torch"] = fake.TORCH
         self.package = Package(folder, engine.name, replaced)
         with self._understanding():
             namespace, name = self.package.find(engine.kernel_modules, engine.launchers)

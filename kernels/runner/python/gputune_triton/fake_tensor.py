@@ -23,7 +23,7 @@ class Dtype:
 TORCH = SimpleNamespace(**{name: Dtype(name, size) for name, size in ITEM_SIZES.items()})
 
 
-class Phantom:
+class FakeTensor:
     """A contiguous, aligned tensor on a GPU."""
 
     device = SimpleNamespace(type="cuda", index=0)

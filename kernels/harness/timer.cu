@@ -1,6 +1,6 @@
 // The kernels around a timed sample.
 #include "kernels/device/clock.cuh"
-#include "kernels/runner/cuda/board.h"
+#include "kernels/harness/timer_state.h"
 
 constexpr u64 HOLD_LIMIT_NS = 200'000'000;
 constexpr u64 REST_LIMIT_NS = 1'000'000'000;
@@ -27,27 +27,27 @@ DEVICE float measure_clock_mhz()
 }
 
 // Keeps launch delays on the host out of the samples.
-extern "C" __global__ void hold_stream(volatile gt_timer_board *board)
+extern "C" __global__ void hold_stream(volatile gt_timer_state *shared)
 {
     u64 deadline = now_ns() + HOLD_LIMIT_NS;
-    while (!board->released)
+    while (!shared->released)
         if (now_ns() > deadline) {
-            board->gave_up = 1;
+            shared->gave_up = 1;
             return;
         }
 }
 
-extern "C" __global__ void before_sample(gt_timer_board *board, int sample)
+extern "C" __global__ void before_sample(gt_timer_state *shared, int sample)
 {
-    board->clock_mhz[sample][0] = measure_clock_mhz();
+    shared->clock_mhz[sample][0] = measure_clock_mhz();
     sample_began_ns = now_ns();
 }
 
 // Resting as long as the sample took halves the duty, which keeps the GPU below its power cap.
-extern "C" __global__ void after_sample(gt_timer_board *board, int sample, int rest)
+extern "C" __global__ void after_sample(gt_timer_state *shared, int sample, int rest)
 {
     u64 ended = now_ns();
-    board->clock_mhz[sample][1] = measure_clock_mhz();
+    shared->clock_mhz[sample][1] = measure_clock_mhz();
     u64 deadline = ended + min(ended - sample_began_ns, REST_LIMIT_NS);
     while (rest && now_ns() < deadline)
         __nanosleep(2000);

@@ -1,14 +1,13 @@
 /* Takes samples: device time for one launch, with L2 evicted and the stream held. */
 #pragma once
 
-#include "kernels/runner/backend.h"
-#include "kernels/runner/cuda/board.h"
-#include "kernels/runner/cuda/rig.h"
+#include "kernels/harness/harness.h"
+#include "kernels/harness/timer_state.h"
 
 enum { GT_TIMER_KERNELS = 4 };
 
 typedef struct {
-    gt_timer_board *board;
+    gt_timer_state *shared;
     gt_buffer eviction;
     CUfunction kernels[GT_TIMER_KERNELS];
     CUevent events[GT_TIMER_BATCH][2];
@@ -17,7 +16,7 @@ typedef struct {
 
 /* {0} is ready to use. */
 typedef struct {
-    gt_gpu_timer gpus[GT_RIG_GPUS];
+    gt_gpu_timer gpus[GT_HARNESS_GPUS];
     double last_busy_s;
 } gt_timer;
 
@@ -30,5 +29,5 @@ typedef struct {
 } gt_workload;
 
 /* Takes up to GT_TIMER_BATCH samples, in order. On several GPUs, a sample is the slowest one's. */
-gt_why gt_timer_sample(gt_timer *timer, gt_rig *rig, bool sustained, gt_workload work, int count,
-                       gt_sample *samples, gt_error *error);
+gt_why gt_timer_sample(gt_timer *timer, gt_harness *harness, bool sustained, gt_workload work,
+                       int count, gt_sample *samples, gt_error *error);

@@ -1,5 +1,5 @@
-// How ranks wait for each other. Every kernel ends in a meeting of all ranks, which one warp of
-// each attends once the rest of its grid is done. So no wait depends on blocks being resident
+// How ranks wait for each other. Every kernel ends in a barrier across all ranks, which one warp of
+// each enters once the rest of its grid is done. So no wait depends on blocks being resident
 // together, whatever the grid, and the next kernel needs no flags at all.
 #pragma once
 
@@ -16,26 +16,26 @@ DEVICE ep_signals &own_signals(const ep_launch &launch)
     return *launch.peers[own_rank(launch).rank].signals;
 }
 
-// After a missed meeting nothing is known about the peers' memory, so all later kernels do nothing.
+// After a missed barrier nothing is known about the peers' memory, so all later kernels do nothing.
 DEVICE bool group_is_broken(const ep_launch &launch)
 {
     return __ldcg(&own_signals(launch).missing) != 0;
 }
 
-// Where a lane leaves notes for the rank of its number, to be read after the next meeting.
+// Where a lane leaves notes for the rank of its number, to be read after the next barrier.
 DEVICE int *notes_for_peer(const ep_launch &launch)
 {
     return launch.peers[lane_index()].signals->notes[own_rank(launch).rank];
 }
 
-DEVICE bool comes_in_time(const u32 *reached, u32 meeting, u64 timeout_ns)
+DEVICE bool arrives_in_time(const u32 *reached, u32 barrier, u64 timeout_ns)
 {
     for (u64 deadline = now_ns() + timeout_ns;;) {
         bool last_look = now_ns() > deadline;
         u32 seen;
         asm volatile("ld.acquire.sys.global.u32 %0, [%1];" : "=r"(seen) : "l"(reached) : "memory");
-        // A peer may be one meeting ahead, and the numbers wrap.
-        if (int(seen - meeting) >= 0)
+        // A peer may be one barrier ahead, and the numbers wrap.
+        if (int(seen - barrier) >= 0)
             return true;
         if (last_look)
             return false;
@@ -43,23 +43,24 @@ DEVICE bool comes_in_time(const u32 *reached, u32 meeting, u64 timeout_ns)
 }
 
 // Publishes this rank's writes and returns once every rank's are visible. For one whole warp.
-DEVICE void meet(const ep_launch &launch)
+DEVICE void rank_barrier(const ep_launch &launch)
 {
     const ep_rank &own = own_rank(launch);
     ep_signals &signals = own_signals(launch);
     int peer = lane_index();
-    u32 meeting = __ldcg(&signals.meetings) + 1;
+    u32 barrier = __ldcg(&signals.barriers) + 1;
     __syncwarp();
     if (peer < RANKS)
         asm volatile("st.release.sys.global.u32 [%0], %1;"
                      :
-                     : "l"(&launch.peers[peer].signals->reached[own.rank]), "r"(meeting)
+                     : "l"(&launch.peers[peer].signals->reached[own.rank]), "r"(barrier)
                      : "memory");
     __syncwarp();
-    bool late = peer < RANKS && !comes_in_time(&signals.reached[peer], meeting, launch.timeout_ns);
+    bool late =
+        peer < RANKS && !arrives_in_time(&signals.reached[peer], barrier, launch.timeout_ns);
     u32 missing = __ballot_sync(ALL_LANES, late);
     if (peer == 0)
-        signals.meetings = meeting;
+        signals.barriers = barrier;
     if (peer == 0 && missing) {
         if (!own.status)
             __trap();

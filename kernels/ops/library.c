@@ -1,59 +1,29 @@
-#include "kernels/launch/gputune_kernels.h"
-
+/* libgputune-kernels, but for the functions that launch an op: those are in its entry.c. */
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/ops/attention/launch.h"
-#include "kernels/ops/ep/launch.h"
-#include "kernels/ops/fused_moe/launch.h"
-#include "kernels/ops/gemm_add/launch.h"
+#include "kernels/launch/entry.h"
+#include "kernels/ops/registry.h"
 #include "schema/snapshot.h"
 #include "schema/util/text.h"
 
-struct gputune_plan {
-    const gt_cuda_op *op;
-    CUcontext context;
-    gt_gpu gpu;
-    gt_plan plan;
-    gt_modules modules;
-    char config[GT_FIELDS_TEXT_SIZE];
-};
-
-static _Thread_local gt_error last_error;
-
-static int status(gt_why why)
-{
-    switch (why) {
-    case GT_WHY_NONE:
-        return GPUTUNE_KERNELS_OK;
-    case GT_WHY_INVALID:
-        return GPUTUNE_KERNELS_INVALID;
-    case GT_WHY_COMPILE:
-        return GPUTUNE_KERNELS_COMPILE;
-    case GT_WHY_MEMORY:
-        return GPUTUNE_KERNELS_MEMORY;
-    default:
-        return GPUTUNE_KERNELS_CUDA;
-    }
-}
-
 static int invalid(const char *message)
 {
-    return status(gt_refuse(GT_WHY_INVALID, &last_error, "%s", message));
+    return gt_entry_status(gt_refuse(GT_WHY_INVALID, &gt_last_error, "%s", message));
 }
 
 const char *gputune_kernels_error(void)
 {
-    return last_error.message;
+    return gt_last_error.message;
 }
 
 int gputune_kernels_hash(const char *name, char *hash, size_t size)
 {
     if (!name || !hash || size < GT_KERNEL_HASH_SIZE)
         return invalid("gputune_kernels_hash needs an op and room for 17 bytes");
-    const gt_cuda_op *op = gt_cuda_op_find(name, &last_error);
+    const gt_cuda_op *op = gt_cuda_op_find(name, &gt_last_error);
     if (!op)
         return GPUTUNE_KERNELS_INVALID;
     gt_cuda_op_hash(op, hash);
@@ -134,18 +104,18 @@ int gputune_plan_create(const char *op, const char *shape, const char *config,
     *result = NULL;
     gputune_plan *plan = calloc(1, sizeof *plan);
     if (!plan)
-        return status(gt_refuse(GT_WHY_MEMORY, &last_error, "out of host memory"));
+        return gt_entry_status(gt_refuse(GT_WHY_MEMORY, &gt_last_error, "out of host memory"));
     char beside_socket[PATH_MAX];
     snprintf(beside_socket, sizeof beside_socket, "%s" GT_CACHE_THROUGH_LINK,
              setting("GPUTUNE_SOCKET", GT_DEFAULT_SOCKET));
     if (!cache_dir || !*cache_dir)
         cache_dir = setting("GPUTUNE_CACHE_DIR", beside_socket);
-    gt_why why = build(plan, op, shape, config ? config : "", cache_dir, &last_error);
+    gt_why why = build(plan, op, shape, config ? config : "", cache_dir, &gt_last_error);
     if (why)
         gputune_plan_destroy(plan);
     else
         *result = plan;
-    return status(why);
+    return gt_entry_status(why);
 }
 
 void gputune_plan_destroy(gputune_plan *plan)
@@ -165,67 +135,4 @@ size_t gputune_plan_workspace(const gputune_plan *plan)
 const char *gputune_plan_config(const gputune_plan *plan)
 {
     return plan ? plan->config : "";
-}
-
-/* Readies a launch. If that succeeds, `leave` must follow. */
-static int enter(const gputune_plan *plan, const gt_cuda_op *op, const void *args,
-                 size_t workspace_bytes)
-{
-    if (!plan || !args || plan->op != op)
-        return status(gt_refuse(GT_WHY_INVALID, &last_error,
-                                "gputune_%s needs a plan for %s and its arguments", op->name,
-                                op->name));
-    if (workspace_bytes < plan->plan.workspace_bytes)
-        return status(gt_refuse(GT_WHY_INVALID, &last_error,
-                                "the workspace has %zu bytes, and this plan needs %zu",
-                                workspace_bytes, plan->plan.workspace_bytes));
-    /* The calling thread may have another context, or none yet. */
-    CUresult pushed = gt_cu.cuCtxPushCurrent(plan->context);
-    return status(gt_cuda_status(pushed, "entering the plan's context", &last_error));
-}
-
-static int leave(gt_why why)
-{
-    gt_cu.cuCtxPopCurrent(&(CUcontext){NULL});
-    return status(why);
-}
-
-int gputune_fused_moe(const gputune_plan *plan, const gputune_fused_moe_args *args, void *workspace,
-                      size_t workspace_bytes, void *stream)
-{
-    int refusal = enter(plan, &gt_fused_moe, args, workspace_bytes);
-    return refusal ? refusal
-                   : leave(gt_moe_launch(&plan->plan, args, workspace, stream, &last_error));
-}
-
-int gputune_attention(const gputune_plan *plan, const gputune_attention_args *args, void *workspace,
-                      size_t workspace_bytes, void *stream)
-{
-    (void)workspace;
-    int refusal = enter(plan, &gt_attention, args, workspace_bytes);
-    return refusal ? refusal : leave(gt_attention_launch(&plan->plan, args, stream, &last_error));
-}
-
-int gputune_gemm_add(const gputune_plan *plan, const gputune_gemm_add_args *args, void *workspace,
-                     size_t workspace_bytes, void *stream)
-{
-    int refusal = enter(plan, &gt_gemm_add, args, workspace_bytes);
-    return refusal ? refusal
-                   : leave(gt_gemm_launch(&plan->plan, args, workspace, stream, &last_error));
-}
-
-int gputune_ep_dispatch(const gputune_plan *plan, const gputune_ep_args *args, void *workspace,
-                        size_t workspace_bytes, void *stream)
-{
-    (void)workspace;
-    int refusal = enter(plan, &gt_ep_dispatch, args, workspace_bytes);
-    return refusal ? refusal : leave(gt_ep_launch(&plan->plan, args, stream, &last_error));
-}
-
-int gputune_ep_combine(const gputune_plan *plan, const gputune_ep_args *args, void *workspace,
-                       size_t workspace_bytes, void *stream)
-{
-    (void)workspace;
-    int refusal = enter(plan, &gt_ep_combine, args, workspace_bytes);
-    return refusal ? refusal : leave(gt_ep_launch(&plan->plan, args, stream, &last_error));
 }
