@@ -6,6 +6,7 @@ Exits 1 if a goal is missed. Every run is a row of build/bench/search.csv.
 import argparse
 import csv
 import json
+import lzma
 import os
 import random
 import statistics
@@ -17,11 +18,11 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-sys.path.insert(0, str(ROOT / "tests/system"))
+sys.path[:0] = [str(ROOT / "tests/system"), str(ROOT / "tests/support")]
 
 from harness import BUILD, Daemon  # noqa: E402
+from samples import VARIABLE, find_sample  # noqa: E402
 
-SPACES = ROOT.parent / "shared/data/spaces"
 RUNNER = Path(__file__).resolve().parent / "search_replay/runner.py"
 
 EXPERTS = {"mixtral_tp8": 8, "qwen3_30b_tp1": 128}
@@ -52,9 +53,9 @@ class Space:
     """A recorded space. One without a `tokens` column has the single bucket value 1."""
 
     def __init__(self, path, scratch):
-        self.name = path.stem
+        self.name = path.name.partition(".")[0]
         self.times = {}
-        with open(path, newline="") as file:
+        with (lzma.open if path.suffix == ".xz" else open)(path, "rt", newline="") as file:
             reader = csv.DictReader(file)
             self.params = [name for name in reader.fieldnames if name not in ("tokens", "time_us")]
             for row in reader:
@@ -183,9 +184,6 @@ def parse_arguments():
 
 def main():
     arguments = parse_arguments()
-    if not SPACES.is_dir():
-        print(f"SKIP: {SPACES} is absent")
-        return 0
     everything, met = [], []
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(arguments.jobs) as pool:
 
@@ -199,10 +197,13 @@ def main():
             print(f"Served time over the optimum; the goals are {TABLE_GEOMEAN} and {TABLE_WORST}")
             print("table             budget  trials  configs  geomean   worst  worst seed")
             for name in EXPERTS:
-                space = Space(SPACES / f"{name}.csv", Path(scratch))
+                space = Space(ROOT / f"tests/data/{name}.csv.xz", Path(scratch))
                 met += [report_table(repeat(space, budget)) for budget in (TABLE_TRIALS, 0)]
-        if arguments.only != "tables":
-            public = [Space(path, Path(scratch)) for path in sorted(SPACES.glob("public/*.csv"))]
+        folder = find_sample("spaces/public")
+        if arguments.only != "tables" and not folder:
+            print(f"SKIP: the public spaces, since ${VARIABLE} names no folder with spaces/public")
+        elif arguments.only != "tables":
+            public = [Space(path, Path(scratch)) for path in sorted(folder.glob("*.csv"))]
             print(f"Optimum over served time; the goals are {list(PUBLIC_GOALS.values())}")
             print("trials" + "".join(f"{space.name:>20}" for space in public) + "   mean")
             for budget in PUBLIC_GOALS:

@@ -6,11 +6,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-
-pytest.register_assert_rewrite("sandbox")
-
-from harness import BUILD  # noqa: E402
-from sandbox import Sandbox, need  # noqa: E402
+from harness import BUILD
+from sandbox import Sandbox, need
 
 
 def open_folder():

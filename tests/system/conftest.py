@@ -1,17 +1,12 @@
 """Fixtures for tests that start a real gputuned, from $GPUTUNE_BUILD or ./build."""
 
-import signal
 import tempfile
 from pathlib import Path
 
 import pytest
-
-pytest.register_assert_rewrite("harness")
-
-from harness import Daemon  # noqa: E402
-
-# A background job starts with SIGINT ignored, and the programs under test would inherit that.
-signal.signal(signal.SIGINT, signal.default_int_handler)
+from harness import Daemon
+from made_up_tables import write_tables
+from samples import sample
 
 
 @pytest.fixture
@@ -37,3 +32,11 @@ def toy(node):
 def daemon(node, toy):
     """A running daemon with the built-in ops and `toy`."""
     return node.start()
+
+
+@pytest.fixture(params=["made-up", "published"])
+def tables_of(request, tmp_path):
+    """Gives a folder of an engine's tables."""
+    if request.param == "published":
+        return lambda engine: sample(f"formats/{engine}")
+    return lambda engine: write_tables(tmp_path / engine, engine)

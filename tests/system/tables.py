@@ -5,8 +5,8 @@ import shlex
 import sys
 from pathlib import Path
 
-import pytest
-from harness import ROOT, StandinOp
+from harness import StandinOp
+from samples import sample
 
 SWEEP = [1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024, 1536, 2048, 3072, 4096]
 MIXTRAL = {
@@ -20,10 +20,7 @@ MIXTRAL = {
 
 
 def samples(folder):
-    path = ROOT.parent / "shared/data/formats" / folder
-    if not path.exists():
-        pytest.skip(f"{path} is absent")
-    return path
+    return sample(f"formats/{folder}")
 
 
 def tiles(m=16, **more):

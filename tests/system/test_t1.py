@@ -11,11 +11,11 @@ import sys
 import pytest
 from cuda_runner import PROGRAM, ROOT, Runner
 from library_harness import run
+from samples import sample
 from tunectl_harness import Tunectl
 
 from gputune.t1 import convert
 
-SAMPLES = ROOT.parent / "shared/data/formats/t1"
 needs_toolkit = pytest.mark.skipif(not PROGRAM.exists(), reason="no CUDA toolkit")
 PARAMS = {"a": [-7, -2, 0, 1, 3, 8], "b": [-3, 1, 2, 3, 10], "s": ["x", "y"], "f": [0.1, 2.5]}
 SOURCE = "__constant__ float w[4];\n__global__ void k(float *, const float *, int) {}\n"
@@ -251,9 +251,7 @@ def test_each_tuners_habits_are_kept(tmp_path):
 @needs_toolkit
 @pytest.mark.parametrize("name, status", [("convolution_milo", 0), ("gemm_milo", 1)])
 def test_published_files(tmp_path, name, status):
-    path = SAMPLES / f"{name}.json"
-    if not path.exists():
-        pytest.skip(f"no {path}")
+    path = sample(f"formats/t1/{name}.json")
     done = command(path)
     assert done.returncode == status
     assert ("not converted: Language 'OpenCL'" in done.stderr) == bool(status)

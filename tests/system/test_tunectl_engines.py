@@ -4,7 +4,7 @@ import json
 
 import pytest
 from harness import Gpu
-from tables import MIXTRAL, SWEEP, load_all, samples, save, standin_program, tiles
+from tables import MIXTRAL, SWEEP, load_all, save, standin_program, tiles
 from tunectl_harness import Tunectl
 
 NAME = "E=8,N=1792,device_name=NVIDIA_H200.json"
@@ -34,10 +34,10 @@ def tune(ctl, *words, op="vllm_moe"):
 
 
 @pytest.mark.parametrize("engine", ["vllm", "sglang"])
-def test_every_sample_comes_back(ctl, engine):
-    originals = load_all(samples(engine))
+def test_every_sample_comes_back(ctl, tables_of, engine):
+    originals = load_all(tables_of(engine))
     nameless = [name for name in originals if "device_name=," in name]
-    result = ctl.json("import", samples(engine), status=2 if nameless else 0)
+    result = ctl.json("import", tables_of(engine), status=2 if nameless else 0)
     assert {file["format"] for file in result["files"]} == {engine}
     assert ["device_name" in entry["why"] for entry in result["failed"]] == [True] * len(nameless)
     ctl.run("export", "--format", engine, "out")
@@ -102,11 +102,11 @@ def test_only_our_own_untouched_files_are_overwritten(ctl):
     assert "edited" in ctl.error(*EXPORT, status=1)
 
 
-def test_tuning_beside_every_sample(ctl):
-    ctl.run("import", samples("vllm"))
+def test_tuning_beside_every_sample(ctl, tables_of):
+    ctl.run("import", tables_of("vllm"))
     tune(ctl, "tokens=1,64")
     ctl.run(*EXPORT)
-    original = load_all(samples("vllm"))[NAME]
+    original = load_all(tables_of("vllm"))[NAME]
     rows = load_all(ctl.cwd / "out")[NAME]
     assert rows == original | {"1": tiles(16), "64": tiles(16)}
 

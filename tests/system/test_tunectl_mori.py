@@ -2,7 +2,7 @@
 
 import pytest
 from harness import Gpu
-from tables import load_all, samples, save, standin_program
+from tables import load_all, save, standin_program
 from tunectl_harness import Tunectl
 
 NAME = "gfx942_mi300x_IntraNode_ep2_dispatch.json"
@@ -33,16 +33,16 @@ def blocks(ctl, *words, **more):
     return ctl.json(*lookup(*words, **more))["config"]["block_num"]
 
 
-def test_every_sample_comes_back(ctl):
-    ctl.run("import", samples("mori"))
+def test_every_sample_comes_back(ctl, tables_of):
+    ctl.run("import", tables_of("mori"))
     for _ in range(2):
         ctl.run(*EXPORT)
-        assert load_all(ctl.cwd / "out") == load_all(samples("mori"))
+        assert load_all(ctl.cwd / "out") == load_all(tables_of("mori"))
 
 
-def test_every_rule_of_the_current_samples_is_served(ctl, node):
-    ctl.run("import", samples("mori"))
-    for content in load_all(samples("mori")).values():
+def test_every_rule_of_the_current_samples_is_served(ctl, tables_of, node):
+    ctl.run("import", tables_of("mori"))
+    for content in load_all(tables_of("mori")).values():
         for each in content.get("rules", []):
             axes = ("dtype", "num_tokens", "hidden_dim", "zero_copy", "quant_type", "topk")
             shape = {name: each[name] for name in axes if name in each}

@@ -3,7 +3,7 @@
 import csv
 
 import pytest
-from harness import ROOT
+from samples import sample
 from tunectl_harness import Tunectl
 
 PLAN = ("tune", "toy", "--dry-run", "--shapes")
@@ -56,9 +56,7 @@ def test_errors_name_file_line_and_cause(ctl, content, start, cause):
 
 @pytest.mark.parametrize("name", ["attention", "gemm_add"])
 def test_real_shape_lists(node, name):
-    path = ROOT.parent / f"shared/data/shapes/{name}.csv"
-    if not path.exists():
-        pytest.skip(f"{path} is absent")
+    path = sample(f"shapes/{name}.csv")
     rows = csv.DictReader(path.read_text().splitlines())
     expected = [{axis: int(value) for axis, value in row.items()} for row in rows]
     node.add_op(shape={axis: {"min": 0} for axis in expected[0]}, constraints=[])

@@ -50,28 +50,19 @@ static void expect_promised_rates(const char *name, const trace *device)
     }
 }
 
-static bool read_trace(trace *device)
+START_TEST(holds_on_a_recorded_trace)
 {
-    FILE *file = fopen("../shared/data/peers/drift.csv", "r");
-    if (!file)
-        return false;
+    FILE *file = fopen("tests/data/drift.csv", "r");
+    ck_assert_ptr_nonnull(file);
+    trace device;
     char line[128];
     for (int i = -1; i < TRACE_LENGTH; i++) {
         ck_assert_ptr_nonnull(fgets(line, sizeof line, file));
         if (i >= 0)
-            device->time_us[i] = strtod(line, NULL);
+            device.time_us[i] = strtod(line, NULL);
     }
     fclose(file);
-    return true;
-}
-
-START_TEST(holds_on_a_recorded_trace)
-{
-    trace device;
-    if (read_trace(&device))
-        expect_promised_rates("drift.csv", &device);
-    else
-        puts("SKIP: ../shared/data/peers/drift.csv is absent");
+    expect_promised_rates("drift.csv", &device);
 }
 END_TEST
 
