@@ -105,7 +105,7 @@ static bool know_winner(gt_recorder *recorder, int shape, gt_error *error)
         return false;
     recorder->per_shape[shape].origin = winner.revision ? gt_origin_name(winner.origin) : NULL;
     if (winner.revision && winner.origin == GT_ORIGIN_IMPORTED)
-        gt_tuner_know_import(recorder->tuner, shape, &winner.config);
+        gt_tuner_know_served_import(recorder->tuner, shape, &winner.config);
     else if (winner.revision)
         gt_tuner_know_winner(recorder->tuner, shape, &winner.config,
                              winner.origin == GT_ORIGIN_PINNED);

@@ -114,7 +114,8 @@ static bool add_duel(const gt_recorder *recorder, const gt_verdict *verdict, boo
         .challenger_us = verdict->challenger_timing.median_us,
         .replaced = replaced,
         .detail = detail,
-        .failure = verdict->winner_broken ? verdict->winner_failure : NULL,
+        .failure = verdict->winner_failure[0] ? verdict->winner_failure : NULL,
+        .import_stays = verdict->import_stays,
     };
     bool ok = gt_store_add_duel(recorder->node->store, &duel,
                                 recorder->per_shape[verdict->shape].revision, applied, error);

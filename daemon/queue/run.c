@@ -171,14 +171,27 @@ static void on_retired(void *owner, const gt_answer *answer)
     pump(run);
 }
 
+/* The tuner asked for it, so it is no loss. */
+static void on_restarted(void *owner, const gt_answer *answer)
+{
+    (void)answer;
+    gt_run *run = owner;
+    run->step_open = false;
+    run->inbox->reply = gt_alloc(sizeof *run->inbox->reply);
+    gt_runner_close(run->runner);
+    start_runner(run);
+    pump(run);
+}
+
 static void send_step(gt_run *run)
 {
     if (!run->unsent || !run->greeted || run->ending)
         return;
-    if (run->step == GT_STEP_CHECK && run->passed_checks >= MAX_PASSED_CHECKS) {
+    bool restart = run->step == GT_STEP_RESTART;
+    if (restart || (run->step == GT_STEP_CHECK && run->passed_checks >= MAX_PASSED_CHECKS)) {
         cJSON_Delete(run->unsent);
         run->unsent = NULL;
-        gt_runner_retire(run->runner, on_retired, run);
+        gt_runner_retire(run->runner, restart ? on_restarted : on_retired, run);
         return;
     }
     run->just_failed |= !gt_runner_pid(run->runner); /* it ended between two requests */

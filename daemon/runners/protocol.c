@@ -41,6 +41,8 @@ cJSON *gt_request_step(const gt_op *op, const gt_step *step)
     } else if (step->kind == GT_STEP_CHECK) {
         json = request("check");
         gt_put_fields(json, "config", step->configs[0]);
+    } else if (step->kind == GT_STEP_RESTART) {
+        json = cJSON_CreateNull(); /* the runner's input ends instead */
     } else if (step->kind == GT_STEP_MEASURE) {
         json = request("measure");
         cJSON *configs = cJSON_AddArrayToObject(json, "configs");

@@ -6,15 +6,16 @@
 #include "daemon/tune/stats.h"
 
 enum { TIMED_SAMPLES = 30, SAMPLES_PER_ROUND = 10, MAX_TIMING_ROUNDS = 12 };
+enum { MAX_RETRIALS = 2, MAX_STALLING_CHALLENGERS = 3 };
 
 /* A leader this far behind the best rival, in log time, is not worth timing again. */
 static const double RACE_REACH = 0.04;
-/* A duel of sides this far apart needs only half the pairs. */
+/* A challenger this far ahead in the trials gets a brief duel. */
 static const double PLAIN_GAP = 0.08;
 
 static bool challenger_takes_over(const gt_concluding *state)
 {
-    if (state->sides[GT_CHALLENGER] == GT_NONE)
+    if (state->sides[GT_CHALLENGER] == GT_NONE || state->unfinished.message[0])
         return false;
     /* A loss on one flank may yet be made up on the other. */
     bool outweighed =
@@ -37,16 +38,88 @@ static bool start_probe(gt_tuner *tuner, int shape)
                               gt_flanks_plan(state->sides, configs));
     else
         gt_tuner_start_action(tuner, GT_ACTION_CHECK, where, &state->sides[GT_CHALLENGER], 1);
+    tuner->session.action.trusted[0] = tuner->tasks[shape].served_import;
     return true;
 }
 
-/* Posts the verdict, unless a promotion has a probe still to pass. */
+/* A bad spell of the node looks like a broken config. So before one that is served gives way, it
+ * must fail again right after its successor has worked. True if it gets that try. */
+static bool grant_retry(gt_task *task, int config, gt_why why)
+{
+    int tries = 0;
+    for (int i = 0; i < task->retried.count; i++)
+        tries += task->retried.items[i] == config;
+    if (!gt_why_transient(why) || tries == MAX_RETRIALS)
+        return false;
+    gt_ints_add(&task->retried, config);
+    return true;
+}
+
+static bool retry(gt_tuner *tuner, int shape, int config)
+{
+    gt_task *task = &tuner->tasks[shape];
+    if (!grant_retry(task, config, gt_tuner_why(tuner, shape, config)))
+        return false;
+    gt_ints_add(&task->retrying, config);
+    tuner->session.wants_restart = true;
+    return true;
+}
+
+/* The default matters only where no winner works. */
+static bool retry_served(gt_tuner *tuner, int shape)
+{
+    const gt_task *task = &tuner->tasks[shape];
+    if (task->winner != GT_NONE && !gt_tuner_why(tuner, shape, task->winner))
+        return false;
+    return retry(tuner, shape, task->winner) || retry(tuner, shape, task->served_import) ||
+           retry(tuner, shape, task->default_config);
+}
+
+/* The next best may be faster on average too. */
+static bool pass_over_stalling(gt_tuner *tuner, int shape)
+{
+    const gt_concluding *state = &tuner->concluding;
+    gt_ints *stalling = &tuner->tasks[shape].stalling;
+    if (!gt_duel_lost_on_average(&state->duel) || stalling->count == MAX_STALLING_CHALLENGERS)
+        return false;
+    gt_ints_add(stalling, state->sides[GT_CHALLENGER]);
+    return true;
+}
+
+/* An import is served already, so whatever is to take its place must beat it. */
+static bool defend_import(gt_tuner *tuner, int shape)
+{
+    gt_concluding *state = &tuner->concluding;
+    int import = tuner->tasks[shape].served_import;
+    int successor = state->sides[challenger_takes_over(state) ? GT_CHALLENGER : GT_INCUMBENT];
+    if (import == GT_NONE || import == successor || gt_tuner_import_flaw(tuner, shape, NULL))
+        return false;
+    tuner->first_duel = *state;
+    *state = (gt_concluding){.cursor = state->cursor,
+                             .stage = GT_STAGE_DEFEND,
+                             .sides = {import, successor},
+                             .defending = true};
+    return true;
+}
+
+/* Posts the verdict, unless a promotion has a probe still to pass or there is more to try. */
 static void finish(gt_tuner *tuner, int shape)
 {
     gt_concluding *state = &tuner->concluding;
-    while (challenger_takes_over(state) && ++state->probe < GT_PROBES_END)
-        if (start_probe(tuner, shape))
+    if (state->defending) {
+        if (challenger_takes_over(state))
+            *state = tuner->first_duel;
+    } else if (state->stage != GT_STAGE_CHOOSE && tuner->options.mode != GT_TUNE_BENCH) {
+        while (challenger_takes_over(state) && ++state->probe < GT_PROBES_END)
+            if (start_probe(tuner, shape))
+                return;
+        if (retry_served(tuner, shape) || pass_over_stalling(tuner, shape)) {
+            state->stage = GT_STAGE_CHOOSE;
             return;
+        }
+        if (defend_import(tuner, shape))
+            return;
+    }
     gt_verdict_post(tuner, shape, challenger_takes_over(state));
     *state = (gt_concluding){.cursor = state->cursor + 1};
 }
@@ -72,6 +145,7 @@ static void duel(gt_tuner *tuner, int shape)
     gt_concluding *state = &tuner->concluding;
     gt_duel_state outcome = gt_duel_judge(&state->duel);
     if (outcome == GT_DUEL_DISTURBED) {
+        gt_error_set(&state->unfinished, "too many samples were disturbed to finish the duel");
         time_alone(tuner, shape);
         return;
     }
@@ -87,14 +161,17 @@ static void duel(gt_tuner *tuner, int shape)
     gt_tuner_start_action(tuner, GT_ACTION_MEASURE, shape, configs, state->duel.side_count);
 }
 
-/* Whether the trials put the two sides far apart. */
-static bool plain_case(const gt_tuner *tuner, int shape)
+/* What the trials say decides only how the duel is sampled. */
+static void begin_duel(gt_tuner *tuner, int shape)
 {
-    const int *sides = tuner->concluding.sides;
-    const gt_result *incumbent = gt_ledger_find(&tuner->ledger, shape, sides[GT_INCUMBENT]);
-    const gt_result *challenger = gt_ledger_find(&tuner->ledger, shape, sides[GT_CHALLENGER]);
-    return gt_result_timed(incumbent) && gt_result_timed(challenger) &&
-           fabs(incumbent->log_time - challenger->log_time) > PLAIN_GAP;
+    gt_concluding *state = &tuner->concluding;
+    const gt_result *incumbent = gt_ledger_find(&tuner->ledger, shape, state->sides[GT_INCUMBENT]);
+    const gt_result *challenger =
+        gt_ledger_find(&tuner->ledger, shape, state->sides[GT_CHALLENGER]);
+    state->duel.brief = gt_result_timed(incumbent) && gt_result_timed(challenger) &&
+                        incumbent->log_time - challenger->log_time > PLAIN_GAP;
+    state->duel.stalled = challenger->stalled;
+    duel(tuner, shape);
 }
 
 static void race(gt_tuner *tuner, int shape)
@@ -111,8 +188,7 @@ static void race(gt_tuner *tuner, int shape)
         state->sides[GT_CHALLENGER] = state->race.entrants[0].config;
     int present = (state->sides[GT_INCUMBENT] != GT_NONE) + state->race.count;
     if (present == 2) {
-        state->duel.brief = plain_case(tuner, shape);
-        duel(tuner, shape);
+        begin_duel(tuner, shape);
     } else if (present == 1) {
         time_alone(tuner, shape);
     } else {
@@ -124,7 +200,7 @@ static bool open_to_challenge(const gt_tuner *tuner, int shape)
 {
     const gt_task *task = &tuner->tasks[shape];
     return tuner->options.mode != GT_TUNE_BENCH && !task->pinned &&
-           gt_ledger_why(&tuner->ledger, shape, task->winner) != GT_WHY_MEMORY;
+           gt_tuner_why(tuner, shape, task->winner) != GT_WHY_MEMORY;
 }
 
 static int list_rivals(const gt_tuner *tuner, int shape, int incumbent, int *rivals)
@@ -138,7 +214,8 @@ static int list_rivals(const gt_tuner *tuner, int shape, int incumbent, int *riv
         double log_time = gt_ledger_find(ledger, shape, leaders[i])->log_time;
         if (!count)
             best = log_time;
-        if (leaders[i] != incumbent && log_time < best + RACE_REACH)
+        if (leaders[i] != incumbent && !gt_ints_has(&tuner->tasks[shape].stalling, leaders[i]) &&
+            log_time < best + RACE_REACH)
             rivals[count++] = leaders[i];
     }
     return count;
@@ -176,6 +253,34 @@ static void take_samples(gt_tuner *tuner, int shape)
     }
 }
 
+/* A race only picks the challenger, so the trials' leader will do. A duel decides nothing. */
+static void give_up(gt_tuner *tuner, int shape)
+{
+    gt_concluding *state = &tuner->concluding;
+    const gt_runner_session *session = &tuner->session;
+    if (state->stage == GT_STAGE_RACE) {
+        state->race.count = 1;
+        race(tuner, shape);
+    } else if (state->stage == GT_STAGE_DUEL) {
+        gt_error_set(&state->unfinished,
+                     "the duel could not finish, so nothing changed: the runner kept failing (%s), "
+                     "and neither config did alone: %.200s",
+                     gt_why_name(session->why), session->message);
+        state->probe = GT_PROBE_NONE;
+        time_alone(tuner, shape);
+    } else {
+        gt_tuner_fail_shape(tuner, shape);
+        choose(tuner, shape);
+    }
+}
+
+static void end_retry(gt_task *task, int config)
+{
+    for (int i = 0; i < task->retrying.count; i++)
+        if (task->retrying.items[i] == config)
+            task->retrying.items[i] = GT_NONE;
+}
+
 static void take_probe(gt_tuner *tuner, int shape)
 {
     const gt_runner_session *session = &tuner->session;
@@ -183,8 +288,12 @@ static void take_probe(gt_tuner *tuner, int shape)
     gt_concluding *state = &tuner->concluding;
     int challenger = state->sides[GT_CHALLENGER];
     /* At a flank it may be the incumbent that failed. */
-    if (session->state == GT_ACTION_CONFIG_FAILED &&
-        gt_ledger_why(&tuner->ledger, session->action.shape, challenger)) {
+    if (session->state == GT_ACTION_CONFIG_FAILED && session->subject == challenger) {
+        gt_why why = gt_ledger_why(&tuner->ledger, session->action.shape, challenger);
+        if (challenger == task->served_import && grant_retry(task, challenger, why)) {
+            choose(tuner, shape);
+            return;
+        }
         gt_ledger_bar(&tuner->ledger, shape, challenger);
         if (task->disqualified == GT_NONE) {
             task->disqualified = challenger;
@@ -209,6 +318,10 @@ bool gt_conclude(gt_tuner *tuner)
     gt_action_state action = tuner->session.state;
     if (state->stage == GT_STAGE_CHOOSE) {
         choose(tuner, shape);
+    } else if (state->stage == GT_STAGE_DEFEND) {
+        begin_duel(tuner, shape);
+    } else if (action == GT_ACTION_UNFINISHED) {
+        give_up(tuner, shape);
     } else if (state->probe && !gt_runner_session_hopeless(&tuner->session)) {
         take_probe(tuner, shape);
     } else if (action == GT_ACTION_DONE) {
@@ -216,6 +329,8 @@ bool gt_conclude(gt_tuner *tuner)
     } else {
         if (action == GT_ACTION_SHAPE_FAILED)
             gt_tuner_fail_shape(tuner, shape);
+        else
+            end_retry(&tuner->tasks[shape], tuner->session.subject);
         choose(tuner, shape); /* again, without whatever has just dropped out */
     }
     return false;

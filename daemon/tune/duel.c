@@ -4,83 +4,163 @@
 
 #include "daemon/tune/stats.h"
 
-enum { ROUND_PAIRS = 10, DISCARDS_PER_PAIR = 3 };
+enum {
+    ROUND_PAIRS = 10,
+    FEWEST_PAIRS = 60,       /* to win; fewer would miss too many stalls */
+    PAIRS_AFTER_STALL = 180, /* likewise, where one has been seen */
+    MOST_PAIRS = 400,
+    MOST_DISCARDS = 180, /* and as many more as there are clean pairs */
+};
 
-typedef struct {
-    int pairs;
-    int wins;
-} rule;
+/* An equal incumbent has any rank in its block by chance, so it gets through all blocks with so few
+ * misses in 28 of a million duels. */
+enum { BLOCKS = 6, BLOCK_SAMPLES = 10, ROUND_BLOCKS = 2, MOST_MISSES = 2 };
 
-/* The order within a pair is random, so an equal challenger wins pairs by coin tosses. It reaches
- * either count in fewer than 1 of 4,000 duels. */
-static const rule FULL = {60, 44};
-static const rule BRIEF = {30, 25};
+/* Wald's sequential test on who wins each pair, of this chance against a coin's. However often one
+ * looks, a coin reaches the odds in at most one of so many duels. */
+static const double WINNING_CHANCE = 0.7;
+static const double ODDS_TO_WIN = 20000;
+static const double ODDS_TO_GIVE_UP = 1.0 / 50;
 
 /* A smaller gain is not worth a change, so more than half of the pairs must show this one. */
 static const double MARGIN = 0.005;
 
-static rule rule_of(const gt_duel *duel)
-{
-    return duel->brief ? BRIEF : FULL;
-}
+/* Standard errors by which the mean must be clear to end a duel early. */
+static const double CLEAR_MEAN = 2.5;
 
-static int pairs_done(const gt_duel *duel)
+static void plan_blocks(gt_duel *duel, gt_random *random)
 {
-    return duel->timings[GT_INCUMBENT].count;
-}
-
-void gt_duel_plan(gt_duel *duel, gt_random *random)
-{
-    int missing = rule_of(duel).pairs - pairs_done(duel);
-    int pairs = missing < ROUND_PAIRS ? missing : ROUND_PAIRS;
-    int first[ROUND_PAIRS];
-    int odd_one = gt_random_below(random, 2);
-    for (int i = 0; i < pairs; i++)
-        first[i] = (i + odd_one) % 2;
-    gt_random_shuffle(random, first, pairs);
-
     duel->side_count = 0;
-    for (int i = 0; i < pairs; i++) {
+    for (int block = 0; block < ROUND_BLOCKS; block++) {
+        int place = gt_random_below(random, BLOCK_SAMPLES);
+        for (int i = 0; i < BLOCK_SAMPLES; i++)
+            duel->sides[duel->side_count++] = i == place ? GT_INCUMBENT : GT_CHALLENGER;
+    }
+}
+
+static void plan_pairs(gt_duel *duel, gt_random *random)
+{
+    int first[ROUND_PAIRS];
+    for (int i = 0; i < ROUND_PAIRS; i++)
+        first[i] = i % 2;
+    gt_random_shuffle(random, first, ROUND_PAIRS);
+    duel->side_count = 0;
+    for (int i = 0; i < ROUND_PAIRS; i++) {
         duel->sides[duel->side_count++] = first[i];
         duel->sides[duel->side_count++] = 1 - first[i];
     }
 }
 
-void gt_duel_record(gt_duel *duel, const gt_reply *reply)
+void gt_duel_plan(gt_duel *duel, gt_random *random)
 {
-    for (int i = 0; i < duel->side_count; i += 2) {
-        if (reply->disturbed[i] || reply->disturbed[i + 1]) {
-            duel->discarded++;
-            continue;
-        }
-        int incumbent = duel->sides[i] == GT_INCUMBENT ? i : i + 1;
-        int challenger = incumbent ^ 1;
-        gt_timing_append(&duel->timings[GT_INCUMBENT], reply, incumbent);
-        gt_timing_append(&duel->timings[GT_CHALLENGER], reply, challenger);
-        duel->wins += reply->time_us[challenger] < reply->time_us[incumbent];
-        duel->clear_wins += reply->time_us[challenger] < reply->time_us[incumbent] * (1 - MARGIN);
-    }
-    gt_timing_summarise(&duel->timings[GT_INCUMBENT]);
-    gt_timing_summarise(&duel->timings[GT_CHALLENGER]);
+    duel->brief &= !duel->stalled;
+    if (duel->brief)
+        plan_blocks(duel, random);
+    else
+        plan_pairs(duel, random);
 }
 
-/* Stops a challenger that is usually a little faster and sometimes far slower. */
-static bool faster_on_average(const gt_duel *duel)
+/* Returns whether the challenger was faster by the margin. */
+static bool compare(gt_duel *duel, double incumbent_us, double challenger_us)
 {
-    double sum = 0;
-    for (int i = 0; i < pairs_done(duel); i++)
-        sum += log(duel->timings[GT_INCUMBENT].samples_us[i] /
-                   duel->timings[GT_CHALLENGER].samples_us[i]);
-    return sum > 0;
+    double saved_us = incumbent_us - challenger_us;
+    duel->saved_us += saved_us;
+    *(saved_us > 0 ? &duel->squared_gains : &duel->squared_losses) += saved_us * saved_us;
+    return challenger_us < incumbent_us * (1 - MARGIN);
+}
+
+static void record_block(gt_duel *duel, const gt_reply *reply, int first)
+{
+    int incumbent = first;
+    while (duel->sides[incumbent] != GT_INCUMBENT)
+        incumbent++;
+    for (int i = first; i < first + BLOCK_SAMPLES; i++) {
+        if (reply->disturbed[i] || reply->disturbed[incumbent]) {
+            duel->misses++;
+            continue;
+        }
+        gt_timing_append(&duel->timings[duel->sides[i]], reply, i);
+        if (i != incumbent)
+            duel->misses += !compare(duel, reply->time_us[incumbent], reply->time_us[i]);
+    }
+    duel->pairs++;
+    duel->wins++;
+}
+
+static void record_pair(gt_duel *duel, const gt_reply *reply, int first)
+{
+    if (reply->disturbed[first] || reply->disturbed[first + 1]) {
+        duel->discarded++;
+        return;
+    }
+    int incumbent = duel->sides[first] == GT_INCUMBENT ? first : first + 1;
+    int challenger = incumbent ^ 1;
+    gt_timing_append(&duel->timings[GT_INCUMBENT], reply, incumbent);
+    gt_timing_append(&duel->timings[GT_CHALLENGER], reply, challenger);
+    duel->pairs++;
+    duel->wins += reply->time_us[challenger] < reply->time_us[incumbent];
+    duel->clear_wins += compare(duel, reply->time_us[incumbent], reply->time_us[challenger]);
+}
+
+/* The error is taken from the lost pairs, so that the incumbent's own stalls keep no challenger
+ * waiting. */
+static bool mean_clearly_better(const gt_duel *duel)
+{
+    return duel->saved_us > CLEAR_MEAN * sqrt(2 * duel->squared_losses);
+}
+
+static bool mean_clearly_worse(const gt_duel *duel)
+{
+    return -duel->saved_us > CLEAR_MEAN * sqrt(duel->squared_gains + duel->squared_losses);
+}
+
+void gt_duel_record(gt_duel *duel, const gt_reply *reply)
+{
+    for (int i = 0; i < duel->side_count; i += duel->brief ? BLOCK_SAMPLES : 2)
+        (duel->brief ? record_block : record_pair)(duel, reply, i);
+    gt_timing_summarise(&duel->timings[GT_INCUMBENT]);
+    gt_timing_summarise(&duel->timings[GT_CHALLENGER]);
+    if (duel->brief &&
+        (duel->misses > MOST_MISSES || (duel->pairs == BLOCKS && !mean_clearly_better(duel))))
+        *duel = (gt_duel){.stalled = gt_timing_stalled(&duel->timings[GT_CHALLENGER])};
+}
+
+static double log_odds(const gt_duel *duel)
+{
+    return duel->wins * log(2 * WINNING_CHANCE) +
+           (duel->pairs - duel->wins) * log(2 * (1 - WINNING_CHANCE));
+}
+
+/* Before FEWEST_PAIRS, the shortfall must be three standard deviations. */
+static bool gain_too_small(const gt_duel *duel)
+{
+    if (duel->pairs >= FEWEST_PAIRS)
+        return 2 * duel->clear_wins <= duel->pairs;
+    return duel->pairs - 2 * duel->clear_wins > 3 * sqrt(duel->pairs);
+}
+
+static bool usually_faster(const gt_duel *duel)
+{
+    return !gain_too_small(duel) && log_odds(duel) >= log(ODDS_TO_WIN);
 }
 
 gt_duel_state gt_duel_judge(const gt_duel *duel)
 {
-    rule needed = rule_of(duel);
-    int to_come = needed.pairs - pairs_done(duel);
-    if (duel->wins + to_come < needed.wins || 2 * (duel->clear_wins + to_come) <= needed.pairs)
+    if (duel->brief)
+        return duel->pairs == BLOCKS ? GT_DUEL_WON : GT_DUEL_OPEN;
+    if (gain_too_small(duel) || log_odds(duel) < log(ODDS_TO_GIVE_UP))
         return GT_DUEL_LOST;
-    if (!to_come)
-        return faster_on_average(duel) ? GT_DUEL_WON : GT_DUEL_LOST;
-    return duel->discarded > DISCARDS_PER_PAIR * needed.pairs ? GT_DUEL_DISTURBED : GT_DUEL_OPEN;
+    if (duel->pairs >= MOST_PAIRS)
+        return usually_faster(duel) && duel->saved_us > 0 ? GT_DUEL_WON : GT_DUEL_LOST;
+    if (duel->pairs >= FEWEST_PAIRS && mean_clearly_worse(duel))
+        return GT_DUEL_LOST;
+    if (duel->pairs >= (duel->stalled ? PAIRS_AFTER_STALL : FEWEST_PAIRS) && usually_faster(duel) &&
+        mean_clearly_better(duel))
+        return GT_DUEL_WON;
+    return duel->discarded > MOST_DISCARDS + duel->pairs ? GT_DUEL_DISTURBED : GT_DUEL_OPEN;
+}
+
+bool gt_duel_lost_on_average(const gt_duel *duel)
+{
+    return gt_duel_judge(duel) == GT_DUEL_LOST && usually_faster(duel);
 }

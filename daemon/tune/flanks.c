@@ -28,16 +28,22 @@ int gt_flanks_plan(const int sides[2], int configs[GT_MAX_MEASURE])
 void gt_flanks_record(gt_flanks *flanks, int shape, const gt_reply *reply)
 {
     double losses[PAIRS];
+    double fastest[2] = {INFINITY, INFINITY};
     int clean = 0;
     for (int pair = 0; pair < PAIRS; pair++) {
         int incumbent = entry_of(GT_INCUMBENT, pair);
         int challenger = entry_of(GT_CHALLENGER, pair);
-        if (!reply->disturbed[incumbent] && !reply->disturbed[challenger])
-            losses[clean++] = log(reply->time_us[challenger] / reply->time_us[incumbent]);
+        if (reply->disturbed[incumbent] || reply->disturbed[challenger])
+            continue;
+        losses[clean++] = log(reply->time_us[challenger] / reply->time_us[incumbent]);
+        fastest[GT_INCUMBENT] = fmin(fastest[GT_INCUMBENT], reply->time_us[incumbent]);
+        fastest[GT_CHALLENGER] = fmin(fastest[GT_CHALLENGER], reply->time_us[challenger]);
     }
     if (clean < FEWEST_CLEAN_PAIRS)
         return;
-    double loss = gt_stats_midmean(losses, clean);
+    /* Interference can mislead the pairs, and drift the fastest samples. A loss shows in both. */
+    double loss =
+        fmin(gt_stats_midmean(losses, clean), log(fastest[GT_CHALLENGER] / fastest[GT_INCUMBENT]));
     flanks->count++;
     flanks->loss += loss;
     if (loss > flanks->worst_loss) {

@@ -1,8 +1,9 @@
 /* Takes in what the store knows before a job starts. */
-#include "daemon/tune/state.h"
 #include "daemon/tune/tuner.h"
 
 #include <math.h>
+
+#include "daemon/tune/state.h"
 
 enum { MAX_HISTORY_RESULTS = 20000, MAX_HISTORY_SHAPES = 1024 };
 
@@ -20,6 +21,12 @@ void gt_tuner_know_winner(gt_tuner *tuner, int shape, const gt_config *config, b
 void gt_tuner_know_import(gt_tuner *tuner, int shape, const gt_config *config)
 {
     gt_ints_add(&tuner->tasks[shape].imports, gt_ledger_config(&tuner->ledger, config));
+}
+
+void gt_tuner_know_served_import(gt_tuner *tuner, int shape, const gt_config *config)
+{
+    tuner->tasks[shape].served_import = gt_ledger_config(&tuner->ledger, config);
+    gt_tuner_know_import(tuner, shape, config);
 }
 
 void gt_tuner_know_neighbour(gt_tuner *tuner, const gt_shape *shape, const gt_config *config)

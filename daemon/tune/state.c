@@ -16,6 +16,13 @@ int gt_tuner_open_shapes(const gt_tuner *tuner)
     return count;
 }
 
+gt_why gt_tuner_why(const gt_tuner *tuner, int shape, int config)
+{
+    bool set_aside =
+        shape < tuner->task_count && gt_ints_has(&tuner->tasks[shape].retrying, config);
+    return set_aside ? GT_WHY_NONE : gt_ledger_why(&tuner->ledger, shape, config);
+}
+
 int gt_tuner_incumbent(const gt_tuner *tuner, int shape)
 {
     const gt_task *task = &tuner->tasks[shape];
@@ -24,15 +31,28 @@ int gt_tuner_incumbent(const gt_tuner *tuner, int shape)
     if (bench && served == GT_NONE && task->imports.count)
         served = task->imports.items[0];
     if (served != GT_NONE) {
-        gt_why why = gt_ledger_why(&tuner->ledger, shape, served);
+        gt_why why = gt_tuner_why(tuner, shape, served);
         if (!why)
             return served;
         /* A full device says nothing about the winner, so nothing may take its place. */
         if (bench || task->pinned || why == GT_WHY_MEMORY)
             return GT_NONE;
     }
-    return gt_ledger_why(&tuner->ledger, shape, task->default_config) ? GT_NONE
-                                                                      : task->default_config;
+    return gt_tuner_why(tuner, shape, task->default_config) ? GT_NONE : task->default_config;
+}
+
+bool gt_tuner_import_flaw(const gt_tuner *tuner, int shape, gt_error *text)
+{
+    const gt_task *task = &tuner->tasks[shape];
+    int import = task->served_import;
+    gt_why why = gt_tuner_why(tuner, shape, import);
+    if (why)
+        return !gt_fail(text, "the import failed (%s)", gt_why_name(why));
+    if (!gt_ints_has(&task->starts, import))
+        return !gt_fail(text, "the import breaks a constraint of the op");
+    if (gt_ledger_barred(&tuner->ledger, shape, import))
+        return !gt_fail(text, "the import failed at another size that it serves");
+    return false;
 }
 
 int gt_tuner_untimed_incumbent(const gt_tuner *tuner, int shape)
@@ -70,8 +90,9 @@ void gt_tuner_start_action(gt_tuner *tuner, gt_action_kind kind, int shape, cons
     gt_action action = {
         .kind = kind, .shape = shape, .count = count, .trusted = {GT_NONE, GT_NONE}};
     if (shape < tuner->task_count) {
-        action.trusted[0] = tuner->tasks[shape].winner;
-        action.trusted[1] = tuner->tasks[shape].default_config;
+        const gt_task *task = &tuner->tasks[shape];
+        action.trusted[0] = task->winner != GT_NONE ? task->winner : task->served_import;
+        action.trusted[1] = task->default_config;
     }
     for (int i = 0; i < count; i++)
         action.configs[i] = configs[i];

@@ -17,6 +17,7 @@ enum { GT_NEIGHBOURS = 2, GT_MAX_BATCH = 48 };
 typedef struct {
     int winner;
     bool pinned;
+    int served_import; /* in place of a winner */
     int default_config;
     gt_ints imports;
     gt_ranked neighbours[GT_NEIGHBOURS]; /* winners, by distance */
@@ -31,6 +32,10 @@ typedef struct {
     bool exhausted; /* the search has nothing more to offer */
     gt_why why;     /* set if the shape itself failed */
     char *message;
+    bool toolchain_broken;
+    gt_ints retrying;  /* configs whose failure is set aside for another try */
+    gt_ints retried;   /* once for each such try */
+    gt_ints stalling;  /* challengers that lost a duel by their mean */
     int disqualified;  /* the first challenger that failed a probe, */
     int failed_probe;  /* and the shape at which it did */
     int skipped_probe; /* a shape that the runner could not prepare */
@@ -63,9 +68,16 @@ typedef struct {
 
     int trial_shape; /* GT_NONE between trials */
     gt_screening screen;
+    bool asked_default; /* whether it builds, after this trial's config did not */
 } gt_exploring;
 
-typedef enum { GT_STAGE_CHOOSE, GT_STAGE_RACE, GT_STAGE_DUEL, GT_STAGE_TIME } gt_stage;
+typedef enum {
+    GT_STAGE_CHOOSE,
+    GT_STAGE_RACE,
+    GT_STAGE_DUEL,
+    GT_STAGE_DEFEND,
+    GT_STAGE_TIME
+} gt_stage;
 
 typedef enum {
     GT_PROBE_NONE,
@@ -87,6 +99,8 @@ typedef struct {
     int rounds;
     gt_timing timing;
     gt_timing disturbed;
+    gt_error unfinished; /* why the duel was given up, or "" */
+    bool defending;      /* a second duel, of the served import with the first one's winner */
 } gt_concluding;
 
 typedef enum { GT_PHASE_BATCH, GT_PHASE_SURVEY, GT_PHASE_EXPLORE, GT_PHASE_CONCLUDE } gt_phase;
@@ -108,6 +122,7 @@ struct gt_tuner {
     gt_surveying surveying;
     gt_exploring exploring;
     gt_concluding concluding;
+    gt_concluding first_duel; /* while `concluding` is defending */
 
     gt_step step;
     bool posted; /* a phase has written `step` */
@@ -120,7 +135,8 @@ struct gt_tuner {
     double first_fraction; /* what earlier runs of the job had done */
     double active_s;
     double search_s;
-    double last_s; /* NAN while the clock is stopped */
+    double asked_s; /* when `step` was given out */
+    double last_s;  /* NAN while the clock is stopped */
 };
 
 bool gt_survey(gt_tuner *tuner);
@@ -145,8 +161,12 @@ void gt_effort_adopt(gt_tuner *tuner, int config);
 int gt_tuner_open_shapes(const gt_tuner *tuner);
 bool gt_tuner_searches(const gt_tuner *tuner, int shape);
 
+/* How a config has failed at a shape, unless it is having another try. */
+gt_why gt_tuner_why(const gt_tuner *tuner, int shape, int config);
 /* The config that a challenger must beat, or GT_NONE if neither winner nor default works. */
 int gt_tuner_incumbent(const gt_tuner *tuner, int shape);
+/* Whether the shape's served import cannot stay. `text` (may be NULL) gets why. */
+bool gt_tuner_import_flaw(const gt_tuner *tuner, int shape, gt_error *text);
 /* The incumbent if it has had no trial, else GT_NONE. It gets one whatever the limits. */
 int gt_tuner_untimed_incumbent(const gt_tuner *tuner, int shape);
 /* These add a config to a shape's starts and have it built. The winner and the default are

@@ -8,6 +8,8 @@ static const double MAD_TO_SIGMA = 1.4826;
 /* A sample whose clock is below this share of the usual one was throttled. */
 static const double THROTTLED_CLOCK = 0.97;
 
+static const double STALL = 1.5; /* times the median */
+
 static double trimmed_mean(const double *values, int count, int trim)
 {
     double sorted[GT_MAX_SAMPLES] = {0};
@@ -73,6 +75,14 @@ void gt_timing_add(gt_timing *timing, const gt_reply *reply, int index)
 {
     gt_timing_append(timing, reply, index);
     gt_timing_summarise(timing);
+}
+
+bool gt_timing_stalled(const gt_timing *timing)
+{
+    for (int i = 0; i < timing->count; i++)
+        if (timing->samples_us[i] > STALL * timing->median_us)
+            return true;
+    return false;
 }
 
 /* The median, so that most samples stay; of two middle clocks, the faster. */

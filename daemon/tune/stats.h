@@ -17,6 +17,9 @@ void gt_timing_summarise(gt_timing *timing);
 /* Does both. */
 void gt_timing_add(gt_timing *timing, const gt_reply *reply, int index);
 
+/* Whether a sample was far slower than the median. */
+bool gt_timing_stalled(const gt_timing *timing);
+
 /* Marks samples as disturbed if their clock was well below that of the same config's others. A
  * heavy config that always lowers the clock keeps its samples: that is part of its time. */
 void gt_mark_throttled(gt_reply *reply, const int *configs);

@@ -51,6 +51,10 @@ bool gt_survey(gt_tuner *tuner)
         return true;
     /* Backwards, so that it ends at the shape where exploring begins. */
     int shape = tuner->batch.items[tuner->batch.count - 1 - state->cursor];
+    if (tuner->tasks[shape].why) {
+        state->cursor++;
+        return false;
+    }
     if (!state->asked) {
         state->asked = true;
         gt_tuner_start_action(tuner, GT_ACTION_PREPARE, shape, NULL, 0);

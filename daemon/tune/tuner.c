@@ -1,9 +1,10 @@
 /* Drives the phases, and keeps the job's clock. */
 #include "daemon/tune/tuner.h"
-#include "daemon/tune/state.h"
 
 #include <math.h>
 #include <stdlib.h>
+
+#include "daemon/tune/state.h"
 
 /* A batch takes another table while it has fewer shapes than this. */
 enum { BATCH_ROOM = 16 };
@@ -26,7 +27,7 @@ gt_tuner *gt_tuner_new(const gt_op *op, gt_constraints *constraints, const gt_sh
     tuner->task_count = shape_count;
     for (int i = 0; i < shape_count; i++) {
         gt_task *task = &tuner->tasks[i];
-        task->winner = task->default_config = GT_NONE;
+        task->winner = task->served_import = task->default_config = GT_NONE;
         task->disqualified = task->failed_probe = task->skipped_probe = GT_NONE;
         for (int j = 0; j < GT_NEIGHBOURS; j++)
             task->neighbours[j] = (gt_ranked){INFINITY, GT_NONE};
@@ -43,6 +44,9 @@ void gt_tuner_free(gt_tuner *tuner)
     for (int i = 0; i < tuner->task_count; i++) {
         gt_ints_free(&tuner->tasks[i].imports);
         gt_ints_free(&tuner->tasks[i].starts);
+        gt_ints_free(&tuner->tasks[i].retrying);
+        gt_ints_free(&tuner->tasks[i].retried);
+        gt_ints_free(&tuner->tasks[i].stalling);
         free(tuner->tasks[i].message);
     }
     free(tuner->tasks);
@@ -144,6 +148,7 @@ const gt_step *gt_tuner_next(gt_tuner *tuner, double now_s)
     while (!tuner->posted && !gt_runner_session_step(&tuner->session, &tuner->step))
         advance(tuner);
     tuner->awaiting_reply = !tuner->posted && tuner->step.kind != GT_STEP_WAIT;
+    tuner->asked_s = now_s;
     update_progress(tuner);
     return &tuner->step;
 }
@@ -154,7 +159,7 @@ void gt_tuner_reply(gt_tuner *tuner, const gt_reply *reply, double now_s)
         return;
     tick(tuner, now_s);
     tuner->awaiting_reply = false;
-    gt_runner_session_reply(&tuner->session, &tuner->step, reply);
+    gt_runner_session_reply(&tuner->session, &tuner->step, reply, now_s - tuner->asked_s);
 }
 
 void gt_tuner_runner_lost(gt_tuner *tuner, double now_s)

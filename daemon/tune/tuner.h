@@ -4,6 +4,7 @@
  *     loop: step = gt_tuner_next(tuner, now)
  *           while a compile worker is idle and gt_tuner_take_compile: send it the request
  *           PREPARE, CHECK, MEASURE: send it to the runner; gt_tuner_reply when it answers
+ *           RESTART:                 replace the runner; gt_tuner_reply with {0}
  *           TRIAL, VERDICT:          store it (nothing to reply)
  *           WAIT:                    go on after the next gt_tuner_compiled
  *           DONE:                    free the tuner
@@ -24,7 +25,9 @@ void gt_tuner_free(gt_tuner *tuner);
 /* A winner of origin `tuned`, `default` or `pinned`, stale and withheld ones too: every winner is
  * checked before it is timed. A pinned one is only checked and timed. */
 void gt_tuner_know_winner(gt_tuner *tuner, int shape, const gt_config *config, bool pinned);
-/* An import, whether it waits as a challenger or is served as `imported`. */
+/* A winner of origin `imported`. It challenges the default, and leaves only if it loses a duel. */
+void gt_tuner_know_served_import(gt_tuner *tuner, int shape, const gt_config *config);
+/* An import that waits as a challenger. */
 void gt_tuner_know_import(gt_tuner *tuner, int shape, const gt_config *config);
 /* The winner of any other shape of the op. The tuner picks the near ones. */
 void gt_tuner_know_neighbour(gt_tuner *tuner, const gt_shape *shape, const gt_config *config);

@@ -15,7 +15,7 @@ static void add_note(gt_verdict *verdict, const char *remark)
 static const gt_result *failure_of(const gt_tuner *tuner, int shape, int config)
 {
     const gt_result *result = gt_ledger_find(&tuner->ledger, shape, config);
-    return result && result->why ? result : NULL;
+    return gt_tuner_why(tuner, shape, config) ? result : NULL;
 }
 
 static void describe_failure(gt_error *text, const char *who, const gt_result *failure)
@@ -124,8 +124,9 @@ static void explain_failure(gt_tuner *tuner, int shape)
 /* A crash or an error is the winner's own fault only if something else ran. */
 static bool winner_broken(const gt_tuner *tuner, int shape, bool something_ran)
 {
-    gt_why why = gt_ledger_why(&tuner->ledger, shape, tuner->tasks[shape].winner);
-    if (!why || why == GT_WHY_MEMORY || tuner->options.mode == GT_TUNE_BENCH)
+    gt_why why = gt_tuner_why(tuner, shape, tuner->tasks[shape].winner);
+    if (!why || tuner->tasks[shape].toolchain_broken || why == GT_WHY_MEMORY ||
+        tuner->options.mode == GT_TUNE_BENCH)
         return false;
     return something_ran || why == GT_WHY_WRONG || why == GT_WHY_INVALID || why == GT_WHY_COMPILE;
 }
@@ -141,8 +142,8 @@ static void report_sides(gt_tuner *tuner)
         verdict->incumbent_timing = state->timing.count ? state->timing : state->disturbed;
         verdict->challenger = verdict->incumbent;
         verdict->challenger_timing = verdict->incumbent_timing;
-        if (gt_duel_judge(&state->duel) == GT_DUEL_DISTURBED)
-            add_note(verdict, "too many samples were disturbed to finish the duel");
+        if (state->unfinished.message[0])
+            add_note(verdict, state->unfinished.message);
         else if (!state->timing.count)
             add_note(verdict, "every sample was disturbed");
         return;
@@ -150,7 +151,7 @@ static void report_sides(gt_tuner *tuner)
     verdict->challenger = configs[state->sides[GT_CHALLENGER]].config;
     verdict->incumbent_timing = state->duel.timings[GT_INCUMBENT];
     verdict->challenger_timing = state->duel.timings[GT_CHALLENGER];
-    verdict->pairs = verdict->incumbent_timing.count;
+    verdict->pairs = state->duel.pairs;
     verdict->wins = state->duel.wins;
 }
 
@@ -179,6 +180,7 @@ static void report_winner(gt_tuner *tuner, int shape, bool replaced)
     const gt_task *task = &tuner->tasks[shape];
     gt_verdict *verdict = &tuner->verdict;
     report_sides(tuner);
+    verdict->import_stays = tuner->concluding.defending;
     verdict->winner = replaced ? verdict->challenger : verdict->incumbent;
     verdict->winner_us =
         (replaced ? verdict->challenger_timing : verdict->incumbent_timing).median_us;
@@ -187,7 +189,7 @@ static void report_winner(gt_tuner *tuner, int shape, bool replaced)
         verdict->outcome = GT_OUTCOME_TIMED;
     else if (replaced)
         verdict->outcome = GT_OUTCOME_REPLACED;
-    else if (tuner->concluding.sides[GT_INCUMBENT] == task->winner)
+    else if (tuner->concluding.sides[GT_INCUMBENT] == task->winner || verdict->import_stays)
         verdict->outcome = GT_OUTCOME_KEPT;
     else
         verdict->outcome = GT_OUTCOME_DEFAULT;
@@ -199,6 +201,8 @@ static void report_winner(gt_tuner *tuner, int shape, bool replaced)
     else if (gt_tuner_searches(tuner, shape))
         note_edges(tuner);
     note_probes(tuner, shape);
+    if (task->stalling.count)
+        add_note(verdict, "a config was not taken: it is usually faster, but slower on average");
     note_failure(tuner, shape, "the stored winner", task->winner);
     if (task->default_config != task->winner)
         note_failure(tuner, shape, "the default", task->default_config);
@@ -214,12 +218,13 @@ void gt_verdict_post(gt_tuner *tuner, int shape, bool replaced)
                                   .flops = task->flops,
                                   .bytes = task->bytes,
                                   .floor_us = task->floor_us};
-    if (tuner->verdict.winner_broken) {
-        gt_error text;
-        describe_failure(&text, "the winner", failure_of(tuner, shape, task->winner));
-        gt_copy(tuner->verdict.winner_failure, sizeof tuner->verdict.winner_failure, text.message);
-        gt_utf8_repair(tuner->verdict.winner_failure);
-    }
+    gt_error failure = {""};
+    if (tuner->verdict.winner_broken)
+        describe_failure(&failure, "the winner", failure_of(tuner, shape, task->winner));
+    else if (task->served_import != GT_NONE)
+        gt_tuner_import_flaw(tuner, shape, &failure);
+    gt_copy(tuner->verdict.winner_failure, sizeof tuner->verdict.winner_failure, failure.message);
+    gt_utf8_repair(tuner->verdict.winner_failure);
     if (something_ran)
         report_winner(tuner, shape, replaced);
     else

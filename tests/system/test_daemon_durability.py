@@ -73,7 +73,8 @@ class Acknowledged:
             assert self.daemon.call("watch", job=job)["results"] == results
         for hidden, duels in self.duels.items():
             assert len(duels) == 1
-            assert self.daemon.history(tokens=1, hidden=hidden) == duels
+            history = self.daemon.history(tokens=1, hidden=hidden)
+            assert [entry for entry in history if not entry["change"]] == duels
 
 
 def kill_while_starting(node, delay_s):

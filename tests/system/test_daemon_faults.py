@@ -42,6 +42,32 @@ def test_a_hanging_candidate_times_out(node):
     assert not toy.live_pids()
 
 
+@pytest.mark.parametrize("fault", ["crash", "memory"])
+def test_a_config_is_blamed_only_when_it_fails_again_in_a_fresh_runner(daemon, toy, fault):
+    toy.script(faults=[{"do": "check", "config": BEST, "fault": fault}])
+    daemon.tune()
+    pids = [request["pid"] for request in toy.requests("check") if request["config"] == BEST]
+    assert len(pids) == len(set(pids)) == 2
+
+
+def test_a_duel_is_split_into_requests_that_fit_the_timeout(node):
+    toy = node.add_op(timeout_s=40)
+    toy.script(slow={"factor": 10000})  # a sample claims over a second
+    assert node.start().tune()["results"][0]["config"] == BEST
+    assert max(len(request["configs"]) for request in toy.requests("measure")) <= 8
+
+
+def test_a_broken_toolchain_fails_the_job_at_once_and_blames_no_config(daemon, toy):
+    daemon.tune()
+    trials, checks = daemon.stored_trials(), len(toy.requests("check"))
+    toy.script(faults=[{"do": "check", "fault": "compile"}], message="no ptxas")
+    job = daemon.tune(shapes={"tokens": [16, 32, 64]})
+    assert (job["state"], job["shapes_failed"]) == ("failed", 3)
+    assert "toolchain" in job["error"] and "no ptxas" in job["error"]
+    assert (daemon.stored_trials(), len(toy.requests("check"))) == (trials, checks + 2)
+    assert daemon.get(tokens=16)["config"] == BEST
+
+
 def test_a_runner_that_keeps_dying_fails_the_job_with_its_last_output(node):
     toy = node.add_op(params={name: {"values": list(range(1, 9))} for name in "ab"})
     toy.script(faults=[{"do": "check", "fault": "crash"}])

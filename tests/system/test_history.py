@@ -264,7 +264,7 @@ def test_timings_are_stored_with_their_conditions(daemon, toy):
     toy.script(jitter=0.01)
     daemon.tune()
     (duel,) = daemon.history(tokens=16)
-    assert (duel["samples"], duel["clock_mhz"], duel["temperature_c"]) == (30, 1755, 41)
+    assert (duel["samples"], duel["clock_mhz"], duel["temperature_c"]) == (6, 1755, 41)
     assert 0 <= duel["challenger_spread"] < 0.03
     columns = "sample_count, spread, median_us, clock_mhz, temperature_c"
     for count, spread, *rest in daemon.query(f"SELECT {columns} FROM trials"):

@@ -178,9 +178,14 @@ void gt_ledger_bar(gt_ledger *ledger, int shape, int config)
     gt_hash_index_set(&ledger->barred, family_key(ledger, shape, config), 1);
 }
 
+bool gt_ledger_barred(const gt_ledger *ledger, int shape, int config)
+{
+    return gt_hash_index_get(&ledger->barred, family_key(ledger, shape, config)) != GT_NONE;
+}
+
 bool gt_ledger_hopeless(const gt_ledger *ledger, int shape, int config)
 {
-    if (gt_hash_index_get(&ledger->barred, family_key(ledger, shape, config)) != GT_NONE)
+    if (gt_ledger_barred(ledger, shape, config))
         return true;
     const gt_ints *results = &ledger->configs[config].results;
     bool failed = false;

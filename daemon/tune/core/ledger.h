@@ -28,7 +28,10 @@ typedef struct {
     gt_why why;
     char *message; /* NULL unless it failed in this run */
     double log_time;
-    int checked_by; /* the runner process in which it last passed check; 0 if none */
+    bool stalled;    /* one of its samples was far slower than the others */
+    double sample_s; /* what a sample takes the runner; 0 if unknown */
+    int failures;    /* alone, since it was last timed or blamed */
+    int checked_by;  /* the runner process in which it last passed check; 0 if none */
 } gt_result;
 
 typedef struct {
@@ -68,6 +71,7 @@ gt_why gt_ledger_why(const gt_ledger *ledger, int shape, int config);
 void gt_ledger_fail(gt_ledger *ledger, int shape, int config, gt_why why, const char *message);
 /* Rules a config out for every bucket value of the shape. */
 void gt_ledger_bar(gt_ledger *ledger, int shape, int config);
+bool gt_ledger_barred(const gt_ledger *ledger, int shape, int config);
 /* Whether what happened at other bucket values makes the config not worth a trial here. */
 bool gt_ledger_hopeless(const gt_ledger *ledger, int shape, int config);
 

@@ -62,15 +62,16 @@ typedef struct {
     gt_why why;
     char message[GT_TUNE_MESSAGE_SIZE];
     bool winner_broken; /* the stored winner no longer passes check: stop serving it */
-    char winner_failure[GT_TUNE_MESSAGE_SIZE]; /* how, in that case */
-    gt_config winner;                          /* the rest is empty if the shape failed */
+    char winner_failure[GT_TUNE_MESSAGE_SIZE]; /* how it, or a served import, failed; or "" */
+    bool import_stays; /* with GT_OUTCOME_KEPT: it is the served import, measured from now on */
+    gt_config winner;  /* the rest is empty if the shape failed */
     double winner_us;
     double default_us; /* on the scale of `winner_us`; 0 if the default was not timed */
     gt_config incumbent;
     gt_timing incumbent_timing;
     gt_config challenger; /* without a duel, these two repeat the incumbent's */
     gt_timing challenger_timing;
-    int pairs; /* sample i of both timings is pair i; 0: no duel (pinned, bench, no rival) */
+    int pairs; /* or blocks (duel.h); 0: no duel (pinned, bench, no rival, unfinished) */
     int wins;  /* of the challenger */
     int trials;
     double flops; /* these three as prepare gave them */
@@ -83,6 +84,7 @@ typedef enum {
     GT_STEP_PREPARE,
     GT_STEP_CHECK,
     GT_STEP_MEASURE,
+    GT_STEP_RESTART, /* replace the runner, then give an empty reply */
     GT_STEP_TRIAL,
     GT_STEP_VERDICT,
     GT_STEP_WAIT, /* only while a compile is running or ready to be taken */

@@ -166,6 +166,7 @@ static void check(sim *r, const gt_config *config, gt_reply *reply)
 
 static void measure(sim *r, const gt_step *step, gt_reply *reply)
 {
+    double deadline_s = r->now_s + r->op->timeout_s;
     for (int i = 0; i < step->config_count && !reply->why; i++) {
         const gt_config *config = step->configs[i];
         require(gt_hash_index_get(&r->checked, key_of(key_of(0, &r->prepared), config)) != GT_NONE,
@@ -178,6 +179,10 @@ static void measure(sim *r, const gt_step *step, gt_reply *reply)
         reply->time_us[reply->sample_count++] = time_us;
         r->now_s += SAMPLE_OVERHEAD_S + time_us * 1e-6;
         r->samples++;
+        if (r->now_s > deadline_s) {
+            reply->why = GT_WHY_TIMEOUT;
+            r->timeouts++;
+        }
     }
     if (r->tamper)
         r->tamper(r, reply);
@@ -190,6 +195,8 @@ static void serve(sim *r, const gt_step *step)
         prepare(r, step, &reply);
     else if (step->kind == GT_STEP_CHECK)
         check(r, step->configs[0], &reply);
+    else if (step->kind == GT_STEP_RESTART)
+        lose_runner(r);
     else
         measure(r, step, &reply);
     reply.runner_lost = reply.why == GT_WHY_CRASH || reply.why == GT_WHY_TIMEOUT;

@@ -47,6 +47,7 @@ struct sim {
     gt_hash_index configs; /* that were compiled or checked, and not refused */
     int prepares;
     int samples;
+    int timeouts; /* of measure requests that took longer than the manifest allows */
     int compiles;
     double now_s;
     double compiling_s; /* summed over the workers */

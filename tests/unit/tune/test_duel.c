@@ -1,4 +1,5 @@
 #include "daemon/tune/duel.h"
+#include "tests/bench/duel_model.h"
 #include "tests/unit/suite.h"
 #include "tests/unit/tune/sim.h"
 
@@ -165,6 +166,32 @@ START_TEST(a_challenger_that_sometimes_stalls_loses)
 }
 END_TEST
 
+static double won(int node, duel_rival rival, bool brief, int count)
+{
+    return run_duels(&INTERFERENCES[node], &rival, brief, count).won;
+}
+
+START_TEST(holds_under_interference)
+{
+    ck_assert_double_le(won(_i, (duel_rival){.gain = 0}, _i % 2, 10000), 1e-4);
+    ck_assert_double_ge(won(_i, (duel_rival){.gain = 0.03}, false, 500), 0.8);
+    ck_assert_double_ge(won(_i, (duel_rival){.gain = 0.05}, false, 1000), 0.97);
+    ck_assert_double_ge(won(_i, (duel_rival){.gain = 0.1}, true, 500), 0.97);
+    ck_assert_double_le(won(_i, (duel_rival){0.11, 0.04, 10}, true, 500), 0.15);
+    ck_assert_double_le(won(_i, (duel_rival){0.11, 0.1, 3}, true, 500), 0.05);
+}
+END_TEST
+
+START_TEST(a_quiet_duel_takes_few_samples)
+{
+    const interference *quiet = INTERFERENCES;
+    ck_assert_double_eq(run_duels(quiet, &(duel_rival){.gain = 0.1}, true, 200).samples, 60);
+    ck_assert_double_eq(run_duels(quiet, &(duel_rival){.gain = 0.03}, false, 200).samples, 120);
+    ck_assert_double_le(run_duels(quiet, &(duel_rival){.gain = 0}, false, 200).samples, 70);
+    ck_assert_double_eq(run_duels(quiet, &(duel_rival){.gain = -0.1}, false, 200).samples, 20);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("duel");
@@ -175,6 +202,8 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, holds_in_heavy_noise, 0, 2);
     tcase_add_loop_test(tests, order_is_balanced_and_disturbed_pairs_go_whole, 0, 4);
     tcase_add_test(tests, a_challenger_that_sometimes_stalls_loses);
+    tcase_add_loop_test(tests, holds_under_interference, 0, INTERFERENCE_COUNT);
+    tcase_add_test(tests, a_quiet_duel_takes_few_samples);
     suite_add_tcase(suite, tests);
     return suite;
 }

@@ -17,7 +17,7 @@ START_TEST(finds_the_optimum_of_every_shape)
         ck_assert_int_eq(verdict->outcome, GT_OUTCOME_REPLACED);
         ck_assert(sim_is(&verdict->winner, BOWL_BEST));
         ck_assert(sim_is(&verdict->incumbent, BOWL_DEFAULT));
-        ck_assert_int_ge(verdict->pairs, 30);
+        ck_assert_int_ge(verdict->challenger_timing.count, 54);
         ck_assert_double_eq_tol(verdict->incumbent_timing.median_us / verdict->winner_us, 1.5, .01);
     }
     for (int i = 0; i < r->trial_count; i++)

@@ -301,13 +301,136 @@ START_TEST(a_config_that_always_lowers_the_clock_gets_its_duel)
 }
 END_TEST
 
+/* By a compile worker or by the runner, with a stored winner or without. */
+START_TEST(a_default_that_does_not_build_means_a_broken_toolchain)
+{
+    fault f = {_i % 2 ? SIM_COMPILE : SIM_CHECK, GT_WHY_COMPILE};
+    sim *r = bowl_new(BOWL_TABLE, 1);
+    r->fault = always_fails;
+    r->context = &f;
+    r->options.compile_workers = _i % 2 * 3;
+    gt_config winner;
+    sim_start(r);
+    if (_i / 2)
+        gt_tuner_know_winner(r->tuner, 0, sim_parse(BOWL_BEST, &winner), false);
+    sim_run(r);
+    ck_assert_int_eq(r->trial_count, 0);
+    ck_assert_uint_le(r->configs.count, 2);
+    for (int i = 0; i < r->shape_count; i++) {
+        ck_assert_ptr_nonnull(strstr(r->verdicts[i].message, "toolchain"));
+        ck_assert(!r->verdicts[i].winner_broken);
+    }
+    sim_free(r);
+}
+END_TEST
+
+static double seconds_long(sim *r, const gt_shape *shape, const gt_config *config)
+{
+    return bowl_time_us(r, shape, config) / 104 * 1e6 * r->op->timeout_s * *(double *)r->context;
+}
+
+START_TEST(slow_kernels_duel_within_the_timeout)
+{
+    static double shares[] = {0.03, 0.1, 0.2};
+    sim *r = bowl_new("n=4", 1);
+    r->time_us = seconds_long;
+    r->context = &shares[_i];
+    sim_run(r);
+    ck_assert(sim_is(&r->verdicts[0].winner, BOWL_BEST));
+    ck_assert_int_eq(r->timeouts, 0);
+    sim_free(r);
+}
+END_TEST
+
+static gt_why best_fails_once(sim *r, sim_request request, const gt_shape *shape,
+                              const gt_config *config)
+{
+    (void)shape;
+    fault *f = r->context;
+    gt_why why = request == f->request && sim_is(config, BOWL_BEST) ? f->why : GT_WHY_NONE;
+    if (why)
+        f->why = GT_WHY_NONE;
+    return why;
+}
+
+START_TEST(one_accident_costs_no_candidate)
+{
+    static const gt_why kinds[] = {GT_WHY_CRASH, GT_WHY_TIMEOUT, GT_WHY_MEMORY, GT_WHY_ERROR};
+    fault f = {_i % 2 ? SIM_CHECK : SIM_MEASURE, kinds[_i / 2]};
+    sim *r = bowl_new("n=4", 1);
+    r->fault = best_fails_once;
+    r->context = &f;
+    sim_run(r);
+    ck_assert_int_eq(f.why, GT_WHY_NONE);
+    ck_assert(sim_is(&r->verdicts[0].winner, BOWL_BEST));
+    sim_free(r);
+}
+END_TEST
+
+static void crash_if_mixed(sim *r, gt_reply *samples)
+{
+    (void)r;
+    for (int i = 1; i < samples->sample_count; i++)
+        if (samples->time_us[i] != samples->time_us[0])
+            samples->why = GT_WHY_CRASH;
+}
+
+START_TEST(a_duel_that_cannot_finish_changes_nothing)
+{
+    sim *r = bowl_new("n=4", 1);
+    r->noise = r->outlier_rate = 0;
+    r->tamper = crash_if_mixed;
+    r->options.mode = GT_TUNE_RECHECK;
+    const char *text = _i ? BOWL_BEST : "a=1 b=6 mode=y";
+    gt_config winner;
+    gt_tuner_know_winner(sim_start(r), 0, sim_parse(text, &winner), false);
+    sim_run(r);
+    ck_assert_int_eq(r->verdicts[0].outcome, GT_OUTCOME_KEPT);
+    ck_assert(sim_is(&r->verdicts[0].winner, text) && !r->verdicts[0].winner_broken);
+    ck_assert_ptr_nonnull(strstr(r->verdicts[0].note, "the duel could not finish"));
+    sim_free(r);
+}
+END_TEST
+
+static double best_stalls(sim *r, const gt_shape *shape, const gt_config *config)
+{
+    bool stalls = sim_is(config, BOWL_BEST) && r->samples % 7 == 3;
+    return bowl_time_us(r, shape, config) * (stalls ? 10 : 1);
+}
+
+START_TEST(the_next_best_follows_a_challenger_that_stalls)
+{
+    sim *r = bowl_new("n=4", 1);
+    r->time_us = best_stalls;
+    sim_parse(BOWL_BEST, &r->seeds[r->seed_count++]);
+    sim_run(r);
+    ck_assert_double_eq_tol(r->verdicts[0].winner_us, 104 * 1.1, 1);
+    ck_assert_ptr_nonnull(strstr(r->verdicts[0].note, "slower on average"));
+    sim_free(r);
+}
+END_TEST
+
+START_TEST(a_served_import_stays_until_it_is_beaten)
+{
+    sim *r = bowl_new("n=4", 1);
+    r->options.trials = 1; /* which goes to the default */
+    gt_config import;
+    sim_parse(_i ? BOWL_BEST : "a=1 b=6 mode=y", &import);
+    gt_tuner_know_served_import(sim_start(r), 0, &import);
+    sim_run(r);
+    ck_assert(sim_is(&r->verdicts[0].winner, _i ? BOWL_BEST : BOWL_DEFAULT));
+    ck_assert_int_eq(r->verdicts[0].import_stays, _i);
+    sim_free(r);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("tuner faults");
     TCase *tests = tcase_create("faults");
     tcase_add_loop_test(tests, failures_are_recorded_and_the_job_goes_on, 0, FAULT_COUNT);
     tcase_add_loop_test(tests, a_broken_winner_gives_way, 0, FAULT_COUNT);
-    tcase_add_loop_test(tests, a_broken_default_is_noted, 0, FAULT_COUNT);
+    tcase_add_loop_test(tests, a_broken_default_is_noted, 1, FAULT_COUNT);
     tcase_add_loop_test(tests, a_shape_fails_if_nothing_works, 0, FAULT_COUNT);
     tcase_add_test(tests, one_bad_shape_spares_the_others);
     tcase_add_loop_test(tests, a_crash_among_several_configs_is_traced, 0, 2);
@@ -317,6 +440,12 @@ Suite *test_suite(void)
     tcase_add_test(tests, disturbed_samples_replace_nothing);
     tcase_add_test(tests, throttled_samples_are_discarded);
     tcase_add_loop_test(tests, a_config_that_always_lowers_the_clock_gets_its_duel, 0, 5);
+    tcase_add_loop_test(tests, a_default_that_does_not_build_means_a_broken_toolchain, 0, 4);
+    tcase_add_loop_test(tests, slow_kernels_duel_within_the_timeout, 0, 3);
+    tcase_add_loop_test(tests, one_accident_costs_no_candidate, 0, 8);
+    tcase_add_loop_test(tests, a_duel_that_cannot_finish_changes_nothing, 0, 2);
+    tcase_add_test(tests, the_next_best_follows_a_challenger_that_stalls);
+    tcase_add_loop_test(tests, a_served_import_stays_until_it_is_beaten, 0, 2);
     suite_add_tcase(suite, tests);
     return suite;
 }
