@@ -3,12 +3,12 @@ add_subdirectory(store)
 add_subdirectory(tune)
 
 add_library(gt_base STATIC
-  base/callers.c base/json_out.c base/lines.c base/settings.c base/store_turns.c base/stream.c
-  base/trim.c base/util.c base/worker.c)
+  base/callers.c base/files.c base/json_out.c base/lines.c base/settings.c base/store_turns.c
+  base/stream.c base/trim.c base/util.c base/worker.c)
 target_link_libraries(gt_base PUBLIC gt_json PkgConfig::uv Threads::Threads)
 
 add_library(gt_gpus STATIC
-  gpus/devices.c gpus/gpu_lock.c gpus/nvml.c gpus/placement.c)
+  gpus/devices.c gpus/gpu_lock.c gpus/idle_memory.c gpus/nvml.c gpus/placement.c)
 target_link_libraries(gt_gpus PUBLIC gt_base ${CMAKE_DL_LIBS})
 
 add_library(gt_runners STATIC
@@ -17,7 +17,8 @@ add_library(gt_runners STATIC
 target_link_libraries(gt_runners PUBLIC gt_base gt_tune)
 
 add_library(gt_node STATIC
-  node/catalog.c node/node.c node/reserve.c)
+  node/catalog.c node/claim.c node/node.c node/problems.c node/publish.c node/repair.c
+  node/reserve.c)
 target_link_libraries(gt_node PUBLIC gt_gpus gt_ops gt_runners gt_store)
 
 add_library(gt_jobs STATIC
@@ -26,8 +27,8 @@ add_library(gt_jobs STATIC
 target_link_libraries(gt_jobs PUBLIC gt_node)
 
 add_library(gt_queue STATIC
-  queue/assign.c queue/contention.c queue/lifecycle.c queue/part.c queue/placing.c queue/pruner.c
-  queue/queue.c queue/reload.c queue/run.c)
+  queue/assign.c queue/contention.c queue/failover.c queue/lifecycle.c queue/part.c queue/placing.c
+  queue/pruner.c queue/queue.c queue/reload.c queue/run.c)
 target_link_libraries(gt_queue PUBLIC gt_jobs)
 
 add_library(gt_doctor STATIC
@@ -40,14 +41,14 @@ add_library(gt_report STATIC
 target_link_libraries(gt_report PUBLIC gt_base gt_store PRIVATE PkgConfig::sqlite)
 
 set(methods
-  app_request.c backup.c bench.c doctor.c jobs.c metrics.c pins.c recheck.c report.c request.c
-  request_log.c status.c subject.c submit.c transfer.c winners.c)
+  app_request.c backup.c bench.c doctor.c get.c jobs.c metrics.c pins.c recheck.c report.c
+  request.c request_log.c status.c subject.c submit.c transfer.c winners.c)
 list(TRANSFORM methods PREPEND server/methods/)
 add_library(gt_methods STATIC ${methods})
 target_link_libraries(gt_methods PUBLIC gt_doctor gt_queue gt_report)
 
 add_executable(gputuned main.c
-  server/access.c server/admission.c server/buffer_limits.c server/claim.c server/clients.c
+  server/access.c server/admission.c server/buffer_limits.c server/clients.c
   server/connection.c server/dispatch.c server/envelope.c server/rpc.c server/service.c
-  server/stop_signal.c)
+  server/stop_signal.c server/upkeep.c)
 target_link_libraries(gputuned PRIVATE gt_methods)

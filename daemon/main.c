@@ -8,22 +8,22 @@
 #include "daemon/base/util.h"
 #include "daemon/queue/pruner.h"
 #include "daemon/queue/reload.h"
-#include "daemon/server/claim.h"
 #include "daemon/server/dispatch.h"
 #include "daemon/server/methods/methods.h"
 #include "daemon/server/rpc.h"
 #include "daemon/server/service.h"
 #include "daemon/server/stop_signal.h"
+#include "daemon/server/upkeep.h"
 
 enum { EXIT_BAD_INPUT = 2 };
 
 typedef struct {
     gt_node node;
-    gt_claim claim;
     gt_queue queue;
     gt_pruner pruner;
     gt_server server;
     gt_rpc *rpc;
+    gt_upkeep upkeep;
     gt_service service;
     uv_poll_t signals;
     uv_poll_t parent;
@@ -38,6 +38,7 @@ static void stop(program *self)
     self->stopping = true;
     gt_service_stopping(&self->service);
     gt_reload_stop();
+    gt_upkeep_stop(&self->upkeep);
     if (self->rpc)
         gt_rpc_close(self->rpc);
     gt_server_stop(&self->server);
@@ -105,6 +106,7 @@ static void on_job_changed(void *observer, int64_t id)
 static bool serve(program *self, gt_error *error)
 {
     gt_node *node = &self->node;
+    gt_upkeep_start(&self->upkeep, node, self->rpc);
     self->queue = (gt_queue){.node = node, .on_change = on_job_changed, .observer = self};
     if (!gt_queue_open(&self->queue, error))
         return false;
@@ -128,10 +130,11 @@ static int start(program *self, gt_error *error)
     if (!watch_for_stop(self, error) || !gt_catalog_load(&node->catalog, &node->settings, error))
         return EXIT_BAD_INPUT;
     bool bad_input;
-    if (!gt_claim_take(&self->claim, &node->settings, &bad_input, error))
+    if (!gt_claim_take(&node->claim, &node->settings, &bad_input, error))
         return bad_input ? EXIT_BAD_INPUT : EXIT_FAILURE;
     if (!listen_early(self, error))
         return EXIT_FAILURE;
+    node->devices.idle_memory_wait_s = node->settings.idle_memory_wait_s;
     if (!gt_devices_open(&node->devices, &node->loop, node->settings.gpus, error))
         return EXIT_BAD_INPUT;
     return gt_node_open_store(node, error) && serve(self, error) ? EXIT_SUCCESS : EXIT_FAILURE;
@@ -148,10 +151,11 @@ static void take_apart(program *self)
 {
     gt_node *node = &self->node;
     gt_queue_free(&self->queue);
+    gt_upkeep_finish(&self->upkeep);
     gt_node_close_store(node);
     gt_devices_close(&node->devices);
     gt_catalog_free(&node->catalog);
-    gt_claim_release(&self->claim);
+    gt_claim_release(&node->claim);
     gt_reaper_stop(&node->reaper);
     uv_walk(&node->loop, close_handle, NULL);
     uv_run(&node->loop, UV_RUN_DEFAULT);

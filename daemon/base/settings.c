@@ -32,6 +32,7 @@ static const count_setting COUNTS[] = {
     {"max_user_shapes", AT(max_user_shapes), 0, 4096, MILLION},
     {"max_connections", AT(max_connections), 16, 4096, 65536},
     {"stall_timeout", AT(stall_timeout_s), 1, 60, 86400},
+    {"idle_memory_wait", AT(idle_memory_wait_s), 1, 10, 1000 * MILLION},
     {"max_trials", AT(max_trials), 0, 2 * MILLION, 1000 * MILLION},
     {"max_finished_jobs", AT(max_finished_jobs), 0, 10000, 1000 * MILLION},
     {"max_logs_mib", AT(max_logs_mib), 0, 256, 1000 * MILLION},

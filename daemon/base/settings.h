@@ -28,6 +28,7 @@ typedef struct {
     int max_user_shapes;
     int max_connections;
     int stall_timeout_s;
+    int idle_memory_wait_s;
     int max_trials;
     int max_finished_jobs;
     int max_logs_mib;

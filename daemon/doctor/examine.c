@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <libgen.h>
-#include <linux/magic.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,8 +12,6 @@
 
 #include "daemon/doctor/diagnosis.h"
 #include "schema/util/text.h"
-
-enum { LUSTRE_MAGIC = 0x0bd00bd0, GPFS_MAGIC = 0x47504653 };
 
 static bool wants_no_gpu(const gt_settings *settings)
 {
@@ -69,16 +66,12 @@ static void examine_access(const gt_node *node, cJSON *checks)
 
 static void examine_disk(const char *path, cJSON *checks)
 {
-    static const uint32_t networked[] = {NFS_SUPER_MAGIC,  SMB_SUPER_MAGIC,  SMB2_SUPER_MAGIC,
-                                         CIFS_SUPER_MAGIC, CEPH_SUPER_MAGIC, LUSTRE_MAGIC,
-                                         GPFS_MAGIC};
     struct statfs info;
     if (statfs(path, &info) != 0)
         return; /* the check of permissions has said why */
     gt_disk_facts facts = {.path = path,
-                           .free_bytes = (double)info.f_bavail * (double)info.f_bsize};
-    for (size_t i = 0; i < GT_COUNT(networked); i++)
-        facts.networked |= (uint32_t)info.f_type == networked[i];
+                           .free_bytes = (double)info.f_bavail * (double)info.f_bsize,
+                           .networked = gt_on_network_filesystem(path)};
     gt_diagnose_disk(checks, &facts);
 }
 

@@ -1,5 +1,6 @@
 #include "daemon/gpus/devices.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -9,6 +10,10 @@
 #include "schema/util/text.h"
 
 static const double CURRENT_FOR_S = 1.5;
+/* NVML's figure for the load covers up to a second, so until then it may show our own job. */
+static const double LOAD_LAGS_S = 1.5;
+static const double LEAST_SET_ASIDE_S = 5;
+static const double MOST_SET_ASIDE_S = 300;
 
 typedef struct {
     gt_devices *devices;
@@ -30,14 +35,16 @@ static void add_gpu(gt_devices *devices, const gt_gpu_info *gpu)
 }
 
 /* An index, or as much of a UUID as tells it apart. */
-static bool add_named(gt_devices *devices, const gt_gpu_info *gpus, int count, const char *word)
+static bool add_named(gt_devices *devices, const gt_gpu_info *gpus, int count, const char *word,
+                      bool by_ordinal)
 {
     int64_t index = -1;
     bool by_index = gt_parse_int(word, &index);
     int matches = 0;
     int last = 0;
     for (int i = 0; i < count; i++) {
-        if (by_index ? gpus[i].index != index : strncasecmp(gpus[i].uuid, word, strlen(word)) != 0)
+        int number = by_ordinal ? gpus[i].ordinal : gpus[i].index;
+        if (by_index ? number != index : strncasecmp(gpus[i].uuid, word, strlen(word)) != 0)
             continue;
         matches++;
         last = i;
@@ -51,7 +58,7 @@ static bool add_named(gt_devices *devices, const gt_gpu_info *gpus, int count, c
 
 /* Like CUDA, keeps the GPUs before the first word that names none. */
 static bool choose(gt_devices *devices, const gt_gpu_info *gpus, int count, const char *list,
-                   gt_error *error)
+                   bool by_ordinal, gt_error *error)
 {
     if (!list || strcmp(list, "all") == 0) {
         for (int i = 0; i < count; i++)
@@ -61,7 +68,7 @@ static bool choose(gt_devices *devices, const gt_gpu_info *gpus, int count, cons
     char *words = gt_format("%s", strcmp(list, "none") == 0 ? "" : list);
     char *rest = NULL;
     const char *word = strtok_r(words, ", ", &rest);
-    while (word && add_named(devices, gpus, count, word))
+    while (word && add_named(devices, gpus, count, word, by_ordinal))
         word = strtok_r(NULL, ", ", &rest);
     bool ok = !word;
     if (!ok) {
@@ -86,13 +93,24 @@ static void add_cpu(gt_devices *devices)
     cpu->info.memory_bytes = (double)(allowed > 0 && allowed < total ? allowed : total);
 }
 
+/* CUDA does not count GPUs that a cgroup hides, so Slurm calls a job's first GPU 0. */
+static void choose_visible(gt_devices *devices, const gt_gpu_info *gpus, int count)
+{
+    const char *list = getenv("CUDA_VISIBLE_DEVICES");
+    choose(devices, gpus, count, list, true, NULL);
+    if (devices->gpu_count == 0)
+        choose(devices, gpus, count, list, false, NULL);
+}
+
 bool gt_devices_open(gt_devices *devices, uv_loop_t *loop, const char *list, gt_error *error)
 {
     gt_gpu_info gpus[GT_MAX_GPUS];
     gt_error_set(&devices->no_gpu, "the NVIDIA driver reports no GPU");
     devices->nvml = gt_nvml_open(&devices->no_gpu);
-    int count = devices->nvml ? gt_nvml_list(devices->nvml, gpus) : 0;
-    if (!choose(devices, gpus, count, list ? list : getenv("CUDA_VISIBLE_DEVICES"), error) && list)
+    int count = devices->nvml ? gt_nvml_list(devices->nvml, gpus, &devices->unopened) : 0;
+    if (!list)
+        choose_visible(devices, gpus, count);
+    else if (!choose(devices, gpus, count, list, false, error))
         return false;
     if (count > 0)
         gt_error_set(&devices->no_gpu, "%s leaves the daemon no GPU",
@@ -120,6 +138,61 @@ static void read_states(void *data)
     }
 }
 
+bool gt_device_works(const gt_devices *devices, const gt_device *device, gt_error *problem)
+{
+    const gt_gpu_info *gpu = &device->info;
+    int fault = device->state.fault;
+    if (fault)
+        return gt_fail(problem,
+                       "GPU %d (%s) is set aside until the driver can read it: %s (NVML error %d)",
+                       gpu->index, gpu->uuid, gt_nvml_error_text(devices->nvml, fault), fault);
+    return !device->start_failure.message[0] ||
+           gt_fail(problem, "%s", device->start_failure.message);
+}
+
+void gt_device_set_aside(gt_device *device, const char *op, const char *cause)
+{
+    device->set_aside_s = fmin(fmax(2 * device->set_aside_s, LEAST_SET_ASIDE_S), MOST_SET_ASIDE_S);
+    device->set_aside_until = gt_now() + device->set_aside_s;
+    gt_error_set(&device->start_failure,
+                 "GPU %d (%s) is set aside, and later jobs try it again: the runner of %s starts "
+                 "on another GPU but not there: %s",
+                 device->info.index, device->info.uuid, op, cause);
+    gt_warn("%s", device->start_failure.message);
+}
+
+static void announce_recovery(const gt_device *device)
+{
+    gt_warn("GPU %d (%s) works again", device->info.index, device->info.uuid);
+}
+
+void gt_device_take_back(gt_device *device)
+{
+    if (device->start_failure.message[0])
+        announce_recovery(device);
+    device->start_failure.message[0] = '\0';
+    device->set_aside_s = device->set_aside_until = 0;
+}
+
+static void keep_state(const gt_devices *devices, gt_device *device, const gt_gpu_state *state)
+{
+    bool was_lost = device->state.fault;
+    device->state = *state;
+    device->read_at = gt_now();
+    gt_error problem;
+    if (state->fault && !was_lost && !gt_device_works(devices, device, &problem))
+        gt_warn("%s", problem.message);
+    if (was_lost && !state->fault) {
+        device->start_failure.message[0] = '\0';
+        gt_device_take_back(device);
+        announce_recovery(device);
+    }
+    if (!device->job && device->read_at - device->released_at > LOAD_LAGS_S)
+        gt_idle_memory_watch(&device->idle_memory, state, device->read_at,
+                             devices->idle_memory_wait_s);
+    gt_idle_memory_add_unlisted(&device->idle_memory, &device->state);
+}
+
 static void keep_states(void *data)
 {
     gpu_reading *task = data;
@@ -127,8 +200,7 @@ static void keep_states(void *data)
         gt_device *device = &task->devices->items[i];
         if (task->started_at < device->released_at)
             continue; /* it may still show our own runner */
-        device->state = task->states[i];
-        device->read_at = gt_now();
+        keep_state(task->devices, device, &task->states[i]);
         device->locked = task->locked[i] && !device->job;
         if (!device->job)
             device->busy = device->state.process_count > 0;
@@ -147,6 +219,14 @@ void gt_devices_read(gt_devices *devices, gt_task_fn *done, void *data)
     gt_worker_post(devices->thread, read_states, keep_states, task);
 }
 
+bool gt_devices_lost(const gt_devices *devices, gt_device_set set)
+{
+    for (int i = 0; i < devices->gpu_count; i++)
+        if (gt_device_in(set, i) && devices->items[i].state.fault)
+            return true;
+    return false;
+}
+
 void gt_devices_slots(const gt_devices *devices, gt_slot slots[GT_MAX_DEVICES])
 {
     double now = gt_now();
@@ -162,6 +242,7 @@ void gt_devices_slots(const gt_devices *devices, gt_slot slots[GT_MAX_DEVICES])
             .current = device->kind == GT_DEVICE_CPU || read_lately,
             .busy = device->busy,
             .locked = device->locked,
+            .faulty = device->state.fault || now < device->set_aside_until,
             .free_bytes = device->state.free_bytes,
         };
     }

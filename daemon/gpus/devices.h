@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/base/worker.h"
-#include "daemon/gpus/nvml.h"
+#include "daemon/gpus/idle_memory.h"
 #include "daemon/gpus/slots.h"
 
 typedef struct {
@@ -15,13 +15,19 @@ typedef struct {
     int lock;    /* held for `job`, or -1 */
     bool locked; /* by another daemon */
     bool busy;
+    gt_idle_memory idle_memory;
+    gt_error start_failure; /* "" unless a runner failed on it alone, and none has started since */
+    double set_aside_s;
+    double set_aside_until;
 } gt_device;
 
 typedef struct {
     gt_device items[GT_MAX_DEVICES];
     int count;
     int gpu_count;
-    gt_error no_gpu; /* why, if there is none */
+    gt_error no_gpu;   /* why, if there is none */
+    gt_error unopened; /* "" unless a faulty GPU was left out at start */
+    double idle_memory_wait_s;
     gt_nvml *nvml;
     gt_worker *thread;
 } gt_devices;
@@ -33,6 +39,15 @@ void gt_devices_close(gt_devices *devices);
 /* Reads the GPUs' state off the loop, then calls `done`. Sets `busy` and `locked` where we have
  * no job. */
 void gt_devices_read(gt_devices *devices, gt_task_fn *done, void *data);
+
+/* Keeps jobs off a GPU for a while, and for longer each time until it is taken back. */
+void gt_device_set_aside(gt_device *device, const char *op, const char *cause);
+void gt_device_take_back(gt_device *device);
+/* False, with a sentence for `status`, if it is lost or set aside. */
+bool gt_device_works(const gt_devices *devices, const gt_device *device, gt_error *problem);
+
+/* Whether the driver could not read one of them. */
+bool gt_devices_lost(const gt_devices *devices, gt_device_set set);
 
 void gt_devices_slots(const gt_devices *devices, gt_slot slots[GT_MAX_DEVICES]);
 /* All or none. False if another daemon has taken one since the last reading. */

@@ -9,11 +9,16 @@
 #include "daemon/base/util.h"
 #include "schema/util/text.h"
 
-/* More than the driver's own bookkeeping, and less than a working CUDA process holds. */
-static const double LEAST_PROCESS_BYTES = 256 << 20;
-
 /* The few declarations of nvml.h that we need, so that building takes no CUDA toolkit. */
-enum { NVML_SUCCESS = 0, NVML_ERROR_NOT_SUPPORTED = 3, NVML_ERROR_INSUFFICIENT_SIZE = 7 };
+enum {
+    NVML_SUCCESS = 0,
+    NVML_ERROR_NOT_SUPPORTED = 3,
+    NVML_ERROR_NO_PERMISSION = 4,
+    NVML_ERROR_INSUFFICIENT_SIZE = 7,
+    NVML_ERROR_GPU_IS_LOST = 15,
+    NVML_ERROR_RESET_REQUIRED = 16,
+    NVML_ERROR_OPERATING_SYSTEM = 17, /* blocked by a cgroup */
+};
 enum { NVML_TEMPERATURE_GPU = 0 };
 
 typedef struct {
@@ -54,6 +59,10 @@ struct gt_nvml {
     int (*display_active)(void *device, int *active);
     nvml_lister *processes;
     nvml_lister *graphics_processes;
+    nvml_lister *mps_clients;
+    int (*process_name)(unsigned pid, char *text, unsigned size);
+    int (*utilization)(void *device, unsigned percent[2]); /* of kernels, and of memory */
+    int (*handle_by_uuid)(const char *uuid, void **device);
     int (*slice_limit)(void *device, unsigned *count);
     int (*slice)(void *device, unsigned index, void **slice);
 };
@@ -73,6 +82,10 @@ static bool find_all(void *library, gt_nvml *nvml)
     if (!find(library, "nvmlDeviceGetComputeRunningProcesses_v3", &nvml->processes))
         find(library, "nvmlDeviceGetComputeRunningProcesses_v2", &nvml->processes);
     find(library, "nvmlDeviceGetGraphicsRunningProcesses_v3", &nvml->graphics_processes);
+    find(library, "nvmlDeviceGetMPSComputeRunningProcesses_v3", &nvml->mps_clients);
+    find(library, "nvmlSystemGetProcessName", &nvml->process_name);
+    find(library, "nvmlDeviceGetUtilizationRates", &nvml->utilization);
+    find(library, "nvmlDeviceGetHandleByUUID", &nvml->handle_by_uuid);
     find(library, "nvmlDeviceGetMemoryInfo_v2", &nvml->memory_v2);
     find(library, "nvmlDeviceGetDisplayActive", &nvml->display_active);
     find(library, "nvmlDeviceGetMaxMigDeviceCount", &nvml->slice_limit);
@@ -85,6 +98,11 @@ static bool find_all(void *library, gt_nvml *nvml)
            find(library, "nvmlDeviceGetName", &nvml->name);
 }
 
+const char *gt_nvml_error_text(const gt_nvml *nvml, int code)
+{
+    return nvml->error_text ? nvml->error_text(code) : "failure";
+}
+
 static bool load(gt_nvml *nvml, gt_error *error)
 {
     /* Never unloaded: drivers do not all survive that. */
@@ -95,7 +113,7 @@ static bool load(gt_nvml *nvml, gt_error *error)
         return gt_fail(error, "the NVIDIA driver's libnvidia-ml.so.1 is too old");
     int code = nvml->init();
     return code == NVML_SUCCESS || gt_fail(error, "NVML did not start: %s (error %d)",
-                                           nvml->error_text ? nvml->error_text(code) : "", code);
+                                           gt_nvml_error_text(nvml, code), code);
 }
 
 gt_nvml *gt_nvml_open(gt_error *error)
@@ -142,23 +160,48 @@ static int list_slices(const gt_nvml *nvml, void *device, unsigned index, gt_gpu
     return count;
 }
 
-int gt_nvml_list(const gt_nvml *nvml, gt_gpu_info gpus[GT_MAX_GPUS])
+/* As opposed to a query that this GPU or this user cannot make. */
+static bool is_fault(int code)
+{
+    return code != NVML_SUCCESS && code != NVML_ERROR_NOT_SUPPORTED &&
+           code != NVML_ERROR_NO_PERMISSION && code != NVML_ERROR_OPERATING_SYSTEM;
+}
+
+int gt_nvml_list(const gt_nvml *nvml, gt_gpu_info gpus[GT_MAX_GPUS], gt_error *unopened)
 {
     unsigned total;
     if (nvml->count(&total) != NVML_SUCCESS)
         return 0;
     int count = 0;
+    int opened = 0;
     for (unsigned i = 0; i < total && count < GT_MAX_GPUS; i++) {
         void *device;
-        if (nvml->handle(i, &device) != NVML_SUCCESS)
-            continue; /* such as one that this container may not open */
-        int slices = list_slices(nvml, device, i, &gpus[count], GT_MAX_GPUS - count);
-        count += slices ? slices : describe(nvml, device, i, &gpus[count]);
+        int code = nvml->handle(i, &device);
+        if (is_fault(code))
+            gt_error_set(unopened,
+                         "GPU %u could not be opened at start: %s (NVML error %d); restart "
+                         "gputuned once it works",
+                         i, gt_nvml_error_text(nvml, code), code);
+        if (code != NVML_SUCCESS)
+            continue; /* the count includes those that a container or cgroup hides */
+        int found = list_slices(nvml, device, i, &gpus[count], GT_MAX_GPUS - count);
+        found = found ? found : describe(nvml, device, i, &gpus[count]);
+        for (int j = 0; j < found; j++)
+            gpus[count++].ordinal = opened;
+        opened += found > 0;
     }
     return count;
 }
 
-/* False if the driver gives no list. */
+static bool is_listed(const gt_gpu_state *state, pid_t pid)
+{
+    for (int i = 0; i < state->process_count; i++)
+        if (state->processes[i] == pid)
+            return true;
+    return false;
+}
+
+/* Adds those that `state` did not have before. False if the driver gives no list. */
 static bool list_processes(nvml_lister *list, void *device, gt_gpu_state *state)
 {
     /* Twice the room, because some drivers write longer entries than their header declares. */
@@ -167,13 +210,35 @@ static bool list_processes(nvml_lister *list, void *device, gt_gpu_state *state)
     int code = list ? list(device, &count, processes) : NVML_ERROR_NOT_SUPPORTED;
     if (code != NVML_SUCCESS && code != NVML_ERROR_INSUFFICIENT_SIZE)
         return false;
-    state->process_count = count < GT_MAX_GPU_PROCESSES ? (int)count : GT_MAX_GPU_PROCESSES;
-    for (int i = 0; i < state->process_count; i++) {
+    const gt_gpu_state before = *state;
+    for (unsigned i = 0; i < count && state->process_count < GT_MAX_GPU_PROCESSES; i++) {
         unsigned long long used = processes[i].used_memory;
-        state->processes[i] = (pid_t)processes[i].pid;
-        state->process_bytes[i] = used == ULLONG_MAX ? 0 : (double)used;
+        if (is_listed(&before, (pid_t)processes[i].pid))
+            continue;
+        state->processes[state->process_count] = (pid_t)processes[i].pid;
+        state->process_bytes[state->process_count++] = used == ULLONG_MAX ? 0 : (double)used;
     }
     return true;
+}
+
+static bool is_mps_server(const gt_nvml *nvml, pid_t pid)
+{
+    char name[256];
+    return nvml->process_name &&
+           nvml->process_name((unsigned)pid, name, sizeof name) == NVML_SUCCESS &&
+           strstr(name, "nvidia-cuda-mps-server");
+}
+
+static void drop_mps_servers(const gt_nvml *nvml, gt_gpu_state *state)
+{
+    int kept = 0;
+    for (int i = 0; i < state->process_count; i++) {
+        if (is_mps_server(nvml, state->processes[i]))
+            continue;
+        state->processes[kept] = state->processes[i];
+        state->process_bytes[kept++] = state->process_bytes[i];
+    }
+    state->process_count = kept;
 }
 
 /* 0 if unknown. Releases of NVML disagree on whether `used` includes `reserved`. */
@@ -205,28 +270,50 @@ static bool drives_display(const gt_nvml *nvml, void *device)
 static void sample_processes(const gt_nvml *nvml, void *device, gt_gpu_state *state)
 {
     double before = allocated_bytes(nvml, device);
-    if (!list_processes(nvml->processes, device, state) || before < LEAST_PROCESS_BYTES ||
-        state->process_count == GT_MAX_GPU_PROCESSES || drives_display(nvml, device))
+    if (!list_processes(nvml->processes, device, state))
         return;
-    gt_gpu_state graphics = {0};
-    list_processes(nvml->graphics_processes, device, &graphics);
-    double unlisted =
-        fmin(before, allocated_bytes(nvml, device)) - listed_bytes(state) - listed_bytes(&graphics);
-    if (unlisted >= LEAST_PROCESS_BYTES) {
-        state->processes[state->process_count] = GT_UNLISTED_PID;
-        state->process_bytes[state->process_count++] = unlisted;
+    bool clients_listed = list_processes(nvml->mps_clients, device, state);
+    if (!drives_display(nvml, device)) {
+        gt_gpu_state graphics = {0};
+        list_processes(nvml->graphics_processes, device, &graphics);
+        double allocated = fmin(before, allocated_bytes(nvml, device));
+        state->unlisted_bytes = fmax(allocated - listed_bytes(state) - listed_bytes(&graphics), 0);
     }
+    /* The server stays when its clients leave. It stands for them only if they are not listed. */
+    if (clients_listed || !state->computing)
+        drop_mps_servers(nvml, state);
+}
+
+static void sample(const gt_nvml *nvml, void *device, gt_gpu_state *state)
+{
+    *state = (gt_gpu_state){.free_bytes = -1};
+    nvml_memory memory;
+    int code = nvml->memory ? nvml->memory(device, &memory) : NVML_ERROR_NOT_SUPPORTED;
+    if (is_fault(code)) {
+        state->fault = code;
+        return;
+    }
+    if (code == NVML_SUCCESS && memory.total > 0)
+        state->free_bytes = (double)memory.free;
+    unsigned celsius;
+    code = nvml->temperature ? nvml->temperature(device, NVML_TEMPERATURE_GPU, &celsius)
+                             : NVML_ERROR_NOT_SUPPORTED;
+    if (code == NVML_SUCCESS)
+        state->temperature_c = celsius;
+    if (code == NVML_ERROR_GPU_IS_LOST || code == NVML_ERROR_RESET_REQUIRED)
+        state->fault = code;
+    unsigned percent[2];
+    state->computing =
+        nvml->utilization && nvml->utilization(device, percent) == NVML_SUCCESS && percent[0] > 0;
+    sample_processes(nvml, device, state);
 }
 
 void gt_nvml_sample(const gt_nvml *nvml, const gt_gpu_info *gpu, gt_gpu_state *state)
 {
-    *state = (gt_gpu_state){.free_bytes = -1};
-    nvml_memory memory;
-    if (nvml->memory && nvml->memory(gpu->handle, &memory) == NVML_SUCCESS && memory.total > 0)
-        state->free_bytes = (double)memory.free;
-    unsigned celsius;
-    if (nvml->temperature &&
-        nvml->temperature(gpu->handle, NVML_TEMPERATURE_GPU, &celsius) == NVML_SUCCESS)
-        state->temperature_c = celsius;
-    sample_processes(nvml, gpu->handle, state);
+    sample(nvml, gpu->handle, state);
+    /* A GPU that has been reset may need a new handle. */
+    void *renewed;
+    if (state->fault && nvml->handle_by_uuid &&
+        nvml->handle_by_uuid(gpu->uuid, &renewed) == NVML_SUCCESS)
+        sample(nvml, renewed, state);
 }

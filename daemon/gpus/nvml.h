@@ -14,23 +14,29 @@ typedef struct gt_nvml gt_nvml;
 
 typedef struct {
     void *handle;
-    int index; /* as nvidia-smi counts; MIG slices have their GPU's */
+    int index;   /* as nvidia-smi counts; MIG slices have their GPU's */
+    int ordinal; /* as CUDA counts: only those that this process may open */
     char uuid[GT_GPU_TEXT_SIZE];
     char name[GT_GPU_TEXT_SIZE];
     double memory_bytes; /* 0 if unknown */
 } gt_gpu_info;
 
 typedef struct {
-    double free_bytes;    /* negative if unknown */
-    double temperature_c; /* 0 if unknown */
-    int process_count;    /* 0 if unknown */
+    double free_bytes;     /* negative if unknown */
+    double temperature_c;  /* 0 if unknown */
+    int fault;             /* NVML's error if the GPU is lost or needs a reset, else 0 */
+    bool computing;        /* a kernel ran within the last second; false if unknown */
+    double unlisted_bytes; /* used, but by no process that the driver lists */
+    int process_count;     /* 0 if unknown */
     pid_t processes[GT_MAX_GPU_PROCESSES];
     double process_bytes[GT_MAX_GPU_PROCESSES]; /* 0 if unknown */
 } gt_gpu_state;
 
 gt_nvml *gt_nvml_open(gt_error *error);
 void gt_nvml_close(gt_nvml *nvml);
-/* Returns how many. A GPU in MIG mode is listed as its slices. */
-int gt_nvml_list(const gt_nvml *nvml, gt_gpu_info gpus[GT_MAX_GPUS]);
+/* Returns how many. A GPU in MIG mode is listed as its slices. `unopened` is set if a GPU is
+ * left out for a fault. */
+int gt_nvml_list(const gt_nvml *nvml, gt_gpu_info gpus[GT_MAX_GPUS], gt_error *unopened);
+const char *gt_nvml_error_text(const gt_nvml *nvml, int code);
 /* May block. Safe on any thread. */
 void gt_nvml_sample(const gt_nvml *nvml, const gt_gpu_info *gpu, gt_gpu_state *state);

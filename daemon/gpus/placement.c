@@ -7,12 +7,15 @@ static gt_wait obstacle(const gt_slot *slots, int index, gt_device_set reserved,
 {
     const gt_slot *slot = &slots[index];
     if (slot->kind != need->kind || (need->name && strcmp(need->name, slot->name) != 0) ||
-        (slot->memory_bytes > 0 && slot->memory_bytes < need->memory_bytes))
+        (slot->memory_bytes > 0 && slot->memory_bytes < need->memory_bytes) ||
+        gt_device_in(need->avoided, index))
         return GT_WAIT_IMPOSSIBLE;
     if (slot->taken || gt_device_in(reserved, index))
         return GT_WAIT_TURN;
     if (!slot->current)
         return GT_WAIT_READING;
+    if (slot->faulty)
+        return GT_WAIT_RECOVERY;
     if (slot->locked && !need->lockless)
         return GT_WAIT_DAEMON;
     if (slot->busy && !need->share && !gt_device_in(need->beside_requesters, index))

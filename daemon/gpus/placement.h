@@ -6,6 +6,7 @@
 /* Ordered by how near the job is to starting. */
 typedef enum {
     GT_WAIT_IMPOSSIBLE, /* this node has no such devices */
+    GT_WAIT_RECOVERY,
     GT_WAIT_MEMORY,
     GT_WAIT_BUSY,
     GT_WAIT_DAEMON,

@@ -15,6 +15,7 @@ typedef struct {
     bool taken;   /* by one of our jobs */
     bool busy;    /* another process computes on it */
     bool locked;  /* by a job of another daemon */
+    bool faulty;  /* the driver cannot read it, or it is set aside */
     bool current; /* these were read lately, and since our last job there */
 } gt_slot;
 
@@ -26,6 +27,7 @@ typedef struct {
     bool lockless;                   /* neither waits for other daemons nor keeps them away */
     const char *name;                /* the kind of device that it began on, or NULL */
     gt_device_set beside_requesters; /* where it may run beside the processes that are there now */
+    gt_device_set avoided;           /* where its runner failed to start */
 } gt_need;
 
 static inline bool gt_device_in(gt_device_set set, int index)

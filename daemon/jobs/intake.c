@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "daemon/gpus/placement.h"
+#include "daemon/node/repair.h"
 #include "daemon/store/owners.h"
 #include "schema/ops/shapes.h"
 
@@ -106,6 +107,7 @@ bool gt_intake_store(gt_node *node, const gt_entry *entry, const cJSON *shapes,
 {
     *intake = (gt_intake){.owner = options->caller ? (int64_t)options->caller->uid : GT_NO_OWNER,
                           .request = gt_job_request(shapes, options)};
+    gt_repair_database(node); /* no job is accepted into a file that is gone */
     twin_search search = {.op = entry->name, .intake = intake};
     if (!gt_store_jobs(node->store, 0, look_for_twin, &search, error))
         return false;

@@ -40,6 +40,13 @@ typedef struct {
     double free_bytes; /* negative unless it was for memory */
 } gt_job_contention;
 
+/* On which GPUs its runner has started. `need.avoided` has those on which it failed to. */
+typedef struct {
+    gt_device_set succeeded;
+    gt_device_set set_aside;
+    gt_error cause; /* of the last failure */
+} gt_job_starts;
+
 typedef enum { GT_SHAPE_OPEN, GT_SHAPE_TAKEN, GT_SHAPE_DONE } gt_shape_state;
 
 enum { GT_TAG_SIZE = 201 };
@@ -89,6 +96,7 @@ typedef struct gt_job {
     gt_shape_state *shape_states;
     LIST_HEAD(, gt_part) parts; /* empty unless it is running */
     gt_job_contention contention;
+    gt_job_starts starts;
     double running_since;
     double earlier_runs_s;
     double noted_at; /* when the store was last told how long it has run */

@@ -5,6 +5,7 @@
 #include "daemon/jobs/recheck.h"
 #include "daemon/runners/turn.h"
 #include "daemon/store/winners.h"
+#include "daemon/tune/core/containers.h"
 
 typedef struct {
     int64_t revision; /* of the winner when the run began */
@@ -30,6 +31,7 @@ typedef struct {
     int compile_workers;
 
     gt_shape *shapes;
+    gt_hash_index shape_index;
     gt_recorder_shape *per_shape;
     gt_constraints *constraints; /* with the tuner, these pass to whichever thread takes turns */
     gt_tuner *tuner;

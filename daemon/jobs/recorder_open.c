@@ -7,10 +7,12 @@
 
 #include "daemon/base/json_out.h"
 #include "daemon/base/util.h"
+#include "daemon/node/publish.h"
 #include "daemon/store/imports.h"
 #include "daemon/store/trials.h"
 #include "daemon/store/winners.h"
 #include "schema/ops/shapes.h"
+#include "schema/util/text.h"
 
 enum {
     MAX_PROBES = 64, /* shapes around which neighbours and earlier trials are looked up */
@@ -33,6 +35,13 @@ gt_store_env gt_recorder_env(const gt_recorder *recorder)
                           recorder->entry->op->regime};
 }
 
+static uint64_t hash_shape(const gt_shape *shape)
+{
+    char text[GT_FIELDS_TEXT_SIZE];
+    gt_fields_format(shape, text);
+    return gt_hash(GT_HASH_START, text, strlen(text));
+}
+
 static bool read_shapes(gt_recorder *recorder, const cJSON *shapes, gt_error *error)
 {
     int count = recorder->shape_count;
@@ -46,6 +55,8 @@ static bool read_shapes(gt_recorder *recorder, const cJSON *shapes, gt_error *er
             !gt_shape_read(recorder->entry->op, shape, true, &recorder->shapes[taken++], error))
             return gt_fail(error, "the manifest has changed since the job was queued: %s",
                            error->message);
+    for (int i = 0; i < count; i++)
+        gt_hash_index_set(&recorder->shape_index, hash_shape(&recorder->shapes[i]), i);
     return true;
 }
 
@@ -55,10 +66,8 @@ static int shape_of(const gt_recorder *recorder, const gt_stored_trial *trial)
     if (strcmp(trial->key.target, recorder->hello.target) != 0 ||
         strcmp(trial->env.kernel, recorder->hello.kernel) != 0)
         return -1;
-    for (int i = 0; i < recorder->shape_count; i++)
-        if (gt_fields_equal(&recorder->shapes[i], trial->key.shape))
-            return i;
-    return -1;
+    int shape = gt_hash_index_get(&recorder->shape_index, hash_shape(trial->key.shape));
+    return shape >= 0 && gt_fields_equal(&recorder->shapes[shape], trial->key.shape) ? shape : -1;
 }
 
 /* The tuner counts resumed trials against its cap. */
@@ -212,10 +221,10 @@ bool gt_recorder_open(gt_recorder *recorder, gt_error *error)
     cJSON *request = gt_parse_stored(recorder->request);
     bool ok = gt_store_hello(store, recorder->entry->op->name, recorder->hello.target, &env,
                              &recorder->flagged, error) &&
-              gt_node_publish(recorder->node, error) &&
               read_shapes(recorder, gt_json_get(request, "shapes"), error) &&
               make_tuner(recorder, error);
     cJSON_Delete(request);
+    gt_node_publish(recorder->node);
     for (int i = 0; ok && i < recorder->shape_count; i++)
         ok = know_winner(recorder, i, error) && know_challengers(recorder, i, error);
     ok = ok && know_partial_imports(recorder, error) && know_surroundings(recorder, error) &&
@@ -235,6 +244,7 @@ void gt_recorder_close(gt_recorder *recorder)
         gt_tuner_free(recorder->tuner);
     if (recorder->constraints)
         gt_constraints_free(recorder->constraints);
+    gt_hash_index_free(&recorder->shape_index);
     free(recorder->shapes);
     free(recorder->per_shape);
 }

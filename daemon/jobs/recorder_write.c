@@ -8,6 +8,7 @@
 
 #include "daemon/base/json_out.h"
 #include "daemon/base/util.h"
+#include "daemon/node/publish.h"
 #include "daemon/store/trials.h"
 #include "daemon/store/winners.h"
 #include "schema/ops/axis.h"
@@ -17,6 +18,8 @@ enum { MAX_LOG_BYTES = 4 << 20 };
 void gt_recorder_log(const gt_recorder *recorder, const char *bytes, size_t count)
 {
     FILE *log = fopen(recorder->log_path, "ae");
+    if (!log && gt_make_folder(recorder->node->log_dir, NULL))
+        log = fopen(recorder->log_path, "ae");
     if (!log)
         return;
     if (fseek(log, 0, SEEK_END) == 0 && ftell(log) < MAX_LOG_BYTES) {
@@ -226,23 +229,34 @@ static bool write_verdict(gt_recorder *recorder, const gt_verdict *verdict, gt_e
     return ok;
 }
 
-bool gt_recorder_write(gt_recorder *recorder, const gt_findings *findings, gt_error *error)
+/* One transaction, so that a job that outruns the disk pays for one sync, not one for each. */
+static bool write_verdicts(gt_recorder *recorder, const gt_findings *findings, gt_error *error)
 {
     gt_store *store = recorder->node->store;
+    if (!gt_store_begin(store, error))
+        return false;
+    bool ok = true;
+    for (int i = 0; ok && i < findings->verdict_count; i++)
+        ok = write_verdict(recorder, &findings->verdicts[i], error);
+    return gt_store_end(store, ok, error);
+}
+
+bool gt_recorder_write(gt_recorder *recorder, const gt_findings *findings, gt_error *error)
+{
     if (findings->trial_count > 0 &&
         !record_trials(recorder, findings->trials, findings->trial_count, error))
         return false;
-    bool changed = findings->verdict_count > 0;
+    int changes = findings->verdict_count;
     for (int i = 0; i < findings->trial_count; i++) {
         const gt_trial *trial = &findings->trials[i];
         bool was_withheld = recorder->per_shape[trial->shape].withheld;
         if (trial->why == GT_WHY_NONE && !release(recorder, trial->shape, &trial->config, error))
             return false;
-        changed |= was_withheld != recorder->per_shape[trial->shape].withheld;
+        changes += was_withheld != recorder->per_shape[trial->shape].withheld;
     }
-    for (int i = 0; i < findings->verdict_count; i++)
-        if (!gt_store_begin(store, error) ||
-            !gt_store_end(store, write_verdict(recorder, &findings->verdicts[i], error), error))
-            return false;
-    return !changed || gt_node_publish(recorder->node, error);
+    if (findings->verdict_count > 0 && !write_verdicts(recorder, findings, error))
+        return false;
+    if (changes > 0)
+        gt_node_publish_soon(recorder->node, changes);
+    return true;
 }

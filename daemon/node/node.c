@@ -1,16 +1,11 @@
 #include "daemon/node/node.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "daemon/base/util.h"
 #include "daemon/node/reserve.h"
 #include "daemon/store/identities.h"
 #include "daemon/store/winners.h"
-#include "schema/snapshot.h"
 
 bool gt_node_define_ops(gt_node *node, const gt_catalog *catalog, gt_error *error)
 {
@@ -36,43 +31,42 @@ static bool describe_node(gt_node *node, gt_error *error)
     return gt_store_set_devices(node->store, devices, node->devices.count, error);
 }
 
-/* Applications know only the socket. Without the link they compile for themselves. */
-static void link_cache(const gt_node *node)
-{
-    char *link = gt_format("%s" GT_CACHE_SUFFIX, node->settings.socket);
-    struct stat found;
-    if (lstat(link, &found) == 0 && S_ISLNK(found.st_mode))
-        unlink(link);
-    if (symlink(node->cache_dir, link) != 0 && errno != EEXIST)
-        gt_warn("cannot link %s to the compiled kernels: %s", link, strerror(errno));
-    free(link);
-}
-
 static void on_damage(void *context, const gt_error *cause)
 {
     gt_node *node = context;
-    node->damage = *cause;
-    node->damaged = true;
-    gt_warn("%s", cause->message);
+    gt_problems_set(&node->problems, GT_PROBLEM_DATABASE, cause->message);
+}
+
+static bool describe_and_skip(gt_node *node, gt_error *error)
+{
+    return gt_publisher_skip_generations(node->publisher, error) && describe_node(node, error);
 }
 
 static bool open_store(gt_node *node, gt_error *error)
 {
-    char *path = gt_format("%s/" GT_DATABASE_NAME, node->settings.state_dir);
-    node->store = gt_store_open(path, error);
-    free(path);
+    const char *state_dir = node->settings.state_dir;
+    if (gt_on_network_filesystem(state_dir))
+        gt_warn("%s is on a network filesystem, where the database may be corrupted; keep the "
+                "state folder on a local disk",
+                state_dir);
+    node->problems = GT_NO_PROBLEMS;
+    node->database = gt_format("%s/gputune.db", state_dir);
+    node->store = gt_store_open(node->database, error);
     if (!node->store)
         return false;
-    node->cache_dir = gt_format("%s/cache", node->settings.state_dir);
-    node->log_dir = gt_format("%s/logs", node->settings.state_dir);
-    if (!gt_make_folder(node->cache_dir, error) || !gt_make_folder(node->log_dir, error) ||
-        !gt_store_begin(node->store, error) ||
-        !gt_store_end(node->store, describe_node(node, error), error))
-        return false;
-    link_cache(node);
+    node->cache_dir = gt_format("%s/cache", state_dir);
+    node->log_dir = gt_format("%s/logs", state_dir);
     node->publisher = gt_publisher_open(node->store, node->settings.socket, error);
+    int64_t count;
+    if (!node->publisher || !gt_make_folder(node->cache_dir, error) ||
+        !gt_make_folder(node->log_dir, error) || !gt_store_begin(node->store, error) ||
+        !gt_store_end(node->store, describe_and_skip(node, error), error) ||
+        !gt_publish(node->publisher, error) || !gt_store_count_winners(node->store, &count, error))
+        return false;
+    node->winner_count = count;
     node->store_thread = gt_worker_start(&node->loop);
-    return node->publisher && gt_node_publish(node, error);
+    node->reader_thread = gt_worker_start(&node->loop);
+    return true;
 }
 
 bool gt_node_open_store(gt_node *node, gt_error *error)
@@ -89,21 +83,38 @@ void gt_node_close_store(gt_node *node)
 {
     if (node->store_thread)
         gt_worker_stop(node->store_thread);
+    if (node->reader_thread)
+        gt_worker_stop(node->reader_thread);
+    gt_store_close(node->reader); /* first, so that the last to close folds the log in */
     if (node->publisher)
         gt_publisher_close(node->publisher);
     if (node->store)
         gt_store_close(node->store);
+    free(node->database);
     free(node->cache_dir);
     free(node->log_dir);
 }
 
-bool gt_node_publish(gt_node *node, gt_error *error)
+gt_store *gt_node_reader(gt_node *node)
 {
-    bool published = gt_publish(node->publisher, error);
-    int64_t count;
-    if (gt_store_count_winners(node->store, &count, NULL))
-        node->winner_count = count;
-    return published;
+    int moves = node->database_moves;
+    if (node->reader && node->reader_moves == moves)
+        return node->reader;
+    gt_store_close(node->reader);
+    node->reader_moves = moves;
+    return node->reader = gt_store_open_reader(node->database, NULL);
+}
+
+cJSON *gt_node_problems(gt_node *node)
+{
+    cJSON *problems = gt_problems_to_json(&node->problems);
+    gt_error problem = node->devices.unopened;
+    if (problem.message[0])
+        cJSON_AddItemToArray(problems, cJSON_CreateString(problem.message));
+    for (int i = 0; i < node->devices.gpu_count; i++)
+        if (!gt_device_works(&node->devices, &node->devices.items[i], &problem))
+            cJSON_AddItemToArray(problems, cJSON_CreateString(problem.message));
+    return problems;
 }
 
 bool gt_node_can_run(const gt_node *node, const gt_entry *entry, gt_error *error)

@@ -6,6 +6,7 @@
 #include "daemon/base/json_out.h"
 #include "daemon/base/util.h"
 #include "daemon/jobs/archive.h"
+#include "daemon/node/publish.h"
 #include "daemon/node/reserve.h"
 #include "schema/util/text.h"
 
@@ -67,7 +68,11 @@ static bool archive(state_write *task)
 static void write_end(void *data)
 {
     state_write *task = data;
-    const gt_node *node = task->queue->node;
+    gt_node *node = task->queue->node;
+    if (!gt_node_publish(node))
+        cJSON_AddItemToArray(cJSON_GetObjectItemCaseSensitive(task->summary, "notes"),
+                             cJSON_CreateString("its winners are stored, but lookups do not see "
+                                                "them yet; tunectl status says why"));
     task->stored = archive(task);
     if (!task->stored) {
         gt_reserve_spend(&node->settings);

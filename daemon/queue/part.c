@@ -85,13 +85,18 @@ void gt_part_advance(gt_part *part, const gt_findings *findings, const gt_tune_p
         job->progress.trials += counts;
         part->allowance -= counts && part->allowance > 0;
     }
-    for (int i = 0; i < findings->verdict_count; i++) {
-        finish_shape(part, findings->verdicts[i].shape);
-        job->progress.shapes_failed += findings->verdicts[i].outcome == GT_OUTCOME_FAILED;
-    }
     part->fraction = progress->fraction;
     part->left_s = progress->left_s;
     sum_up(job);
+}
+
+void gt_part_count_stored(gt_part *part, const gt_findings *stored)
+{
+    for (int i = 0; i < stored->verdict_count; i++) {
+        finish_shape(part, stored->verdicts[i].shape);
+        part->job->progress.shapes_failed += stored->verdicts[i].outcome == GT_OUTCOME_FAILED;
+    }
+    sum_up(part->job);
 }
 
 gt_part *gt_part_to_split(const gt_job *job)

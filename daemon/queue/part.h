@@ -32,6 +32,8 @@ void gt_part_free(gt_part *part, bool complete);
 
 /* Brings the part's and the job's progress up to date. */
 void gt_part_advance(gt_part *part, const gt_findings *findings, const gt_tune_progress *progress);
+/* A shape is done only now that its verdict is stored. */
+void gt_part_count_stored(gt_part *part, const gt_findings *stored);
 
 /* The part that is most worth stopping, so that idle devices can share its shapes; or NULL. */
 gt_part *gt_part_to_split(const gt_job *job);

@@ -106,6 +106,9 @@ static gt_device_set place(gt_queue *queue, gt_job *job, const gt_slot *slots,
                   job->need.memory_bytes / 0x1p30);
         wait_for(queue, job, memory);
         break;
+    case GT_WAIT_RECOVERY:
+        wait_for(queue, job, "a GPU to recover (tunectl status says which)");
+        break;
     case GT_WAIT_IMPOSSIBLE:
         gt_queue_finish(queue, job, GT_JOB_FAILED,
                         "the daemon no longer has the devices that it needs");

@@ -83,7 +83,8 @@ static void on_devices_read(void *data)
     for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link)) {
         gt_contention_learn(job, devices);
         for (gt_part *part = LIST_FIRST(&job->parts); part; part = LIST_NEXT(part, link))
-            if (gt_contention_check(part, gt_run_pid(part->run), devices))
+            if (gt_devices_lost(devices, part->devices) ||
+                gt_contention_check(part, gt_run_pid(part->run), devices))
                 gt_run_interrupt(part->run);
     }
     schedule(queue);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "daemon/base/util.h"
+#include "daemon/node/publish.h"
 
 typedef struct {
     gt_queue *queue;
@@ -17,6 +18,7 @@ typedef struct {
 } reload;
 
 static atomic_bool asked;
+static int pending;
 static uv_async_t wake_loop; /* its data is the queue, or NULL once stopped */
 
 static void load(void *data)
@@ -27,8 +29,8 @@ static void load(void *data)
     task->loaded = gt_catalog_load(&task->fresh, &node->settings, error) &&
                    gt_store_begin(node->store, error) &&
                    gt_store_end(node->store, gt_node_define_ops(node, &task->fresh, error), error);
-    if (task->loaded && !gt_node_publish(node, error))
-        gt_warn("%s", error->message);
+    if (task->loaded)
+        gt_node_publish(node);
 }
 
 static void replace(void *data)
@@ -37,6 +39,7 @@ static void replace(void *data)
     gt_catalog *catalog = &task->queue->node->catalog;
     if (task->loaded)
         gt_catalog_replace(catalog, &task->fresh);
+    pending--;
     uv_sem_post(&task->replaced);
     if (!task->loaded) {
         gt_warn("the ops stay as they were: %s", task->error.message);
@@ -70,9 +73,15 @@ void gt_reload_if_asked(void)
         return;
     reload *task = gt_alloc(sizeof *task);
     task->queue = queue;
+    pending++;
     uv_sem_init(&task->replaced, 0);
     gt_worker_post(queue->node->store_thread, load, replace, task);
     gt_worker_post(queue->node->store_thread, stand_still, finish, task);
+}
+
+bool gt_reload_pending(void)
+{
+    return pending > 0;
 }
 
 static void on_woken(uv_async_t *handle)

@@ -11,3 +11,5 @@ void gt_reload_stop(void);
 /* Call it before each request. libuv hands out signals after sockets, and then
  * `kill -HUP; tunectl tune` could still meet the old ops. */
 void gt_reload_if_asked(void);
+/* Whether the catalog is about to change. */
+bool gt_reload_pending(void);

@@ -6,6 +6,7 @@
 
 #include "daemon/base/util.h"
 #include "daemon/jobs/recorder_tasks.h"
+#include "daemon/queue/failover.h"
 #include "daemon/runners/compilers.h"
 #include "schema/util/json.h"
 #include "schema/util/text.h"
@@ -39,8 +40,10 @@ struct gt_run {
     int hello_failures;
 
     bool tuner_ready;
-    gt_turn *inbox; /* what the tuner has yet to hear */
-    gt_turn *turn;  /* the one that it is taking */
+    bool awaits_store; /* before the tuner's next turn */
+    int open_readings; /* of the GPUs, which the tuner waits for */
+    gt_turn *inbox;    /* what the tuner has yet to hear */
+    gt_turn *turn;     /* the one that it is taking */
     bool step_open;
     gt_step_kind step;
     cJSON *unsent; /* the open step's request, while the runner starts */
@@ -145,6 +148,26 @@ static gt_parsed_reply *parse_answer(const gt_run *run, const gt_answer *answer)
     return parsed;
 }
 
+static void on_gpus_read(void *data)
+{
+    gt_run *run = data;
+    run->open_readings--;
+    if (gt_devices_lost(&run->node->devices, run->part->devices))
+        gt_run_interrupt(run);
+    pump(run);
+    release(run);
+}
+
+/* Every config fails on a GPU that is lost, so the tuner hears of none before that is ruled out. */
+static void rule_out_lost_gpu(gt_run *run, gt_why why)
+{
+    if (run->device->kind != GT_DEVICE_GPU || why == GT_WHY_NONE || why == GT_WHY_INVALID)
+        return;
+    run->open_readings++;
+    hold(run);
+    gt_devices_read(&run->node->devices, on_gpus_read, run);
+}
+
 static void on_step_answer(void *owner, const gt_answer *answer)
 {
     gt_run *run = owner;
@@ -157,6 +180,7 @@ static void on_step_answer(void *owner, const gt_answer *answer)
         run->inbox->reply = parse_answer(run, answer);
     run->just_failed = answer->why != GT_WHY_NONE && answer->why != GT_WHY_INVALID;
     run->passed_checks += run->step == GT_STEP_CHECK && answer->why == GT_WHY_NONE;
+    rule_out_lost_gpu(run, answer->why);
     if (answer->lost)
         replace_runner(run, answer->message);
     pump(run);
@@ -237,7 +261,7 @@ static void follow_turn(void *data)
     if (got_through(&turn->findings))
         run->losses = 0;
     gt_part_advance(run->part, &turn->findings, &turn->progress);
-    gt_recorder_tasks_write(&run->tasks, &turn->findings); /* the runner does not wait for this */
+    gt_recorder_tasks_write(&run->tasks, &turn->findings);
     if (turn->step == GT_STEP_DONE)
         end(run, GT_RUN_COMPLETE, "");
     for (int i = 0; i < turn->order_count && !run->ending; i++)
@@ -252,7 +276,10 @@ static void follow_turn(void *data)
 /* Gives the tuner a turn, unless it is having one; follow_turn then looks at the inbox again. */
 static void pump(gt_run *run)
 {
-    if (run->turn || !run->tuner_ready || run->ending)
+    if (run->turn || !run->tuner_ready || run->open_readings > 0 || run->ending)
+        return;
+    run->awaits_store = gt_recorder_tasks_behind(&run->tasks);
+    if (run->awaits_store)
         return;
     int share = run->recorder->compile_workers ? run->hooks->compile_share(run->hooks->context) : 0;
     run->turn = run->inbox;
@@ -279,6 +306,12 @@ static void on_task_done(void *owner, const gt_recorder_outcome *outcome)
     gt_run *run = owner;
     if (outcome->failure)
         end(run, GT_RUN_FAILED, outcome->failure);
+    if (outcome->outdated && run->end == GT_RUN_COMPLETE)
+        run->end = GT_RUN_INTERRUPTED;
+    if (outcome->stored)
+        gt_part_count_stored(run->part, outcome->stored);
+    if (run->awaits_store)
+        pump(run);
     if (outcome->opened) {
         note_flagged(run);
         run->hooks->on_rechecks(run->hooks->context, &run->recorder->rechecks);
@@ -292,6 +325,10 @@ static void on_hello_failure(gt_run *run, gt_error *error)
 {
     if (run->introduced && ++run->hello_failures < MAX_HELLO_FAILURES) {
         replace_runner(run, error->message);
+        return;
+    }
+    if (gt_failover_failed(run->job, run->part->devices, error->message, &run->node->devices)) {
+        gt_run_interrupt(run);
         return;
     }
     gt_recorder_tasks_note_hello_failure(&run->tasks, error);
@@ -319,6 +356,7 @@ static void on_hello(void *owner, const gt_answer *answer)
     run->hello_failures = 0;
     if (!run->introduced) {
         run->introduced = true;
+        gt_failover_started(run->job, run->part->devices, &run->node->devices);
         run->part->startup_s = gt_now() - run->part->started_at;
         run->recorder->hello = hello;
         gt_copy(run->job->target, sizeof run->job->target, hello.target);

@@ -50,6 +50,15 @@ void gt_turn_take(gt_turn *turn, gt_tuner *tuner, const gt_op *op, const char *a
     turn->progress = gt_tuner_progress(tuner);
 }
 
+void gt_findings_take(gt_findings *findings, gt_findings *more)
+{
+    for (int i = 0; i < more->trial_count; i++)
+        collect(findings, &(gt_step){.kind = GT_STEP_TRIAL, .trial = &more->trials[i]});
+    for (int i = 0; i < more->verdict_count; i++)
+        collect(findings, &(gt_step){.kind = GT_STEP_VERDICT, .verdict = &more->verdicts[i]});
+    gt_findings_free(more);
+}
+
 void gt_findings_free(gt_findings *findings)
 {
     free(findings->trials);

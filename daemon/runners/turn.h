@@ -43,4 +43,6 @@ typedef struct {
 void gt_turn_take(gt_turn *turn, gt_tuner *tuner, const gt_op *op, const char *arch);
 /* Also frees whatever was not taken out of it. */
 void gt_turn_free(gt_turn *turn);
+/* Appends `more`, and leaves it empty. */
+void gt_findings_take(gt_findings *findings, gt_findings *more);
 void gt_findings_free(gt_findings *findings);

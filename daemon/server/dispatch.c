@@ -140,7 +140,7 @@ static const method METHODS[] = {
     {"get",
      GT_ACCESS_READ,
      gt_method_get,
-     true,
+     false,
      {{"op", &TEXT, true}, {"shape", &SHAPE, true}, {"target", &TEXT, false}}},
     {"list",
      GT_ACCESS_READ,

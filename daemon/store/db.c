@@ -164,6 +164,8 @@ bool gt_db_report(gt_store *store, gt_error *error)
 
 void gt_db_begin(gt_store *store)
 {
+    if (store->refusal.message[0])
+        gt_db_fail(store, "%s", store->refusal.message);
     if (store->damaged)
         fail_with_code(store, SQLITE_CORRUPT);
     /* After a full disk SQLite may roll back by itself. Later writes must not commit alone. */

@@ -6,6 +6,7 @@
 
 #include <sqlite3.h>
 
+#include "daemon/base/files.h"
 #include "daemon/store/store.h"
 
 #define GT_SQL_NOW "round((julianday('now') - 2440587.5) * 86400, 3)"
@@ -19,6 +20,8 @@ typedef struct {
     sqlite3_stmt *statement;
 } gt_cached_statement;
 
+enum { GT_DB_FILES = 3 }; /* the database, its log, and the log's index */
+
 struct gt_store {
     sqlite3 *db;
     gt_cached_statement *cache;
@@ -29,7 +32,12 @@ struct gt_store {
     gt_damage_fn *on_damage;
     void *damage_context;
     gt_error failure;
+    gt_error refusal; /* why nothing more may be written, or "" */
+    gt_file_id files[GT_DB_FILES];
 };
+
+/* Fills in `files`, once the log exists. */
+void gt_db_note_files(gt_store *store);
 
 /* Prepares `sql`, a string constant, and binds one argument for each letter of `types`:
  *   i int        l int64_t    r int64_t, 0 as NULL    d double, 0 as NULL

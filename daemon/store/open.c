@@ -98,6 +98,8 @@ static bool set_up(gt_store *store, const char *path, gt_error *error)
     sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
     gt_db_script(store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
                         "PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 16777216");
+    gt_db_run(store, "PRAGMA user_version", ""); /* a read opens the log */
+    gt_db_note_files(store);
     return migrate(store, version, error);
 }
 
@@ -134,6 +136,12 @@ gt_store *gt_store_open_reader(const char *path, gt_error *error)
     sqlite3_busy_timeout(store->db, BUSY_TIMEOUT_MS);
     gt_db_script(store, "PRAGMA temp_store = MEMORY; BEGIN");
     return store;
+}
+
+bool gt_store_renew_reader(gt_store *store, gt_error *error)
+{
+    gt_db_script(store, "COMMIT; BEGIN");
+    return gt_db_report(store, error);
 }
 
 void gt_store_close(gt_store *store)

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "daemon/store/snapshot_file.h"
 #include "daemon/store/snapshot_records.h"
@@ -13,6 +14,7 @@ struct gt_publisher {
     gt_snapshot_file file;
     gt_record_index index;
     int64_t generation;
+    int64_t last_rows;
     bool unfinished; /* an append broke off, so the file takes no more */
 };
 
@@ -43,6 +45,24 @@ void gt_publisher_close(gt_publisher *publisher)
 uint64_t gt_publisher_generation(const gt_publisher *publisher)
 {
     return (uint64_t)publisher->generation;
+}
+
+int64_t gt_publisher_last_rows(const gt_publisher *publisher)
+{
+    return publisher->last_rows;
+}
+
+bool gt_publisher_skip_generations(gt_publisher *publisher, gt_error *error)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    /* The clock alone would do, unless it has been set back. */
+    uint64_t shown = gt_snapshot_file_generation(publisher->path);
+    gt_db_begin(publisher->store);
+    gt_db_run(publisher->store, "UPDATE counters SET generation = max(generation, ?, ?) + 1", "ll",
+              (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000,
+              (int64_t)(shown < INT64_MAX / 2 ? shown : 0));
+    return gt_db_commit(publisher->store, error);
 }
 
 /* Writes everything into a new file, and installs it unless it is over half full (`*cramped`). */
@@ -93,8 +113,10 @@ static bool rewrite(gt_publisher *publisher, int64_t generation, gt_error *error
 static bool append(gt_publisher *publisher, int64_t generation)
 {
     gt_image *image = &publisher->file.image;
+    int64_t rows_before = publisher->index.rows;
     gt_records_add_tables(publisher->store, image, &publisher->index, publisher->generation,
                           generation);
+    publisher->last_rows = publisher->index.rows - rows_before;
     publisher->unfinished = !gt_db_report(publisher->store, NULL) || image->full;
     if (publisher->unfinished)
         return false;

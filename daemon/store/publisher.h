@@ -18,3 +18,9 @@ bool gt_publish(gt_publisher *publisher, gt_error *error);
 
 /* Of the last successful gt_publish. */
 uint64_t gt_publisher_generation(const gt_publisher *publisher);
+/* How many winners it wrote when it last appended. */
+int64_t gt_publisher_last_rows(const gt_publisher *publisher);
+
+/* Call at start. A database that is new or restored would count through generations that readers
+ * have seen with other winners, so this moves on to the time of day in microseconds. */
+bool gt_publisher_skip_generations(gt_publisher *publisher, gt_error *error);

@@ -98,6 +98,17 @@ bool gt_snapshot_file_in_place(const char *path, const gt_snapshot_file *file)
            (size_t)ours.st_size == file->image.size && gt_image_intact(&file->image);
 }
 
+uint64_t gt_snapshot_file_generation(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return 0;
+    gt_snapshot_header header;
+    bool whole = pread(fd, &header, sizeof header, 0) == sizeof header;
+    close(fd);
+    return whole && header.state == GT_SNAPSHOT_LIVE ? header.generation : 0;
+}
+
 void gt_snapshot_file_close(gt_snapshot_file *file)
 {
     if (file->image.base) {

@@ -22,4 +22,6 @@ bool gt_snapshot_file_install(const char *path, const gt_snapshot_file *file,
 
 /* Whether readers of `path` get this file, and nobody has spoiled it. */
 bool gt_snapshot_file_in_place(const char *path, const gt_snapshot_file *file);
+/* Of the snapshot that lies at `path`; 0 if none does. */
+uint64_t gt_snapshot_file_generation(const char *path);
 void gt_snapshot_file_close(gt_snapshot_file *file);

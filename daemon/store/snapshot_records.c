@@ -139,6 +139,7 @@ static uint32_t add_version(gt_store *store, gt_image *image, gt_record_index *i
     }
     sqlite3_reset(row);
     uint32_t offset = store->failed ? 0 : gt_image_add_version(image, version, buckets, entries);
+    index->rows += version->count;
     free(buckets);
     free(entries);
     return offset;

@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     gt_row_map families; /* the table and its newest version */
     gt_row_map configs;  /* the record and its size */
+    int64_t rows;        /* in all the versions added */
 } gt_record_index;
 
 void gt_record_index_free(gt_record_index *index);

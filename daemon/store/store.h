@@ -40,6 +40,8 @@ gt_store *gt_store_open(const char *path, gt_error *error);
 /* A second connection, for long reads on another thread. It cannot write, and all that it reads is
  * of one moment. Close it soon: until then the log only grows. */
 gt_store *gt_store_open_reader(const char *path, gt_error *error);
+/* Lets go of that moment. The next read takes a new one. */
+bool gt_store_renew_reader(gt_store *store, gt_error *error);
 void gt_store_close(gt_store *store);
 
 /* Damage that shows after opening ends all writing. `notify` hears of it once, within that call. */

@@ -132,6 +132,39 @@ bool gt_store_list(gt_store *store, const char *op, const char *target, gt_winne
     return visit_winners(store, rows, visit, context, error);
 }
 
+bool gt_store_winner_targets(gt_store *store, const char *op,
+                             void (*visit)(void *context, const char *target), void *context,
+                             gt_error *error)
+{
+    sqlite3_stmt *row = gt_db_query(
+        store,
+        "SELECT target FROM (SELECT DISTINCT target FROM families WHERE op = ?1) t WHERE EXISTS"
+        " (SELECT 1 FROM families f CROSS JOIN shapes s ON s.family = f.id CROSS JOIN winners w"
+        "  ON w.shape = s.id WHERE f.op = ?1 AND f.target = t.target) ORDER BY target",
+        "s", op);
+    while (gt_db_row(store, row))
+        visit(context, gt_db_text(row, 0));
+    return gt_db_report(store, error);
+}
+
+bool gt_store_served_range(gt_store *store, const gt_store_key *key, gt_bucket_range *range,
+                           gt_error *error)
+{
+    gt_key_position place;
+    gt_key_place(store, key, &place);
+    sqlite3_stmt *row = gt_db_query(
+        store,
+        "SELECT (SELECT bucket FROM winner_rows WHERE family = ?1 AND bucket IS NOT NULL"
+        "  AND NOT withheld ORDER BY bucket LIMIT 1), (SELECT bucket FROM winner_rows"
+        "  WHERE family = ?1 AND NOT withheld ORDER BY bucket DESC LIMIT 1)",
+        "l", place.family);
+    *range = (gt_bucket_range){0};
+    while (gt_db_row(store, row))
+        *range = (gt_bucket_range){sqlite3_column_type(row, 0) != SQLITE_NULL,
+                                   sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1)};
+    return gt_db_report(store, error);
+}
+
 bool gt_store_count_winners(gt_store *store, int64_t *count, gt_error *error)
 {
     *count = gt_db_run(store, "SELECT count(*) FROM winners", "");

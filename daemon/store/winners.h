@@ -68,6 +68,20 @@ bool gt_store_get(gt_store *store, const gt_store_key *key, gt_stored_winner *wi
 /* All winners, withheld ones too, by op, target, other axes and bucket. NULL means any. */
 bool gt_store_list(gt_store *store, const char *op, const char *target, gt_winner_visitor *visit,
                    void *context, gt_error *error);
+/* The targets for which the op has winners, in order. */
+bool gt_store_winner_targets(gt_store *store, const char *op,
+                             void (*visit)(void *context, const char *target), void *context,
+                             gt_error *error);
+
+typedef struct {
+    bool any;
+    int64_t least;
+    int64_t most;
+} gt_bucket_range;
+
+/* Of the served winners whose shapes differ from the key's in the bucket axis alone. */
+bool gt_store_served_range(gt_store *store, const gt_store_key *key, gt_bucket_range *range,
+                           gt_error *error);
 bool gt_store_count_winners(gt_store *store, int64_t *count, gt_error *error);
 
 /* For seeding: up to `limit` winners of other shapes of the op and target, closest first. Those

@@ -156,7 +156,10 @@ class Daemon:
         return StandinOp(self.ops_dir, name, **manifest)
 
     def set_gpus(self, *gpus):
-        rows = [[gpu.uuid, gpu.name, gpu.total, gpu.free, *gpu.pids] for gpu in gpus]
+        """Each is a Gpu, "lost" or "hidden"."""
+        rows = [
+            [g] if isinstance(g, str) else [g.uuid, g.name, g.total, g.free, *g.pids] for g in gpus
+        ]
         replace_text(self.folder / "gpus", "".join(",".join(map(str, r)) + "\n" for r in rows))
 
     def command(self, *flags):

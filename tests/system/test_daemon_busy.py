@@ -79,6 +79,7 @@ def test_a_driver_that_tells_no_memory_holds_nothing_up(node, gpu_op):
 
 def test_memory_gives_away_a_process_that_the_driver_does_not_list(node, gpu_op):
     node.set_gpus(Gpu("GPU-aaa", pids=(UNLISTED,)))
+    node.config["idle_memory_wait"] = 3600
     gpu_op.script(hold=HOLD)
     job = node.start().submit()
     node.wait(job, waiting_for("another process"))

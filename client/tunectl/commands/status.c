@@ -20,6 +20,8 @@ static void add_device_row(gt_table *table, const cJSON *device)
     gt_table_cell(table, GT_PLAIN, "%s", gt_byte_size(gt_figure(device, "free_bytes")).text);
     if (isfinite(gt_figure(device, "job")))
         gt_table_cell(table, GT_GOOD, "job %.0f", gt_figure(device, "job"));
+    else if (gt_json_text(device, "fault", NULL))
+        gt_table_cell(table, GT_WARN, "set aside");
     else if (gt_flag(device, "busy"))
         gt_table_cell(table, GT_WARN, "used by another process");
     else

@@ -58,6 +58,10 @@ static void print_changed_winner(gt_session *session, const cJSON *winner)
     if (!gt_flag(winner, "changed"))
         gt_write_entry(&session->out, INDENT, "Note", "nothing changed: it was %s",
                        gt_text_is(winner, "origin", "pinned") ? "pinned already" : "not pinned");
+    if (gt_flag(winner, "unpublished"))
+        gt_write_entry(&session->out, INDENT, "Note",
+                       "stored, but lookups do not see it yet; the daemon keeps trying, and "
+                       "'tunectl status' says why");
     if (gt_flag(winner, "withheld"))
         gt_write_entry(
             &session->out, INDENT, "Note",

@@ -37,11 +37,20 @@ static void add_field(char **text, const cJSON *field)
     free(words);
 }
 
-bool gt_field_hidden(const cJSON *order, const cJSON *field)
+static bool is_hidden(const cJSON *order, const cJSON *field)
 {
     const cJSON *axis = gt_json_get(order, field->string);
     return gt_flag(axis, "hide_default") &&
            cJSON_Compare(field, gt_json_get(axis, "default"), true);
+}
+
+void gt_drop_hidden(cJSON *shape, const cJSON *order)
+{
+    for (cJSON *field = shape ? shape->child : NULL, *next; field; field = next) {
+        next = field->next;
+        if (is_hidden(order, field))
+            cJSON_Delete(cJSON_DetachItemViaPointer(shape, field));
+    }
 }
 
 char *gt_fields_words(const cJSON *object, const cJSON *order)
@@ -51,7 +60,7 @@ char *gt_fields_words(const cJSON *object, const cJSON *order)
     cJSON_ArrayForEach(item, order)
     {
         const cJSON *field = gt_json_get(object, item->string);
-        if (field && !gt_field_hidden(order, field))
+        if (field && !is_hidden(order, field))
             add_field(&text, field);
     }
     cJSON_ArrayForEach(item, object)

@@ -6,8 +6,8 @@
 /* A string without quotes, an array as "1, 2, 3", and "" for null or NULL. */
 char *gt_value_words(const cJSON *value);
 
-/* Whether `order`, an op's axes, hides this member of a shape for being at its default. */
-bool gt_field_hidden(const cJSON *order, const cJSON *field);
+/* Removes the members that `order`, an op's axes, hides for being at their default. */
+void gt_drop_hidden(cJSON *shape, const cJSON *order);
 
 /* "a=1 b=x". The keys of `order`, which may be NULL, come first, unless it hides them. */
 char *gt_fields_words(const cJSON *object, const cJSON *order);

@@ -44,7 +44,10 @@ static void print_request(const gt_screen *screen, int indent, const cJSON *requ
         gt_append(outcome, sizeof outcome, "refused: %s", error);
     else if (isfinite(gt_figure(request, "job")))
         gt_append(outcome, sizeof outcome, "job %.0f", gt_figure(request, "job"));
-    char *shapes = gt_fields_words(gt_json_get(request, "shapes"), axes_of(ops, request));
+    cJSON *shown = gt_json_copy(gt_json_get(request, "shapes"));
+    gt_drop_hidden(shown, axes_of(ops, request));
+    char *shapes = gt_fields_words(shown, NULL);
+    cJSON_Delete(shown);
     gt_write_entry(screen, indent, "Asked", "%s %s", gt_json_text(request, "op", ""), shapes);
     gt_write_entry(screen, indent, "", "%s%s by %s: %s", gt_age(request, "at").text,
                    gt_flag(request, "miss") ? ", in a lookup," : "", requesters,

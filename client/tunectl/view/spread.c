@@ -51,11 +51,7 @@ gt_spread gt_spread_of(const cJSON *rows, const char *key, const cJSON *order)
             classify(&spread, rows, field->string);
         }
     }
-    for (cJSON *shared = spread.common->child, *next; shared; shared = next) {
-        next = shared->next;
-        if (gt_field_hidden(order, shared))
-            cJSON_Delete(cJSON_DetachItemViaPointer(spread.common, shared));
-    }
+    gt_drop_hidden(spread.common, order);
     return spread;
 }
 

@@ -99,9 +99,8 @@ void gt_backups_stop(gt_backups *backups)
 static void make_copy(uv_work_t *work)
 {
     backup *copy = work->data;
-    char *database = gt_format("%s/" GT_DATABASE_NAME, copy->node->settings.state_dir);
     char *path = draft_path(copy->node, copy->slot, "");
-    if (gt_store_copy(database, path, &copy->all->stopping, &copy->error)) {
+    if (gt_store_copy(copy->node->database, path, &copy->all->stopping, &copy->error)) {
         copy->fd = open(path, O_RDONLY | O_CLOEXEC);
         if (copy->fd >= 0)
             copy->bytes = lseek(copy->fd, 0, SEEK_END);
@@ -110,7 +109,6 @@ static void make_copy(uv_work_t *work)
     }
     remove_draft(copy->node, copy->slot);
     free(path);
-    free(database);
 }
 
 static void on_copied(uv_work_t *work, int status)

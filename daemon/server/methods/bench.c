@@ -80,7 +80,7 @@ static bool take_winners(gt_request *request, const gt_subject *asked, gt_shape_
 bool gt_bench_read(gt_request *request, const gt_entry *entry, gt_job_options *options,
                    gt_shape_list *shapes)
 {
-    gt_subject asked = {.op = entry->op};
+    gt_subject asked = {.store = request->node->store, .op = entry->op};
     if (!read_tag(request, "tag", options->tag) ||
         !read_tag(request, "baseline", options->baseline) ||
         !check_baseline(request, entry->name, options->baseline) ||

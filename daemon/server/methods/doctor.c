@@ -10,6 +10,7 @@
 #include "daemon/doctor/examine.h"
 #include "daemon/gpus/placement.h"
 #include "daemon/runners/protocol.h"
+#include "schema/checks.h"
 #include "schema/util/json.h"
 
 typedef struct {
@@ -19,6 +20,14 @@ typedef struct {
     char *self_test[3];
 } visit;
 
+static void add_problems(gt_node *node, cJSON *checks)
+{
+    cJSON *problems = gt_node_problems(node);
+    for (const cJSON *problem = problems->child; problem; problem = problem->next)
+        gt_check_add(checks, "node", GT_CHECK_FAILED, NULL, "%s", problem->valuestring);
+    cJSON_Delete(problems);
+}
+
 static void finish(void *data)
 {
     gt_request *request = data;
@@ -26,6 +35,7 @@ static void finish(void *data)
     if (request->error.message[0]) {
         cJSON_Delete(self->checks);
     } else {
+        add_problems(request->node, self->checks);
         request->result = cJSON_CreateObject();
         cJSON_AddItemToObject(request->result, "checks", self->checks);
     }

@@ -23,6 +23,7 @@ bool gt_submit_shapes(gt_request *request, const gt_entry *entry, const gt_shape
 
 /* These run on the loop, and finish the request themselves. */
 void gt_method_status(void *data);
+void gt_method_get(void *data);
 void gt_method_doctor(void *data);
 void gt_method_pause(void *data);
 void gt_method_resume(void *data);
@@ -45,6 +46,5 @@ void gt_method_metrics(void *data);
 void gt_method_ops(void *data);
 void gt_method_import(void *data);
 void gt_method_export(void *data);
-void gt_method_get(void *data);
 void gt_method_list(void *data);
 void gt_method_history(void *data);

@@ -45,6 +45,15 @@ static void add_devices(cJSON *metrics, const gt_devices *devices)
     }
 }
 
+static void add_problems(cJSON *metrics, gt_node *node)
+{
+    cJSON *problems = gt_node_problems(node);
+    gt_metric_sample(gt_metric_add(metrics, "gputune_problems",
+                                   "Faults of GPUs, files and the snapshot; see tunectl status."),
+                     cJSON_GetArraySize(problems));
+    cJSON_Delete(problems);
+}
+
 static void add_ops(cJSON *metrics, const gt_node *node)
 {
     cJSON *samples = gt_metric_add(metrics, "gputune_op_available", "1 if it can be tuned here.");
@@ -79,5 +88,6 @@ void gt_method_metrics(void *data)
     add_daemon(request->result, request->server);
     add_jobs(request->result, request->server->queue);
     add_devices(request->result, &request->node->devices);
+    add_problems(request->result, request->node);
     gt_request_offload(request, add_stored, gt_request_finish);
 }

@@ -20,11 +20,11 @@ static void change_winner(gt_request *request, change_fn *change)
     gt_stored_winner after;
     if (gt_subject_find(request, &asked) &&
         gt_store_winner(request->node->store, &asked.key, &before, &request->error) &&
-        change(request, &asked) && gt_node_publish(request->node, &request->error) &&
-        find_winner(request, &asked, &after)) {
+        change(request, &asked) && find_winner(request, &asked, &after)) {
         request->result = gt_winner_to_json(&after, true);
         cJSON_AddBoolToObject(request->result, "withheld", after.withheld);
         cJSON_AddBoolToObject(request->result, "changed", after.revision != before.revision);
+        gt_request_publish(request);
         if (asked.entry && (after.stale || after.withheld))
             gt_recheck_flagged(request->node, asked.entry, false, request->extra);
     }

@@ -5,6 +5,7 @@
 
 #include "daemon/base/json_out.h"
 #include "daemon/base/util.h"
+#include "daemon/node/publish.h"
 #include "daemon/server/methods/subject.h"
 #include "daemon/store/identities.h"
 #include "schema/ops/manifest_fields.h"
@@ -89,7 +90,8 @@ static bool change_regime(gt_node *node, gt_op *op, gt_regime regime, gt_error *
         return false;
     if (op->regime != regime)
         op->regime = regime;
-    return gt_node_publish(node, error);
+    gt_node_publish(node);
+    return true;
 }
 
 static void choose_regime(void *data)

@@ -73,12 +73,10 @@ static void make(void *data)
     const pending_report *report = request->extra;
     if (request->call->abandoned)
         return;
-    char *path = gt_format("%s/gputune.db", request->node->settings.state_dir);
-    gt_store *reader = gt_store_open_reader(path, &request->error);
+    gt_store *reader = gt_store_open_reader(request->node->database, &request->error);
     if (reader)
         request->result = gt_report_make(reader, &report->scope, &request->error);
     gt_store_close(reader);
-    free(path);
 }
 
 static void finish(gt_request *request)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "daemon/base/util.h"
+#include "daemon/node/publish.h"
 #include "schema/util/json.h"
 
 bool gt_param_absent(const cJSON *item)
@@ -43,6 +44,12 @@ void gt_request_offload(gt_request *request, gt_task_fn *work, gt_task_fn *done)
 {
     gt_store_turns_post(&request->server->store_turns, request->node->store_thread,
                         request->call->caller.uid, work, done, request);
+}
+
+void gt_request_publish(gt_request *request)
+{
+    if (!gt_node_publish(request->node))
+        cJSON_AddTrueToObject(request->result, "unpublished");
 }
 
 static void adopt_and_finish(void *data)

@@ -31,6 +31,7 @@ typedef struct {
     gt_recent_requests recent_requests;
     gt_request_limits request_limits;
     gt_store_turns store_turns;
+    gt_store_turns reader_turns;
     gt_reporter reporter;
     gt_backups backups;
     void *status_waiters; /* requests that wait for the driver, linked through `extra` */
@@ -54,6 +55,8 @@ void gt_request_finish(void *data);
 void gt_request_offload(gt_request *request, gt_task_fn *work, gt_task_fn *done);
 /* The same for work that may make recheck jobs, in the gt_rechecks at `extra`. It is finished. */
 void gt_request_offload_with_rechecks(gt_request *request, gt_task_fn *work);
+/* On the store's thread, after a change of winners. The result says if lookups lack it yet. */
+void gt_request_publish(gt_request *request);
 /* Sets the code to match, for `return gt_request_bad(request, ...)`. */
 #define gt_request_bad(request, ...)                                                               \
     ((request)->code = GT_RPC_BAD_INPUT, gt_fail(&(request)->error, __VA_ARGS__))

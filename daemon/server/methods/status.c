@@ -7,8 +7,9 @@
 #include "daemon/base/util.h"
 #include "schema/ops/manifest.h"
 
-static cJSON *device_to_json(const gt_device *device)
+static cJSON *device_to_json(const gt_devices *devices, const gt_device *device)
 {
+    gt_error fault;
     cJSON *json = cJSON_CreateObject();
     gt_put_text(json, "kind", device->kind == GT_DEVICE_GPU ? "gpu" : "cpu");
     gt_put_int(json, "index", device->info.index);
@@ -18,6 +19,7 @@ static cJSON *device_to_json(const gt_device *device)
     gt_put_figure(json, "free_bytes", device->state.free_bytes, device->state.free_bytes >= 0);
     cJSON_AddBoolToObject(json, "busy", device->busy || device->locked);
     gt_put_positive(json, "job", (double)device->job);
+    gt_put_text(json, "fault", gt_device_works(devices, device, &fault) ? NULL : fault.message);
     return json;
 }
 
@@ -49,12 +51,11 @@ static void send_status(void *data)
     put_job_counts(status, request->server->queue);
     cJSON *devices = cJSON_AddArrayToObject(status, "devices");
     for (int i = 0; i < node->devices.count; i++)
-        cJSON_AddItemToArray(devices, device_to_json(&node->devices.items[i]));
+        cJSON_AddItemToArray(devices, device_to_json(&node->devices, &node->devices.items[i]));
     cJSON_AddItemToObject(status, "requests",
                           gt_recent_requests_to_json(&request->server->recent_requests));
-    cJSON *problems = cJSON_AddArrayToObject(status, "problems");
-    if (node->damaged)
-        cJSON_AddItemToArray(problems, cJSON_CreateString(node->damage.message));
+    cJSON *problems = gt_node_problems(request->node);
+    cJSON_AddItemToObject(status, "problems", problems);
     for (int i = 0; i < node->catalog.count; i++)
         if (node->catalog.entries[i]->broken)
             cJSON_AddItemToArray(problems, cJSON_CreateString(node->catalog.entries[i]->broken));

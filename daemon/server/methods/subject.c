@@ -10,6 +10,8 @@
 #include "schema/util/text.h"
 
 typedef struct {
+    const char *wanted; /* may be NULL */
+    bool has_wanted;
     int count;
     char last[GT_LABEL_SIZE];
     char names[600];
@@ -18,8 +20,12 @@ typedef struct {
 bool gt_subject_find_op(gt_request *request, gt_subject *asked)
 {
     const char *name = gt_json_text(request->params, "op", "");
-    const gt_entry *entry = gt_catalog_find(&request->node->catalog, name, &request->error);
-    if (!entry && !gt_store_load_op(request->node->store, name, &asked->stored_op, &request->error))
+    const gt_entry *entry = asked->entry;
+    if (!entry) {
+        asked->store = request->node->store;
+        entry = gt_catalog_find(&request->node->catalog, name, &request->error);
+    }
+    if (!entry && !gt_store_load_op(asked->store, name, &asked->stored_op, &request->error))
         return false;
     asked->entry = entry;
     asked->op = entry ? entry->op : asked->stored_op;
@@ -34,15 +40,12 @@ void gt_subject_free(gt_subject *asked)
         gt_store_op_free(asked->stored_op);
 }
 
-static bool note_target(void *context, const gt_stored_winner *winner)
+static void note_target(void *context, const char *target)
 {
     target_list *list = context;
-    if (strcmp(list->last, winner->target) != 0) {
-        gt_append(list->names, sizeof list->names, "%s\"%s\"", list->count++ ? ", " : "",
-                  winner->target);
-        gt_copy(list->last, sizeof list->last, winner->target);
-    }
-    return true;
+    gt_append(list->names, sizeof list->names, "%s\"%s\"", list->count++ ? ", " : "", target);
+    gt_copy(list->last, sizeof list->last, target);
+    list->has_wanted |= list->wanted && strcmp(list->wanted, target) == 0;
 }
 
 bool gt_param_target(gt_request *request, const char **name)
@@ -54,7 +57,7 @@ bool gt_param_target(gt_request *request, const char **name)
 
 bool gt_subject_find_target(gt_request *request, gt_subject *asked)
 {
-    gt_store *store = request->node->store;
+    gt_store *store = asked->store;
     const char *name;
     if (!gt_param_target(request, &name) ||
         !gt_store_resolve_target(store, asked->op->name, name, asked->target, NULL,
@@ -63,7 +66,7 @@ bool gt_subject_find_target(gt_request *request, gt_subject *asked)
     if (asked->target[0])
         return true;
     target_list stored = {0};
-    if (!gt_store_list(store, asked->op->name, NULL, note_target, &stored, &request->error))
+    if (!gt_store_winner_targets(store, asked->op->name, note_target, &stored, &request->error))
         return false;
     gt_copy(asked->target, sizeof asked->target, stored.last);
     return stored.count <= 1 ||
@@ -109,52 +112,25 @@ bool gt_param_regime(gt_request *request, gt_regime *regime)
     return true;
 }
 
-/* The served winners whose shapes differ from the asked one in the bucket axis alone. */
-typedef struct {
-    const gt_subject *asked;
-    const char *axis;
-    int count;
-    int64_t least;
-    int64_t most;
-} tuned_range;
-
-static bool widen_range(void *context, const gt_stored_winner *winner)
-{
-    tuned_range *range = context;
-    gt_shape theirs = winner->shape;
-    gt_shape ours = range->asked->shape;
-    int64_t value = gt_fields_int(&theirs, range->axis, 0);
-    gt_fields_remove(&theirs, range->axis);
-    gt_fields_remove(&ours, range->axis);
-    if (winner->withheld || !gt_fields_equal(&theirs, &ours))
-        return true;
-    if (range->count++ == 0) /* they come in ascending order */
-        range->least = value;
-    range->most = value;
-    return true;
-}
-
 static bool advise_on_range(gt_store *store, const gt_subject *asked, gt_error *advice)
 {
     const gt_op *op = asked->op;
     if (op->bucket_axis < 0)
         return false;
-    tuned_range range = {.asked = asked, .axis = op->axes[op->bucket_axis].name};
-    if (!gt_store_list(store, op->name, asked->target, widen_range, &range, NULL) || !range.count)
+    gt_bucket_range range;
+    if (!gt_store_served_range(store, &asked->key, &range, NULL) || !range.any)
         return false;
     gt_error_set(advice,
                  "%s is tuned from %" PRId64 " to %" PRId64 ", and tunectl tune extends that",
-                 range.axis, range.least, range.most);
+                 op->axes[op->bucket_axis].name, range.least, range.most);
     return true;
 }
 
 static bool advise_on_target(gt_store *store, const gt_subject *asked, gt_error *advice)
 {
-    target_list ours = {0};
-    target_list all = {0};
-    if (!gt_store_list(store, asked->op->name, asked->target, note_target, &ours, NULL) ||
-        ours.count > 0 || !gt_store_list(store, asked->op->name, NULL, note_target, &all, NULL) ||
-        all.count == 0)
+    target_list all = {.wanted = asked->target};
+    if (!gt_store_winner_targets(store, asked->op->name, note_target, &all, NULL) ||
+        all.has_wanted || all.count == 0)
         return false;
     gt_error_set(advice, "it has winners only for other targets, which --target chooses: %s",
                  all.names);
@@ -210,7 +186,7 @@ void gt_subject_explain_miss(gt_request *request, const gt_subject *asked)
 {
     gt_error advice = {"tunectl tune finds one"};
     if (asked->target[0])
-        advise(request->node->store, asked, &advice);
+        advise(asked->store, asked, &advice);
     char shape[GT_FIELDS_TEXT_SIZE];
     request->code = GT_RPC_NO_WINNER;
     gt_error_set(&request->error, "no winner for %s %s%s%s; %s", asked->op->name,

@@ -1,4 +1,5 @@
-/* The op, shape and target that a request is about. Every function runs on the store's thread. */
+/* The op, shape and target that a request is about. Every function runs on the store's
+ * thread, unless the subject is given a reader's `store` and an `entry` beforehand. */
 #pragma once
 
 #include "daemon/server/methods/methods.h"
@@ -6,6 +7,7 @@
 
 /* Start from {0}. */
 typedef struct {
+    gt_store *store;
     const gt_op *op;
     const gt_entry *entry; /* NULL if its manifest is gone */
     gt_op *stored_op;      /* what stands in for it then */

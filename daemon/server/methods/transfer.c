@@ -156,13 +156,14 @@ static void commit(intake *job, const char *upload)
               take_rows(job, gt_json_get(request->params, "rows")) &&
               (job->merge != GT_MERGE_REPLACE ||
                gt_store_prune_imports(store, job->batch, source, error));
-    if (!gt_store_end(store, ok, error) || !gt_node_publish(request->node, error))
+    if (!gt_store_end(store, ok, error))
         return;
     request->result = cJSON_CreateObject();
     gt_put_int(request->result, "rows", job->rows);
     gt_put_int(request->result, "served", job->fates[GT_IMPORT_SERVED]);
     gt_put_int(request->result, "waiting", job->fates[GT_IMPORT_WAITING]);
     gt_put_int(request->result, "outranked", job->fates[GT_IMPORT_OUTRANKED]);
+    gt_request_publish(request);
 }
 
 static bool keep_part(gt_request *request, char upload[GT_UPLOAD_ID_SIZE])

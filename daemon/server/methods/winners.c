@@ -1,4 +1,4 @@
-/* get, list and history: what the store holds. They work for ops that are no longer loaded. */
+/* list and history: what the store holds. They work for ops that are no longer loaded. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -6,23 +6,6 @@
 #include "daemon/server/methods/subject.h"
 #include "schema/ops/manifest_fields.h"
 #include "schema/util/text.h"
-
-void gt_method_get(void *data)
-{
-    gt_request *request = data;
-    gt_subject asked = {0};
-    gt_stored_winner winner = {0};
-    if (gt_subject_find(request, &asked) &&
-        (!asked.target[0] ||
-         gt_store_get(request->node->store, &asked.key, &winner, &request->error))) {
-        if (winner.revision)
-            request->result =
-                gt_winner_to_json(&winner, gt_fields_equal(&winner.shape, &asked.shape));
-        else
-            gt_subject_explain_miss(request, &asked);
-    }
-    gt_subject_free(&asked);
-}
 
 /* Printed row by row, as a long list would take many times the memory as a tree. */
 static void add_row(cJSON *rows, cJSON *row)

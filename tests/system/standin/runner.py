@@ -13,9 +13,9 @@ The script is read anew for every request, and each request is appended to `requ
     sample_s                    how long to sleep for each sample
     child                       true starts a process that outlives end of input
 
-A rule matches a request if all that it names does. A fault is a protocol failure such as "wrong",
-or one of "crash", "hang", "garbage", "restart" (fails, says so and exits) and "quit" (fails and
-exits without saying so).
+A rule matches a request if all that it names does, which may include the runner's "gpus". A fault
+is a protocol failure such as "wrong", or one of "crash", "hang", "garbage", "restart" (fails, says
+so and exits) and "quit" (fails and exits without saying so).
 """
 
 import json
@@ -35,6 +35,7 @@ def matches(rule, request, shape):
     configs = request.get("configs") or [request.get("config", {})]
     return (
         rule.get("do", request["do"]) == request["do"]
+        and rule.get("gpus") in (None, os.environ.get("CUDA_VISIBLE_DEVICES"))
         and rule.get("shape", {}).items() <= shape.items()
         and any(rule.get("config", {}).items() <= config.items() for config in configs)
     )

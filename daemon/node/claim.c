@@ -1,8 +1,9 @@
-#include "daemon/server/claim.h"
+#include "daemon/node/claim.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -76,38 +77,75 @@ static bool prepare_socket_folder(gt_settings *settings, gt_error *error)
     return ok;
 }
 
-static bool wait_for_lock(int fd)
+static bool wait_for_lock(int fd, int tries)
 {
-    for (int i = 0; i < LOCK_TRIES; i++) {
-        if (flock(fd, LOCK_EX | LOCK_NB) == 0)
-            return true;
-        if (errno != EWOULDBLOCK)
+    while (flock(fd, LOCK_EX | LOCK_NB) != 0) {
+        if (errno != EWOULDBLOCK || --tries == 0)
             return false;
         usleep(LOCK_PAUSE_US);
     }
-    errno = EWOULDBLOCK;
-    return false;
+    return true;
 }
 
-/* The file says who holds it, for the message that the next daemon prints. Takes `path`. */
-static bool lock(gt_claim *claim, char *path, const char *what, const char *socket, gt_error *error)
+/* The file says who holds it, for the message that the next daemon prints. */
+static bool take(gt_claim_lock *lock, int tries, const char *socket, gt_error *error)
 {
-    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0644);
-    bool ok = fd >= 0 && wait_for_lock(fd);
+    int fd = open(lock->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0644);
+    bool ok = fd >= 0 && wait_for_lock(fd, tries);
     char holder[256] = "";
+    lock->taken = !ok && errno == EWOULDBLOCK;
     if (ok && ftruncate(fd, 0) == 0)
         dprintf(fd, "pid %d, socket %s", (int)getpid(), socket);
-    else if (!ok && errno == EWOULDBLOCK && read(fd, holder, sizeof holder - 1) >= 0)
-        gt_error_set(error, "%s is in use by another gputuned (%s)", what, holder);
+    else if (fd >= 0 && lock->taken && read(fd, holder, sizeof holder - 1) >= 0)
+        gt_error_set(error, "%s is in use by another gputuned (%s)", lock->what, holder);
     else if (!ok)
-        gt_error_set(error, "cannot lock %s: %s", path, strerror(errno));
-    if (fd >= 0)
-        claim->locks[claim->lock_count++] = fd;
-    free(path);
+        gt_error_set(error, "cannot lock %s: %s", lock->path, strerror(errno));
+    int unused = ok ? lock->fd : fd;
+    if (unused >= 0)
+        close(unused);
+    if (ok) {
+        lock->fd = fd;
+        lock->file = gt_file_id_at(lock->path);
+    }
     return ok;
 }
 
-static bool remove_dead_socket(const char *path, gt_error *error)
+static const char *folder_of(const gt_claim_lock *lock, char out[PATH_MAX])
+{
+    gt_copy(out, PATH_MAX, lock->path);
+    return dirname(out);
+}
+
+/* Takes `path`. */
+static bool take_first(gt_claim_lock *lock, char *path, const char *what, const char *socket,
+                       gt_error *error)
+{
+    *lock = (gt_claim_lock){.path = path, .what = what, .fd = -1, .folder_mode = 0700};
+    char folder[PATH_MAX];
+    struct stat info;
+    if (stat(folder_of(lock, folder), &info) == 0) {
+        lock->folder_mode = info.st_mode & 07777;
+        lock->folder_group = info.st_gid;
+    }
+    return take(lock, LOCK_TRIES, socket, error);
+}
+
+bool gt_claim_renew(gt_claim_lock *lock, const char *socket, gt_error *error)
+{
+    if (gt_file_is_at(lock->file, lock->path))
+        return true;
+    char buffer[PATH_MAX];
+    const char *folder = folder_of(lock, buffer);
+    if (access(folder, F_OK) != 0) {
+        if (!gt_make_folder(folder, error))
+            return false;
+        bool same_group = chown(folder, (uid_t)-1, lock->folder_group) == 0;
+        chmod(folder, same_group ? lock->folder_mode : lock->folder_mode & ~(mode_t)S_IRWXG);
+    }
+    return take(lock, 1, socket, error);
+}
+
+bool gt_remove_dead_socket(const char *path, gt_error *error)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     gt_copy(address.sun_path, sizeof address.sun_path, path);
@@ -116,9 +154,11 @@ static bool remove_dead_socket(const char *path, gt_error *error)
         return gt_fail(error, "cannot make a socket: %s", strerror(errno));
     int cause = connect(probe, (struct sockaddr *)&address, sizeof address) == 0 ? 0 : errno;
     close(probe);
-    if (cause == ECONNREFUSED)
+    struct stat info;
+    bool dead = cause == ECONNREFUSED && lstat(path, &info) == 0 && S_ISSOCK(info.st_mode);
+    if (dead)
         unlink(path);
-    return cause == ECONNREFUSED || cause == ENOENT ||
+    return dead || cause == ENOENT ||
            gt_fail(error, "%s is in use by another program; choose another with --socket", path);
 }
 
@@ -129,9 +169,10 @@ bool gt_claim_take(gt_claim *claim, gt_settings *settings, bool *bad_input, gt_e
     *bad_input = !prepare_state_dir(settings, error) ||
                  !(socket[0] ? prepare_socket_folder(settings, error)
                              : make_private_socket(claim, settings, error));
-    return !*bad_input && lock(claim, gt_format("%s/lock", state), state, socket, error) &&
-           lock(claim, gt_format("%s.lock", socket), socket, socket, error) &&
-           (settings->activated_fd || remove_dead_socket(socket, error));
+    return !*bad_input &&
+           take_first(&claim->state, gt_format("%s/lock", state), state, socket, error) &&
+           take_first(&claim->socket, gt_format("%s.lock", socket), socket, socket, error) &&
+           (settings->activated_fd || gt_remove_dead_socket(socket, error));
 }
 
 static void remove_flat_folder(const char *path)
@@ -145,12 +186,19 @@ static void remove_flat_folder(const char *path)
     rmdir(path);
 }
 
+static void release(const gt_claim_lock *lock)
+{
+    if (lock->path && lock->fd >= 0)
+        close(lock->fd);
+    free(lock->path);
+}
+
 void gt_claim_release(gt_claim *claim)
 {
     if (claim->private_folder)
         remove_flat_folder(claim->private_folder);
     free(claim->private_folder);
-    for (int i = 0; i < claim->lock_count; i++)
-        close(claim->locks[i]);
+    release(&claim->state);
+    release(&claim->socket);
     *claim = (gt_claim){0};
 }
