@@ -21,7 +21,8 @@ add_executable(tunectl
   cli/interrupt.c cli/private_daemon.c cli/session.c
   commands/backup.c commands/bench.c commands/commands.c commands/doctor.c commands/export.c
   commands/help.c commands/import.c commands/jobs.c commands/model_request.c commands/new.c
-  commands/op_check.c commands/ops.c commands/recheck.c commands/report.c commands/shape_options.c
+  commands/op_check.c commands/ops.c commands/recheck.c commands/regressions.c
+  commands/report.c commands/shape_options.c
   commands/shape_request.c commands/shard.c commands/status.c commands/tune.c commands/winners.c)
 file(GLOB templates CONFIGURE_DEPENDS templates/*/*.json templates/*/*.cu templates/*/*.py)
 gputune_embed(tunectl gt_templates BASE ${CMAKE_CURRENT_SOURCE_DIR}/templates FILES ${templates})

@@ -11,10 +11,12 @@
 #include "daemon/store/timings.h"
 #include "schema/util/text.h"
 
+/* The upper quartile of a normal step is 1.15 deviations, so this makes three. */
+static const double DRIFT_TO_NOISE = 2.6;
+
+/* Over the shapes that have an earlier time of one kind. */
 typedef struct {
-    int shapes;
-    double log_sum;
-    int shared; /* with the baseline; the rest is over those */
+    int shared;
     double log_now;
     double log_before;
     double squared_noise;
@@ -26,7 +28,12 @@ typedef struct {
     int shape_count;
     cJSON *list;
     cJSON *series; /* the last in the list */
-    totals sums;
+    int shapes;    /* these four are of that series */
+    double log_sum;
+    totals by_run;
+    totals by_duel;
+    double *drifts;       /* by shape index; 0 if unknown */
+    cJSON *series_drifts; /* by dtype */
 } comparison;
 
 /* How far a median may be off, relative to it; NAN if that is unknown. Conditions differ between
@@ -36,28 +43,37 @@ static double uncertainty(const gt_timing_figures *timing)
     return timing->spread < 0 ? NAN : timing->spread * fmax(1, 5 / sqrt(timing->sample_count));
 }
 
-static void put_change(cJSON *object, double ratio, double noise)
+static void put_change(cJSON *object, double ratio, double noise, double drift)
 {
     gt_put_figure(object, "change", ratio - 1, isfinite(ratio));
-    gt_put_figure(object, "noise", noise, isfinite(noise));
+    gt_put_figure(object, "noise", fmax(noise, DRIFT_TO_NOISE * drift), isfinite(noise));
 }
 
-static void put_totals(cJSON *series, const totals *sums)
+/* A geomean never mixes the two kinds. */
+static void put_totals(const comparison *state, const char *dtype)
 {
+    cJSON *series = state->series;
+    const totals *sums = state->by_run.shared ? &state->by_run : &state->by_duel;
     double shared = sums->shared ? (double)sums->shared : NAN;
-    gt_put_int(series, "shapes", sums->shapes);
-    gt_put_positive(series, "geomean_us", exp(sums->log_sum / sums->shapes));
+    gt_put_int(series, "shapes", state->shapes);
+    gt_put_positive(series, "geomean_us", exp(state->log_sum / state->shapes));
+    gt_put_text(series, "compared_with",
+                state->by_run.shared ? "run"
+                : sums->shared       ? "duel"
+                                     : NULL);
     gt_put_int(series, "shared_shapes", sums->shared);
     gt_put_figure(series, "shared_before_us", exp(sums->log_before / shared), sums->shared > 0);
     gt_put_figure(series, "shared_now_us", exp(sums->log_now / shared), sums->shared > 0);
     put_change(series, exp((sums->log_now - sums->log_before) / shared),
-               sqrt(sums->squared_noise) / shared);
+               sqrt(sums->squared_noise) / shared, gt_json_number(state->series_drifts, dtype, 0));
 }
 
 static void begin_series(comparison *state, const cJSON *result)
 {
     cJSON *series = state->series = cJSON_CreateObject();
-    state->sums = (totals){0};
+    state->shapes = 0;
+    state->log_sum = 0;
+    state->by_run = state->by_duel = (totals){0};
     cJSON_AddItemToArray(state->list, series);
     gt_put_text(series, "op", gt_json_text(state->summary, "op", NULL));
     gt_put_text(series, "dtype", gt_json_text(result, "dtype", NULL));
@@ -71,13 +87,27 @@ static void compare_shape(comparison *state, const gt_timing_pair *pair, cJSON *
 {
     double noise = sqrt(pow(uncertainty(&pair->now), 2) + pow(uncertainty(&pair->before), 2));
     gt_put_positive(result, "before_us", pair->before.median_us);
-    put_change(result, pair->now.median_us / pair->before.median_us, noise);
-    gt_put_int(state->series, "baseline_job", pair->baseline_job);
-    gt_put_text(state->series, "baseline_tag", pair->baseline_tag);
-    state->sums.shared++;
-    state->sums.log_now += log(pair->now.median_us);
-    state->sums.log_before += log(pair->before.median_us);
-    state->sums.squared_noise += noise * noise;
+    gt_put_text(result, "compared_with", pair->baseline_job ? "run" : "duel");
+    put_change(result, pair->now.median_us / pair->before.median_us, noise,
+               state->drifts[pair->shape_index]);
+    if (pair->baseline_job) {
+        gt_put_int(state->series, "baseline_job", pair->baseline_job);
+        gt_put_text(state->series, "baseline_tag", pair->baseline_tag);
+    }
+    totals *sums = pair->baseline_job ? &state->by_run : &state->by_duel;
+    sums->shared++;
+    sums->log_now += log(pair->now.median_us);
+    sums->log_before += log(pair->before.median_us);
+    sums->squared_noise += noise * noise;
+}
+
+static void take_drift(void *context, const char *dtype, int shape_index, double step)
+{
+    comparison *state = context;
+    if (shape_index == GT_WHOLE_SERIES)
+        cJSON_AddNumberToObject(state->series_drifts, dtype, step);
+    else if (shape_index < state->shape_count)
+        state->drifts[shape_index] = step;
 }
 
 static bool take_pair(void *context, const gt_timing_pair *pair)
@@ -89,13 +119,14 @@ static bool take_pair(void *context, const gt_timing_pair *pair)
         return true;
     if (!state->series || strcmp(gt_json_text(state->series, "dtype", ""), pair->dtype) != 0)
         begin_series(state, result);
-    state->sums.shapes++;
-    state->sums.log_sum += log(pair->now.median_us);
-    if (pair->baseline_job)
+    state->shapes++;
+    state->log_sum += log(pair->now.median_us);
+    gt_put_text(result, "compared_with", NULL);
+    if (pair->before.median_us > 0)
         compare_shape(state, pair, result);
     else
-        put_change(result, NAN, NAN);
-    put_totals(state->series, &state->sums);
+        put_change(result, NAN, NAN, 0);
+    put_totals(state, pair->dtype);
     return true;
 }
 
@@ -127,9 +158,12 @@ bool gt_series_compare(gt_store *store, int64_t job, cJSON *summary, gt_error *e
     comparison state = {.summary = summary,
                         .results = gt_alloc((size_t)(count + 1) * sizeof(cJSON *)),
                         .shape_count = (int)count,
+                        .drifts = gt_alloc((size_t)(count + 1) * sizeof(double)),
+                        .series_drifts = cJSON_CreateObject(),
                         .list = cJSON_AddArrayToObject(summary, "series")};
     put_uuid(summary);
     bool ok = gt_store_job_results(store, job, keep_result, &state, error) &&
+              gt_store_timing_drift(store, job, take_drift, &state, error) &&
               gt_store_timing_pairs(store, job, gt_json_text(summary, "baseline", ""), take_pair,
                                     &state, error);
     for (int i = 0; i < state.shape_count; i++) {
@@ -138,5 +172,7 @@ bool gt_series_compare(gt_store *store, int64_t job, cJSON *summary, gt_error *e
         free(text);
     }
     free(state.results);
+    free(state.drifts);
+    cJSON_Delete(state.series_drifts);
     return ok;
 }

@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+import random
 import uuid
 
 import pytest
@@ -28,7 +29,11 @@ def test_bench_times_the_winners_and_changes_nothing(daemon, toy, tunectl):
     assert result["cv"] == pytest.approx(0.01, rel=0.05)
     (series,) = job["series"]
     assert series["geomean_us"] == pytest.approx(math.prod([101, 116, 164]) ** (1 / 3))
-    assert (series["baseline_job"], series["change"], job["tag"]) == (None, None, "night 1")
+    assert (series["baseline_job"], series["compared_with"], job["tag"]) == (
+        None,
+        "duel",
+        "night 1",
+    )
 
     toy.script(best={"a": 4, "b": 3})
     text = tunectl.text("bench", "toy")
@@ -77,6 +82,50 @@ def test_the_baseline_is_the_last_full_run_unless_one_is_named(toy, tunectl):
     assert tunectl.json("bench", "toy", "--fail-over", "3")["series"][0]["baseline_job"] == second
     done = tunectl.run("bench", "toy", "--fail-over", "3%", "--baseline", "v1", status=5)
     assert "3 shapes and 1 geomean" in done.stderr
+
+
+@pytest.mark.parametrize("toolchain", ["t1", "t2"])
+def test_stored_duels_show_what_an_upgrade_cost_even_after_a_recheck(toy, tunectl, toolchain):
+    toy.script(toolchain=toolchain, slow={"shape": {"tokens": 16}, "factor": 1.2})
+    tunectl.run("recheck", "--wait")
+    (job,) = tunectl.json("bench", "--fail-over", "3%", status=5)["jobs"]
+    assert [result["change"] for result in job["results"]] == pytest.approx([0, 0.2, 0])
+    assert [result["regression"] for result in job["results"]] == [False, True, False]
+    assert job["results"][1]["retimed_us"] == pytest.approx([116 * 1.2] * 4)
+
+
+def test_without_an_op_it_covers_every_op_and_names_those_that_cannot_run(node, toy):
+    other = node.add_op("other", runner=["./run.sh"])
+    script = other.folder / "run.sh"
+    script.write_text("#!/bin/sh\nexec " + " ".join(toy.manifest["runner"]))
+    script.chmod(0o755)
+    tunectl = Tunectl(node.start())
+    assert "no op has winners" in tunectl.error("bench", status=3)
+    assert "name one" in tunectl.error("bench", "--tp", "2")
+    node.tune()
+    node.tune("other")
+    assert tunectl.text("bench").count("with a stored duel") == 2
+    rows = csv.DictReader(tunectl.text("bench", "--csv").splitlines())
+    assert {row["benchmark"] for row in rows} == {"toy-bf16", "other-bf16"}
+    script.unlink()
+    done = tunectl.run("bench", status=1)
+    assert "other was not timed" in done.stderr and "toy bf16" in done.stdout
+
+
+def test_a_slow_run_is_timed_again_before_it_fails(toy, tunectl):
+    tunectl.run("bench", "toy")
+    toy.script(paces=[1.2, 1.1, 1])
+    job = tunectl.json("bench", "toy", "--fail-over", "3%")
+    assert job["results"][1]["retimed_us"] == pytest.approx([116 * 1.1, 116])
+
+
+def test_drift_between_runs_is_noise_and_a_regression_still_shows(toy, tunectl):
+    chance = random.Random(1)
+    for night in range(14):
+        toy.script(slow={"factor": chance.gauss(1, 0.04)})  # which no re-timing would clear
+        tunectl.run("bench", "toy", *(["--fail-over", "3%"] if night >= 8 else []))
+    toy.script(slow={"factor": 1.5})
+    tunectl.run("bench", "toy", "--fail-over", "3%", status=5)
 
 
 def test_csv_is_the_long_form_and_its_text_stays_text(daemon, tunectl):

@@ -92,8 +92,7 @@ const gt_command gt_commands[] = {
                 "That renews stale and withheld winners. With --local, recheck always waits.",
      .examples = {"recheck", "recheck fused_moe --wait"}},
     {.name = "bench",
-     .usage = "OP [AXIS=V[,V...]...]",
-     .min_words = 1,
+     .usage = "[OP [AXIS=V[,V...]...]]",
      .max_words = GT_ANY_NUMBER,
      .options = TAKES(SHAPES) | TAKES(MODEL) | TAKES(TP) | TAKES(EP) | TAKES(TARGET) |
                 TAKES(SHARE) | TAKES(TAG) | TAKES(BASELINE) | TAKES(FAIL_OVER) | TAKES(CSV) |
@@ -101,8 +100,9 @@ const gt_command gt_commands[] = {
      .run = gt_run_bench,
      .summary = "time what is served, and compare it with an earlier run",
      .details = "Always waits, and replaces no winner. Without shapes it takes all of the op's "
-                "winners. Each dtype, regime and target is a series of its own.",
-     .examples = {"bench fused_moe --tag nightly --fail-over 3%",
+                "winners, and without an op those of every op. Each dtype, regime and target is a "
+                "series of its own.",
+     .examples = {"bench", "bench fused_moe --tag nightly --fail-over 3%",
                   "bench cpu_gemm m=16,64 n=256 k=256 --csv timings.csv"}},
     {.name = "regime",
      .usage = "OP [rested|sustained]",

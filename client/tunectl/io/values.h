@@ -3,6 +3,13 @@
 
 #include "schema/util/json.h"
 
+/* The first item of a member that is an array, or NULL. */
+static inline const cJSON *gt_first_of(const cJSON *object, const char *name)
+{
+    const cJSON *array = gt_json_get(object, name);
+    return array ? array->child : NULL;
+}
+
 /* A string without quotes, an array as "1, 2, 3", and "" for null or NULL. */
 char *gt_value_words(const cJSON *value);
 

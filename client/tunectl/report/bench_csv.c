@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/tunectl/io/values.h"
 #include "schema/util/memory.h"
 #include "schema/util/text.h"
 
@@ -60,13 +61,10 @@ static void write_result(FILE *file, const cJSON *job, const cJSON *result)
     free(benchmark);
 }
 
-void gt_write_bench_csv(FILE *file, const cJSON *job)
+void gt_write_bench_csv(FILE *file, const cJSON *jobs)
 {
     fputs("run_uuid,ts,benchmark_group,benchmark,compiler,value_name,value,params,tag\n", file);
-    const cJSON *results = gt_json_get(job, "results");
-    const cJSON *result = NULL;
-    cJSON_ArrayForEach(result, results)
-    {
-        write_result(file, job, result);
-    }
+    for (const cJSON *job = jobs->child; job; job = job->next)
+        for (const cJSON *result = gt_first_of(job, "results"); result; result = result->next)
+            write_result(file, job, result);
 }

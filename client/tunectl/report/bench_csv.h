@@ -5,4 +5,4 @@
 
 #include "schema/util/json.h"
 
-void gt_write_bench_csv(FILE *file, const cJSON *job);
+void gt_write_bench_csv(FILE *file, const cJSON *jobs);

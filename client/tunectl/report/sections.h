@@ -1,6 +1,7 @@
 /* The parts of the page. All but the last take one of the report's families. */
 #pragma once
 
+#include "client/tunectl/io/values.h"
 #include "client/tunectl/report/html.h"
 
 /* Points and runs past these are not drawn, should a later daemon send more. */
@@ -12,8 +13,5 @@ void gt_write_history(FILE *page, const cJSON *family);
 void gt_write_effects(FILE *page, const cJSON *family, bool open);
 void gt_write_failures(FILE *page, const cJSON *report);
 
-static inline const cJSON *gt_first_of(const cJSON *object, const char *name)
-{
-    const cJSON *array = gt_json_get(object, name);
-    return array ? array->child : NULL;
+@ @
 }

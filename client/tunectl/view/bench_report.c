@@ -36,7 +36,9 @@ static void add_row(gt_table *table, const gt_spread *shapes, const cJSON *resul
     add_figure(table, style, 100 * change, 1, change >= 0 ? "+" : "", "%");
     add_figure(table, GT_PLAIN, 100 * gt_figure(result, "noise"), 1, "", "%");
     gt_table_cell(table, style, "%s%s", gt_json_text(result, "origin", "untuned"),
-                  slower ? ", regression" : "");
+                  slower                              ? ", regression"
+                  : gt_json_get(result, "retimed_us") ? ", timed again"
+                                                      : "");
 }
 
 static void print_table(const gt_screen *screen, const cJSON *results, const cJSON *op)
@@ -67,7 +69,10 @@ static void print_geomean(const gt_screen *screen, const cJSON *series)
         gt_format("Geomean %s over %s", gt_kernel_time(gt_figure(series, "geomean_us")).text,
                   gt_plural(gt_figure(series, "shapes"), "shape").text);
     const char *tag = gt_json_text(series, "baseline_tag", NULL);
-    if (gt_figure(series, "shared_shapes") > 0)
+    if (gt_text_is(series, "compared_with", "duel"))
+        gt_extend(&text, "; ", "%+.1f%% over the %.0f with a stored duel",
+                  100 * gt_figure(series, "change"), gt_figure(series, "shared_shapes"));
+    else if (gt_figure(series, "shared_shapes") > 0)
         gt_extend(&text, "; ", "%+.1f%% over the %.0f in common with job %.0f",
                   100 * gt_figure(series, "change"), gt_figure(series, "shared_shapes"),
                   gt_figure(series, "baseline_job"));

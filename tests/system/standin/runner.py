@@ -9,6 +9,7 @@ The script is read anew for every request, and each request is appended to `requ
     message                     what a protocol failure says
     hold                        a rule like those: matching requests wait while it is there
     slow                        a rule like those, with a "factor" for the time of what it matches
+    paces                       such factors: each new runner takes the first one off the list
     jitter                      samples are in turn this much slower and faster, such as 0.05
     sample_s                    how long to sleep for each sample
     child                       true starts a process that outlives end of input
@@ -69,8 +70,12 @@ class Runner:
     def __init__(self):
         self.shape = {}
         self.checked = []
+        self.pace = 1
 
     def hello(self, _request, plan):
+        if plan.get("paces"):
+            self.pace = plan["paces"].pop(0)
+            Path("script.json").write_text(json.dumps(plan))
         child = subprocess.Popen(["sleep", "120"]) if plan.get("child") else None
         if child:
             note({"do": "child", "pid": child.pid})
@@ -97,6 +102,7 @@ class Runner:
         times = [
             time_us(config, plan["best"], self.shape)
             * factor
+            * self.pace
             * (1 + (-1) ** i * plan.get("jitter", 0))
             for i, config in enumerate(request["configs"])
         ]
