@@ -1,8 +1,8 @@
 /* The sections of a report. Failures stay in the store until gt_db_report. */
 #pragma once
 
-#include "daemon/report/report.h"
 #include "daemon/report/rows.h"
+#include "daemon/report/scope.h"
 
 enum { GT_REPORT_MAX_POINTS = 32 };
 

@@ -1,10 +1,11 @@
 /* Chooses the families and shapes of a report, and gives each shape's present figures. */
-#include "daemon/report/parts.h"
+#include "daemon/report/report.h"
 
 #include <stdlib.h>
 #include <time.h>
 
 #include "daemon/base/json_out.h"
+#include "daemon/report/parts.h"
 
 enum { MAX_FAMILIES = 60, MAX_POINTS_IN_ALL = 480 };
 

@@ -213,7 +213,7 @@ static gt_exit judge(gt_session *session, const cJSON *jobs, int refused)
     int shapes = 0;
     int series = 0;
     for (const cJSON *job = jobs->child; job; job = job->next) {
-        if (gt_job_status(session, job) != GT_EXIT_DONE)
+        if (gt_exit_for_job(session, job) != GT_EXIT_DONE)
             return GT_EXIT_FAILED;
         shapes += gt_regressions_count(job, "results");
         series += gt_regressions_count(job, "series");

@@ -59,4 +59,4 @@ gt_exit gt_follow_job(gt_session *session, int64_t id);
 gt_exit gt_wait_for_job(gt_session *session, int64_t id, cJSON **job);
 void gt_print_job(gt_session *session, const cJSON *job);
 /* Sets the session's error unless the job is done. */
-gt_exit gt_job_status(gt_session *session, const cJSON *job);
+gt_exit gt_exit_for_job(gt_session *session, const cJSON *job);

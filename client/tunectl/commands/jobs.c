@@ -64,7 +64,7 @@ static void print_jobs(gt_session *session, const cJSON *jobs)
         const char *mode = gt_json_text(job, "mode", "tune");
         gt_table_cell(&table, GT_PLAIN, "%s", gt_json_text(job, "op", ""));
         gt_table_cell(&table, GT_PLAIN, "%s", strcmp(mode, "tune") == 0 ? "" : mode);
-        gt_table_cell(&table, gt_job_style(job), "%s", gt_json_text(job, "state", ""));
+        gt_table_cell(&table, gt_style_of_job(job), "%s", gt_json_text(job, "state", ""));
         gt_table_cell(&table, GT_PLAIN, "%.0f/%.0f", gt_figure(job, "shapes_done"),
                       gt_figure(job, "shapes_total"));
         gt_table_cell(&table, GT_PLAIN, "%.0f", gt_json_number(job, "trials", 0));
@@ -170,7 +170,7 @@ gt_exit gt_wait_for_job(gt_session *session, int64_t id, cJSON **job)
     return status;
 }
 
-gt_exit gt_job_status(gt_session *session, const cJSON *job)
+gt_exit gt_exit_for_job(gt_session *session, const cJSON *job)
 {
     if (gt_text_is(job, "state", "done"))
         return GT_EXIT_DONE;
@@ -189,7 +189,7 @@ gt_exit gt_follow_job(gt_session *session, int64_t id)
     if (status != GT_EXIT_DONE)
         return status;
     gt_show(session, job, gt_print_job);
-    status = gt_job_status(session, job);
+    status = gt_exit_for_job(session, job);
     cJSON_Delete(job);
     return status;
 }

@@ -45,7 +45,7 @@ static gt_exit follow(gt_session *session, cJSON *result)
         if (status != GT_EXIT_DONE)
             return status;
         cJSON_ReplaceItemViaPointer(jobs, queued, job);
-        if (gt_job_status(session, job) != GT_EXIT_DONE)
+        if (gt_exit_for_job(session, job) != GT_EXIT_DONE)
             worst = GT_EXIT_FAILED;
     }
     gt_show(session, result, print_reports);

@@ -107,7 +107,7 @@ static gt_exit present(gt_session *session, const cJSON *result, cJSON *answers,
     if (job)
         show(session, job, gt_print_job, answers);
     if (job && *outcome == GT_EXIT_DONE)
-        *outcome = gt_job_status(session, job);
+        *outcome = gt_exit_for_job(session, job);
     cJSON_Delete(job);
     return status;
 }

@@ -12,6 +12,3 @@ void gt_write_winner_table(FILE *page, const cJSON *family);
 void gt_write_history(FILE *page, const cJSON *family);
 void gt_write_effects(FILE *page, const cJSON *family, bool open);
 void gt_write_failures(FILE *page, const cJSON *report);
-
-@ @
-}

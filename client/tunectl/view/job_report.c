@@ -12,7 +12,7 @@
 
 enum { REMARK_INDENT = 8, MAX_SHAPES_NAMED = 12 };
 
-gt_style gt_job_style(const cJSON *job)
+gt_style gt_style_of_job(const cJSON *job)
 {
     if (gt_text_is(job, "state", "failed"))
         return GT_BAD;
@@ -254,7 +254,7 @@ static void print_summary(const gt_screen *screen, const cJSON *job)
     gt_extend(&text, "; ", "%s in %s", gt_plural(gt_json_number(job, "trials", 0), "trial").text,
               gt_time_span(gt_json_number(job, "elapsed_s", 0)).text);
     const char *state = gt_json_text(job, "state", "");
-    gt_write(screen, gt_job_style(job), "Job %s: ", state);
+    gt_write(screen, gt_style_of_job(job), "Job %s: ", state);
     gt_write_wrapped(screen, GT_PLAIN, (int)(strlen("Job : ") + strlen(state)), "%s.", text);
     free(text);
 }

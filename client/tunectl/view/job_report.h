@@ -8,6 +8,6 @@
 void gt_print_job_report(const gt_screen *screen, const cJSON *job, const cJSON *op,
                          bool with_configs);
 
-gt_style gt_job_style(const cJSON *job);
+gt_style gt_style_of_job(const cJSON *job);
 /* The part of the report with failures, notes and the log. */
 void gt_print_job_remarks(const gt_screen *screen, const cJSON *job, const gt_spread *shapes);

@@ -3,10 +3,11 @@
  * lying on a plateau. */
 #pragma once
 
+#include "daemon/tune/core/builds.h"
 #include "daemon/tune/search/odds.h"
 #include "daemon/tune/search/plateau.h"
-#include "daemon/tune/search/search.h"
 #include "daemon/tune/search/surrogate.h"
+#include "schema/ops/constraints.h"
 
 enum { GT_POOL_SIZE = 2048, GT_MAX_LEADERS = 4 };
 

@@ -7,14 +7,6 @@
 
 typedef struct gt_search gt_search;
 
-/* What the job can afford just now. A config is novel if the job has not used it at any shape;
- * with several groups, if it has not used the code of one of them. */
-typedef struct {
-    bool build;     /* a config whose code is missing */
-    double novelty; /* what the gain of a novel config counts for, from 0 to 1 */
-    gt_strategy strategy;
-} gt_means;
-
 typedef struct {
     bool found;
     gt_point point;

@@ -22,3 +22,11 @@ typedef struct {
  * result changes only a few times in a search, as each change makes the model start afresh. */
 gt_strategy gt_strategy_for(double sharing, double spent);
 bool gt_strategy_equal(const gt_strategy *a, const gt_strategy *b);
+
+/* What the job can afford just now. A config is novel if the job has not used it at any shape;
+ * with several groups, if it has not used the code of one of them. */
+typedef struct {
+    bool build;     /* a config whose code is missing */
+    double novelty; /* what the gain of a novel config counts for, from 0 to 1 */
+    gt_strategy strategy;
+} gt_means;

@@ -21,14 +21,14 @@ typedef struct {
     int rows; /* of all heads */
     void *query, *key, *value, *output;
     void *expected[CASES];
-} attention_problem;
+} attention_test_problem;
 
-static float scale_for(const attention_problem *p, int which)
+static float scale_for(const attention_test_problem *p, int which)
 {
     return (float)(cases[which].deviation / sqrt(p->shape.head_dim));
 }
 
-static gt_why compute_reference(attention_problem *p, gt_harness *harness, int which,
+static gt_why compute_reference(attention_test_problem *p, gt_harness *harness, int which,
                                 gt_error *error)
 {
     gt_attention_shape *s = &p->shape;
@@ -58,7 +58,7 @@ static double visible_pairs(const gt_attention_shape *s)
 static gt_why prepare(void *state, gt_harness *harness, const gt_shape *shape,
                       gt_prepared *prepared, gt_error *error)
 {
-    attention_problem *p = state;
+    attention_test_problem *p = state;
     const gt_attention_shape *s = &p->shape;
     if (!gt_attention_read_shape(shape, &p->shape, error))
         return GT_WHY_INVALID;
@@ -80,7 +80,7 @@ static gt_why prepare(void *state, gt_harness *harness, const gt_shape *shape,
     return GT_WHY_NONE;
 }
 
-static gt_why launch_case(const attention_problem *p, gt_harness *harness, const gt_plan *plan,
+static gt_why launch_case(const attention_test_problem *p, gt_harness *harness, const gt_plan *plan,
                           int which, gt_error *error)
 {
     gputune_attention_args args = {.batch = p->shape.batch,
@@ -101,7 +101,7 @@ static gt_why launch(void *state, gt_harness *harness, const gt_plan *plan, gt_e
 
 static gt_why check(void *state, gt_harness *harness, const gt_plan *plan, gt_error *error)
 {
-    const attention_problem *p = state;
+    const attention_test_problem *p = state;
     for (int which = 0; which < CASES; which++) {
         GT_TRY(
             gt_harness_poison(harness, p->output, 2 * (size_t)p->rows * p->shape.head_dim, error));
@@ -112,5 +112,5 @@ static gt_why check(void *state, gt_harness *harness, const gt_plan *plan, gt_er
     return GT_WHY_NONE;
 }
 
-const gt_cuda_problem gt_attention_problem = {&gt_attention, sizeof(attention_problem), prepare,
-                                              launch, check};
+const gt_cuda_problem gt_attention_problem = {&gt_attention, sizeof(attention_test_problem),
+                                              prepare, launch, check};

@@ -14,14 +14,14 @@ typedef struct {
     gt_program reference;
     size_t outputs;
     void *a, *b, *c, *d, *expected, *agreeing;
-} gemm_problem;
+} gemm_test_problem;
 
 static gt_grid everywhere(const gt_harness *harness)
 {
     return (gt_grid){.blocks = {8 * harness->gpu.sm_count}, .threads = THREADS};
 }
 
-static gt_why make_filled(const gemm_problem *p, gt_harness *harness, const char *filler,
+static gt_why make_filled(const gemm_test_problem *p, gt_harness *harness, const char *filler,
                           size_t bytes, void **address, gt_error *error)
 {
     size_t words = bytes / 8;
@@ -31,7 +31,7 @@ static gt_why make_filled(const gemm_problem *p, gt_harness *harness, const char
 }
 
 /* Floats are scaled so that the product's deviation is 1, like C's. */
-static gt_why make_factor(const gemm_problem *p, gt_harness *harness, int rows, void **address,
+static gt_why make_factor(const gemm_test_problem *p, gt_harness *harness, int rows, void **address,
                           gt_error *error)
 {
     const gt_gemm_shape *s = &p->shape;
@@ -45,7 +45,7 @@ static gt_why make_factor(const gemm_problem *p, gt_harness *harness, int rows, 
 static gt_why prepare(void *state, gt_harness *harness, const gt_shape *shape,
                       gt_prepared *prepared, gt_error *error)
 {
-    gemm_problem *p = state;
+    gemm_test_problem *p = state;
     gt_gemm_shape *s = &p->shape;
     if (!gt_gemm_read_shape(shape, s, error))
         return GT_WHY_INVALID;
@@ -76,7 +76,7 @@ static gt_why prepare(void *state, gt_harness *harness, const gt_shape *shape,
 
 static gt_why launch(void *state, gt_harness *harness, const gt_plan *plan, gt_error *error)
 {
-    const gemm_problem *p = state;
+    const gemm_test_problem *p = state;
     gputune_gemm_add_args args = {p->shape.m, p->a, p->b, p->c, p->d};
     return gt_gemm_launch(plan, &args, harness->workspace.address, harness->stream, error);
 }
@@ -90,7 +90,7 @@ static float tolerance(const gt_gemm_shape *shape)
 
 static gt_why check(void *state, gt_harness *harness, const gt_plan *plan, gt_error *error)
 {
-    gemm_problem *p = state;
+    gemm_test_problem *p = state;
     GT_TRY(gt_harness_poison(harness, p->d, 4 * p->outputs, error));
     if (plan->workspace_bytes > 0)
         GT_TRY(
@@ -112,5 +112,5 @@ static gt_why check(void *state, gt_harness *harness, const gt_plan *plan, gt_er
     return GT_WHY_NONE;
 }
 
-const gt_cuda_problem gt_gemm_add_problem = {&gt_gemm_add, sizeof(gemm_problem), prepare, launch,
-                                             check};
+const gt_cuda_problem gt_gemm_add_problem = {&gt_gemm_add, sizeof(gemm_test_problem), prepare,
+                                             launch, check};
