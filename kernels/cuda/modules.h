@@ -6,7 +6,7 @@
 #include "kernels/cuda/launch.h"
 
 /* A function stays valid until this many other programs have been asked for. */
-enum { GT_MODULE_CAPACITY = 128 };
+enum { GT_MODULE_CAPACITY = 160 };
 
 typedef struct {
     gt_program program;

@@ -4,7 +4,7 @@
 
 #include "kernels/cuda/modules.h"
 
-enum { GT_PLAN_KERNELS = 6, GT_PLAN_SETTINGS_BYTES = 512 };
+enum { GT_PLAN_KERNELS = 7, GT_PLAN_SETTINGS_BYTES = 512 };
 
 typedef struct {
     gt_program program;

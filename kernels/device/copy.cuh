@@ -21,6 +21,14 @@ DEVICE void copy_async(u32 target, const void *source, bool inside)
                  : "memory");
 }
 
+// As copy_async, for four bytes.
+DEVICE void copy_word_async(u32 target, const void *source, bool inside)
+{
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(target), "l"(source),
+                 "r"(inside ? 4 : 0)
+                 : "memory");
+}
+
 // As copy_async, from `column + row * row_bytes`; nothing happens if `row` is negative. With the
 // address sum in PTX, a gather holds one register for each row, not two.
 DEVICE void copy_row_async(u32 target, const void *column, int row, u32 row_bytes, bool inside)

@@ -11,3 +11,9 @@ DEVICE u64 random_bits(int seed, u64 index)
     x = (x ^ x >> 27) * 0x94d049bb133111ebull;
     return x ^ x >> 31;
 }
+
+// The sum of two uniform draws, scaled to a deviation of 1.
+DEVICE float bell(u32 bits)
+{
+    return (int(bits & 0xffff) - int(bits >> 16)) * (2.4494897f / 65536);
+}

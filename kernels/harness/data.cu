@@ -2,12 +2,6 @@
 #include "kernels/device/numeric.cuh"
 #include "kernels/device/random.cuh"
 
-// The sum of two uniform draws, scaled to a deviation of 1.
-DEVICE float bell(u32 bits)
-{
-    return (int(bits & 0xffff) - int(bits >> 16)) * (2.4494897f / 65536);
-}
-
 extern "C" __global__ void fill_random(u32 *pairs, u64 count, float deviation, int seed)
 {
     for (u64 i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x) {
@@ -31,8 +25,10 @@ DEVICE float block_sum(float value, float *total)
 // One block for each row. An op that rounds three times is off by about 0.7 roundoffs of the
 // row's RMS. A row passes if its error is within 3 of them overall, and each element's is within
 // 8 of its own size plus that RMS. Both tests fail on NaN.
+//
+// `variances` may be NULL. It adds, for each element, the error that the reference cannot foresee.
 extern "C" __global__ void count_close_rows(const element *actual, const float *expected,
-                                            int columns, int *passed)
+                                            const float *variances, int columns, int *passed)
 {
     constexpr float ROW_TOLERANCE = 3 * UNIT_ROUNDOFF;
     constexpr float ELEMENT_TOLERANCE = 8 * UNIT_ROUNDOFF;
@@ -47,13 +43,18 @@ extern "C" __global__ void count_close_rows(const element *actual, const float *
     float rms = sqrtf(energy / columns);
 
     float error_energy = 0;
+    float row_variance = 0;
     bool close = true;
     for (int i = threadIdx.x; i < columns; i += blockDim.x) {
         float error = to_float(actual[i]) - expected[i];
         error_energy += error * error;
-        close &= fabsf(error) <= ELEMENT_TOLERANCE * (fabsf(expected[i]) + rms);
+        float variance = variances ? variances[u64(blockIdx.x) * columns + i] : 0;
+        row_variance += variance;
+        close &=
+            fabsf(error) <= ELEMENT_TOLERANCE * (fabsf(expected[i]) + rms) + 4 * sqrtf(variance);
     }
-    close &= block_sum(error_energy, totals + 1) <= ROW_TOLERANCE * ROW_TOLERANCE * energy;
+    float allowed = ROW_TOLERANCE * sqrtf(energy) + sqrtf(block_sum(row_variance, totals + 2));
+    close &= sqrtf(block_sum(error_energy, totals + 1)) <= allowed;
     if (__syncthreads_and(close) && threadIdx.x == 0)
         atomicAdd(passed, 1);
 }

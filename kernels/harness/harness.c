@@ -152,8 +152,9 @@ gt_why gt_harness_poison(gt_harness *harness, void *address, size_t bytes, gt_er
     return GT_WHY_NONE;
 }
 
-gt_why gt_harness_compare(gt_harness *harness, const void *actual, const void *expected, bool bf16,
-                          int rows, int columns, const char *label, gt_error *error)
+gt_why gt_harness_compare(gt_harness *harness, const void *actual, const void *expected,
+                          const void *variances, bool bf16, int rows, int columns,
+                          const char *label, gt_error *error)
 {
     /* Counting the rows that pass means that a comparison which never ran cannot succeed. */
     int passed = 0;
@@ -161,10 +162,10 @@ gt_why gt_harness_compare(gt_harness *harness, const void *actual, const void *e
     GT_TRY_CUDA(cuMemsetD8Async, device_pointer(harness->verdict.address), 0, sizeof passed,
                 harness->stream);
     gt_program program = data_program(bf16);
-    GT_TRY(gt_harness_run(harness, &program, "count_close_rows",
-                          (gt_grid){.blocks = {rows}, .threads = 256, .shared_bytes = 8},
-                          (void *[]){&actual, &expected, &columns, &harness->verdict.address},
-                          error));
+    GT_TRY(gt_harness_run(
+        harness, &program, "count_close_rows",
+        (gt_grid){.blocks = {rows}, .threads = 256, .shared_bytes = 12},
+        (void *[]){&actual, &expected, &variances, &columns, &harness->verdict.address}, error));
     GT_TRY(gt_harness_copy(harness, &passed, harness->verdict.address, sizeof passed, error));
     if (passed != rows)
         return gt_refuse(GT_WHY_WRONG, error, "%d of %d output rows differ from the reference (%s)",

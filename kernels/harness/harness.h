@@ -57,6 +57,8 @@ gt_why gt_harness_poison(gt_harness *harness, void *address, size_t bytes, gt_er
 gt_why gt_harness_run(gt_harness *harness, const gt_program *program, const char *entry,
                       gt_grid grid, void **arguments, gt_error *error);
 
-/* GT_WHY_WRONG unless 16-bit `actual` is within rounding of fp32 `expected` (data.cu). */
-gt_why gt_harness_compare(gt_harness *harness, const void *actual, const void *expected, bool bf16,
-                          int rows, int columns, const char *label, gt_error *error);
+/* GT_WHY_WRONG unless 16-bit `actual` is within rounding of fp32 `expected`. data.cu has the rule,
+ * and the meaning of `variances`, which may be NULL. */
+gt_why gt_harness_compare(gt_harness *harness, const void *actual, const void *expected,
+                          const void *variances, bool bf16, int rows, int columns,
+                          const char *label, gt_error *error);

@@ -66,6 +66,33 @@ GPUTUNE_KERNELS_API int gputune_fused_moe(const gputune_plan *plan,
                                           const gputune_fused_moe_args *args, void *workspace,
                                           size_t workspace_bytes, void *stream);
 
+/* A layer with more than SiLU experts in 16 bits. An array that the plan's shape does not call for
+ * is NULL, and a number left at 0 has its default. */
+typedef struct {
+    size_t size; /* sizeof (gputune_fused_moe_ex_args), which later releases may extend */
+    /* With `quant`, the weights are e4m3. gate_up has no gate rows with activation=relu2, and its
+     * gate and up rows alternate with swiglu_oai. */
+    gputune_fused_moe_args layer;
+    /* [global_experts]: the local expert that each id stands for, or -1. */
+    const int32_t *expert_map;
+    /* In the plan's dtype, one for each weight row. */
+    const void *gate_up_bias;
+    const void *down_bias;
+    /* [experts, rows / block, columns / block], [experts, rows] per channel, or else [experts]. */
+    const float *gate_up_scales;
+    const float *down_scales;
+    /* With quant=fp8_static, one number each: for the input, and for the down product's. */
+    const float *input_scale;
+    const float *activation_scale;
+    float alpha;        /* swiglu_oai's factor inside the sigmoid; 1.702 */
+    float limit;        /* where silu_clamp and swiglu_oai clamp; 7 */
+    float output_scale; /* multiplies the output; 1 */
+} gputune_fused_moe_ex_args;
+
+GPUTUNE_KERNELS_API int gputune_fused_moe_ex(const gputune_plan *plan,
+                                             const gputune_fused_moe_ex_args *args, void *workspace,
+                                             size_t workspace_bytes, void *stream);
+
 /* In elements, and multiples of 8. A row's head_dim elements are contiguous. All zeros mean the
  * dense layout [batch, heads, rows, head_dim]. */
 typedef struct {

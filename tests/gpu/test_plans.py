@@ -72,3 +72,18 @@ def test_refusals_name_the_cause(cache):
     plan.workspace = plan.workspace[:-1]
     with pytest.raises(ValueError, match="this plan needs"):
         plan(layer, poisoned(layer))
+
+
+def test_operands_must_be_those_of_the_plans_shape(cache):
+    plain = moe_shape(4, 8, 2, 256, 128)
+    biased = plain | {"bias": 1}
+    for shape, layer, cause in [
+        (plain, random_layer(biased), "no use for gate_up_bias"),
+        (biased, random_layer(plain), "gate_up_bias must be a device address"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            Plan(shape, None, cache)(layer, poisoned(layer))
+    arguments = layer.experts().arguments(layer.x, layer.ids, layer.weights, layer.x)
+    arguments.size += 8
+    with pytest.raises(ValueError, match="the arguments' size"):
+        Plan(plain, None, cache).plan.launch(arguments, 16, 1 << 30, 0)

@@ -75,7 +75,7 @@ def opcodes(cubin):
             yield from (low & 0xFFF for (low,) in struct.iter_unpack("<H14x", data[start:][:size]))
 
 
-def moe_shape(tokens, experts, topk, hidden, intermediate, dtype="bf16"):
+def moe_shape(tokens, experts, topk, hidden, intermediate, dtype="bf16", **axes):
     return dict(
         tokens=tokens,
         experts=experts,
@@ -83,6 +83,7 @@ def moe_shape(tokens, experts, topk, hidden, intermediate, dtype="bf16"):
         hidden=hidden,
         intermediate=intermediate,
         dtype=dtype,
+        **axes,
     )
 
 
@@ -123,7 +124,19 @@ HOPPER_CONFIGS = {
     "pingpong_tma": moe_config(tiles("pingpong", 96, 128, 128, tma=True), adds=False),
     "mixed": moe_config(tiles("mma", 32, 128, 64), tiles("solo", 16, 32, 64, cluster=2)),
 }
-PORTABLE_CONFIGS = {
+GEMV_CONFIGS = {
+    "gemv": moe_config(tiles("gemv", 16, 128, 256), tiles("gemv", 16, 256, 128), adds=False),
+    "gemv_shallow": moe_config(tiles("gemv", 16, 32, 64), overlap=False, adds=False),
+}
+# The first three quantise in a gated layer's epilogue, and the fourth in an ungated one's.
+FP8_CONFIGS = {
+    "team_short": moe_config(tiles("team", 16, 256, 128, balance=True)),
+    "team": moe_config(tiles("team", 128, 256, 64), tiles("team", 128, 256, 64, tma=True)),
+    "team_cluster": moe_config(tiles("team", 48, 256, 64, cluster=2, tma=True), overlap=False),
+    "team_one_layer": moe_config(tiles("team", 144, 128, 64), adds=False),
+    "solo_pingpong": moe_config(tiles("solo", 16, 32, 256), tiles("pingpong", 32, 128, 128)),
+} | GEMV_CONFIGS
+PORTABLE_CONFIGS = GEMV_CONFIGS | {
     "mma_small": moe_config(tiles("mma", 16, 64, 128, smem_kb=72, balance=True)),
     "mma": moe_config(tiles("mma", 128, 128, 64, smem_kb=112), overlap=False),
     "mma_wide": moe_config(tiles("mma", 48, 256, 64)),

@@ -2,6 +2,7 @@
 
 import pytest
 from cuda_runner import (
+    FP8_CONFIGS,
     HGMMA_OPCODE,
     HOPPER_CONFIGS,
     PORTABLE_CONFIGS,
@@ -30,6 +31,18 @@ def test_sample_configs_compile(tmp_path, arch, configs):
     shapes = [SHAPE, moe_shape(64, 128, 8, 2048, 768, "fp16")]
     pairs = [(shapes[i % 2], config) for i, config in enumerate(configs.values())]
     assert compile_all(tmp_path, arch, pairs) == [{"ok": True}] * len(pairs)
+
+
+@pytest.mark.parametrize(
+    "name, axes",
+    [
+        ("team_short", dict(quant="fp8_block32", activation="swiglu_oai", bias=1)),
+        ("solo_pingpong", dict(quant="fp8_tensor", activation="gelu", weight_on_input=1)),
+        ("gemv", dict(quant="fp8_channel", activation="relu2", dtype="fp16")),
+    ],
+)
+def test_fp8_layers_compile(tmp_path, name, axes):
+    assert compile_one(tmp_path, FP8_CONFIGS[name], shape=SHAPE | axes) == {"ok": True}
 
 
 @pytest.mark.parametrize("name, products", [("solo_half_tile", 2), ("mma_small", 0)])
@@ -62,6 +75,14 @@ def test_the_cache_is_reused_and_a_damaged_entry_is_rebuilt(tmp_path):
         ("sm_90a", {"hidden": 100}, HOPPER_CONFIGS["solo"], "multiple of 8"),
         ("sm_90a", {"topk": 9}, HOPPER_CONFIGS["solo"], "at most experts"),
         ("sm_90a", {"dtype": "int8"}, HOPPER_CONFIGS["solo"], "bf16 or fp16"),
+        ("sm_89", {"quant": "fp8_tensor"}, FP8_CONFIGS["gemv"], "fp8 needs Hopper"),
+        ("sm_90a", {"quant": "fp8_tensor"}, HOPPER_CONFIGS["team_tma"], "block_m up to 128"),
+        ("sm_90a", {"quant": "fp8_block128", "hidden": 192}, {}, "multiples of 128"),
+        ("sm_90a", {"quant": "int4"}, {}, "quant must be none, fp8_block128"),
+        ("sm_90a", {"e8m0": 1}, {}, "only to block scales"),
+        ("sm_90a", {"activation": "relu"}, {}, "activation must be silu, gelu"),
+        ("sm_90a", {"global_experts": 4}, {}, "at least experts"),
+        ("sm_90a", {}, HOPPER_CONFIGS["solo"] | {"up_kernel": "gemv"}, "both products or neither"),
     ],
 )
 def test_what_cannot_run_is_refused_before_compiling(tmp_path, arch, shape, config, cause):

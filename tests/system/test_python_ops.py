@@ -5,6 +5,7 @@ import pytest
 
 torch = pytest.importorskip("torch")
 from gputune.ops import fused_moe  # noqa: E402
+from gputune.ops.moe import Experts  # noqa: E402
 
 
 def tensor(*sizes, dtype=torch.bfloat16, device="meta"):
@@ -57,3 +58,47 @@ def test_it_traces_as_one_op_for_any_number_of_tokens():
 def test_bad_tensors_are_refused(change, cause):
     with pytest.raises(ValueError, match=cause):
         fused_moe(**operands() | change)
+
+
+def fp8_operands():
+    given = operands()
+    return given | {
+        "gate_up": tensor(4, 64, 64, dtype=torch.float8_e4m3fn),
+        "down": tensor(4, 64, 32, dtype=torch.float8_e4m3fn),
+        "quant": "fp8_block32",
+        "gate_up_scales": tensor(4, 2, 2, dtype=torch.float32),
+        "down_scales": tensor(4, 2, 1, dtype=torch.float32),
+    }
+
+
+def test_options_become_axes_and_defaults_stay_out():
+    given = fp8_operands()
+    sizes = dict(experts=4, topk=2, hidden=64, intermediate=32, dtype="bf16")
+    assert fused_moe(**given).shape == (5, 64)
+    options = {name: given[name] for name in ("quant", "gate_up_scales", "down_scales")}
+    options |= dict(activation="gelu", expert_map=tensor(16, dtype=torch.int32))
+    layer = Experts(given["gate_up"], given["down"], 2, **options)
+    assert layer.axes == sizes | dict(quant="fp8_block32", activation="gelu", global_experts=16)
+    assert Experts(tensor(4, 64, 64), tensor(4, 64, 32), 2).axes == sizes
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"quant": "none"}, "bfloat16 or float16"),
+        ({"quant": "int4"}, "quant must be one of"),
+        ({"quant": "fp8_block64"}, "multiples of 64"),
+        ({"quant": "fp8_channel"}, r"gate_up_scales must be \[4, 64\]"),
+        ({"down_scales": None}, "needs down_scales"),
+        ({"down_scales": tensor(4, 2, 1)}, "in torch.float32"),
+        ({"gate_up_scales": tensor(4, 2, 2, dtype=torch.float32).mT}, "contiguous"),
+        ({"input_scale": tensor(1, dtype=torch.float32)}, "no use for input_scale"),
+        ({"gate_up_bias": tensor(4, 64)}, "needs down_bias"),
+        ({"activation": "relu2"}, "down must be"),
+        ({"limit": 0.0}, "limit must be positive"),
+        ({"expert_map": tensor(16, dtype=torch.int64)}, "in torch.int32"),
+    ],
+)
+def test_bad_options_are_refused(change, cause):
+    with pytest.raises(ValueError, match=cause):
+        fused_moe(**fp8_operands() | change)

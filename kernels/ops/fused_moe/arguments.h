@@ -14,7 +14,34 @@ enum {
     MOE_ROUTE_THREADS = 1024,
     MOE_COMBINE_THREADS = 128,
     MOE_COMBINE_FEATURES = 256, /* per warp and step */
+    MOE_QUANTISE_THREADS = 256,
+    MOE_MAXIMA = 256, /* partial maxima behind one scale for a whole tensor */
+    MOE_GEMV_MAX_WARPS = 16,
+    /* For each scale group, a stage holds its tokens' scales and two for each multiplying warp. */
+    MOE_WEIGHT_SCALES = 16,
+    /* The epilogue that quantises takes tiles of this many features, so many rows at a time. */
+    MOE_QUANTISED_FEATURES = 128,
+    MOE_QUANTISED_ROWS = 32,
+    MOE_QUANTISED_ROW_BYTES = 4 * (MOE_QUANTISED_FEATURES + 4),
 };
+
+typedef enum {
+    MOE_SILU,
+    MOE_GELU,
+    MOE_GELU_TANH,
+    MOE_RELU2,
+    MOE_SILU_CLAMP,
+    MOE_SWIGLU_OAI
+} moe_activation;
+
+/* What shares a scale, if the weights are fp8. */
+typedef enum {
+    MOE_UNSCALED,
+    MOE_PER_BLOCK,
+    MOE_PER_TENSOR,
+    MOE_STATIC,
+    MOE_PER_CHANNEL
+} moe_scaling;
 
 /* Where a row comes from. */
 typedef struct __attribute__((aligned(8))) {
@@ -24,35 +51,64 @@ typedef struct __attribute__((aligned(8))) {
 
 /* Shared memory after the stages. Three ints per expert, and two more, follow it. */
 typedef struct {
-    unsigned char turntable[8][512]; /* where each warp transposes its results */
+    unsigned char staging[8][512]; /* where each warp transposes its results */
     unsigned long long barriers[2 * MOE_MAX_STAGES];
     int sort_keys[MOE_INLINE_SLOTS];
     moe_source sources[MOE_INLINE_SLOTS];
 } moe_scratch;
 
+/* The start of the gemv kernel's shared memory. Its operand and that one's scales follow. */
+typedef struct __attribute__((aligned(16))) {
+    float sums[MOE_GEMV_MAX_WARPS][16];
+    float maxima[MOE_GEMV_MAX_WARPS];
+} moe_partials;
+
 typedef struct {
-    const int *expert_ids;           /* [slots]; ids outside 0 .. experts-1 are skipped */
+    const int *expert_ids;           /* [slots] */
     const float *expert_weights;     /* [slots] */
-    int *expert_rows;                /* [experts] */
+    const int *expert_map;           /* [global_experts], or NULL if the ids are local */
+    int *expert_rows;                /* [experts], then their sum */
     moe_source *sources;             /* [slots] */
     int *slot_rows;                  /* [slots]; -1 if skipped */
     unsigned long long *pieces_done; /* [experts]: 16-byte pieces that the up product has stored */
     void *totals; /* the layer's output if the down product adds into it, or else NULL */
+    float output_scale;
     int tokens;
     int slots;
     int topk;
     int experts;
+    int global_experts;
     int hidden;
     int sorts_inline; /* there is no route kernel */
 } moe_routing;
 
+/* Rows to turn into fp8. */
+typedef struct {
+    const void *source; /* [rows, depth]: the layer's input, or activations in fp32 */
+    void *target;
+    float *scales; /* [rows, groups] */
+    const float *static_scale;
+    float *maxima;        /* [MOE_MAXIMA] */
+    const int *row_count; /* replaces `rows` unless it is NULL */
+    int rows;
+    int depth;
+    int e8m0; /* scales are rounded up to powers of two */
+} moe_quantisation;
+
 typedef struct {
     moe_routing routing;
     const void *input;   /* [rows, depth], or [tokens, depth] if the up product gathers */
-    const void *weights; /* up: [experts, 2 * features, depth]; down: [experts, features, depth] */
+    const void *weights; /* [experts, features, depth], with twice the rows if there is a gate */
     void *output;        /* [rows, features] */
-    int depth;
+    const void *bias;    /* one for each weight row */
+    const float *weight_scales;
+    const float *input_scales; /* by token in the up product, and by row in the down product */
+    float *output_scales;      /* if the epilogue quantises; only read if they are static */
+    float alpha;
+    float limit;
+    int depth; /* in 16-bit words, each of which holds two fp8 values */
     int features;
+    int e8m0;
     int stages;
     int balance; /* leave blocks idle so that every wave is equally full */
     int overlap; /* down waits for each expert's pieces, not for the whole up product */

@@ -1,40 +1,94 @@
-// Applies SiLU in the up product, turns [feature, token] sums into [row, feature] and stores them.
+// Finishes a tile's [feature, token] sums, turns them into [row, feature] and stores them.
 #pragma once
 
 #include "kernels/device/mma.cuh"
+#include "kernels/ops/fused_moe/activation.cuh"
 #include "kernels/ops/fused_moe/tiles.cuh"
-
-// The special-function units bound the epilogue. The hardware's tanh takes them once, not twice,
-// and its error of 2^-11 is lost in bf16's rounding, though not in fp16's.
-DEVICE float silu(float x)
-{
-    float y;
-#if DTYPE_BF16
-    asm("tanh.approx.f32 %0, %1;" : "=f"(y) : "f"(0.5f * x));
-    return fmaf(0.5f * x, y, 0.5f * x);
-#else
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(-1.442695041f * x));
-    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(1.0f + y));
-    return x * y;
-#endif
-}
 
 // A warp holds 2 * LAYERS neighbouring groups of eight weight rows. They are dealt in turn to
 // its LAYERS matrix instructions, which take two groups each.
 template <int LAYERS> struct Sums {
+    // A piece is eight features of one row.
+    static constexpr int PIECES = GATED ? LAYERS : 2 * LAYERS;
+
     float layer[LAYERS][BLOCK_M / 2];
 
     // An octet is eight tokens, of which this thread holds two.
-    DEVICE float raw(int group, int octet, int token) const
+    DEVICE float &raw(int group, int octet, int token)
     {
         return layer[group % LAYERS][4 * octet + 2 * (group / LAYERS) + token];
     }
 
-    DEVICE float result(int piece, int octet, int token) const
+    DEVICE float result(const moe_product &product, int piece, int octet, int token)
     {
         if (!GATED)
-            return raw(piece, octet, token);
-        return silu(raw(2 * piece, octet, token)) * raw(2 * piece + 1, octet, token);
+            return activate_ungated(raw(piece, octet, token));
+        return activate_gated(product, raw(2 * piece, octet, token),
+                              raw(2 * piece + 1, octet, token));
+    }
+};
+
+// A tile's tokens and routing weights, if the epilogue needs them. Make it before multiplying,
+// which hides its loads. Lane l holds rows l, l + 32, ...
+class TileSources
+{
+    moe_source held[ceil_div(BLOCK_M, 32)] = {};
+
+  public:
+    DEVICE TileSources(const moe_routing &routing, const Tables &tables, const Tile &tile)
+    {
+        bool needed = UP ? WEIGHS_INPUT : routing.totals != nullptr;
+#pragma unroll
+        for (int first = 0; first < BLOCK_M; first += 32)
+            if (int row = first + lane_index(); needed && row < tile.rows)
+                held[first / 32] = load_source(tables.sources(routing) + tile.first_row + row);
+    }
+
+    DEVICE float weight(int octet, int token) const
+    {
+        int lane = octet % 4 * 8 + lane_index() % 4 * 2 + token;
+        return __shfl_sync(ALL_LANES, held[octet / 4].weight, lane);
+    }
+
+    DEVICE int token(int first_row, int row) const
+    {
+        return __shfl_sync(ALL_LANES, held[first_row / 32].token, first_row % 32 + row);
+    }
+};
+
+// The scale and bias of each weight row that this thread holds. Make it before multiplying too.
+template <int LAYERS> class RowTerms
+{
+    static constexpr bool SCALED = FP8 && SCALING != MOE_PER_BLOCK;
+    float scales[2 * LAYERS];
+    float biases[2 * LAYERS];
+
+  public:
+    DEVICE RowTerms(const moe_product &product, const Tile &tile, int place)
+    {
+        int first = tile.first_feature + place * Sums<LAYERS>::PIECES * 8 + lane_index() / 4;
+#pragma unroll
+        for (int group = 0; group < 2 * LAYERS; group++) {
+            int feature = min(first + (GATED ? group / 2 : group) * 8, product.features - 1);
+            int row = weight_row(product, tile.expert, feature, group % 2);
+            scales[group] = row_scale(product, tile.expert, row);
+            biases[group] = row_bias(product, row);
+        }
+    }
+
+    DEVICE void apply(Sums<LAYERS> &sums, const TileSources &sources) const
+    {
+        if constexpr (SCALED || BIAS || (UP && WEIGHS_INPUT)) {
+#pragma unroll
+            for (int i = 0; i < BLOCK_M / 4; i++) {
+                float weight = UP && WEIGHS_INPUT ? sources.weight(i / 2, i % 2) : 1;
+#pragma unroll
+                for (int group = 0; group < 2 * LAYERS; group++) {
+                    float &sum = sums.raw(group, i / 2, i % 2);
+                    sum = fmaf(sum, scales[group] * weight, biases[group]);
+                }
+            }
+        }
     }
 };
 
@@ -60,33 +114,20 @@ struct SortedRows {
     }
 };
 
-// The destination of weighted results that go straight into the layer's output. Make it before
-// multiplying, which hides its loads. Lane l holds rows l, l + 32, ...
-class Totals
-{
+// The destination of weighted results that go straight into the layer's output.
+struct Totals {
     const moe_routing &routing;
-    moe_source held[ceil_div(BLOCK_M, 32)] = {};
-
-  public:
-    DEVICE Totals(const moe_routing &routing, const Tables &tables, const Tile &tile)
-        : routing(routing)
-    {
-#pragma unroll
-        for (int first = 0; first < BLOCK_M; first += 32)
-            if (int row = first + lane_index(); !GATED && routing.totals && row < tile.rows)
-                held[first / 32] = load_source(tables.sources(routing) + tile.first_row + row);
-    }
+    const TileSources &sources;
 
     DEVICE float weight(int octet, int token) const
     {
-        int lane = octet % 4 * 8 + lane_index() % 4 * 2 + token;
-        return __shfl_sync(ALL_LANES, held[octet / 4].weight, lane);
+        return WEIGHS_INPUT ? routing.output_scale : sources.weight(octet, token);
     }
 
     DEVICE element *address(int first_row, int row) const
     {
-        int token = __shfl_sync(ALL_LANES, held[first_row / 32].token, first_row % 32 + row);
-        return static_cast<element *>(routing.totals) + u64(token) * routing.hidden;
+        return static_cast<element *>(routing.totals) +
+               u64(sources.token(first_row, row)) * routing.hidden;
     }
 
     DEVICE void write(element *target, uint4 piece) const
@@ -101,13 +142,13 @@ class Totals
     }
 };
 
-// `place` is the warp's position in the tile; `turntable` is 512 bytes of its own.
+// `place` is the warp's position in the tile; `staging` is 512 bytes of its own.
 template <int LAYERS, typename Destination>
-DEVICE void store_tile(const moe_product &product, const Tile &tile, const Sums<LAYERS> &sums,
-                       const Destination &destination, int place, u32 turntable)
+DEVICE void store_tile(const moe_product &product, const Tile &tile, Sums<LAYERS> &sums,
+                       const Destination &destination, int place, u32 staging)
 {
-    // A piece is eight features of one row. A round moves 32 pieces, one for each lane.
-    constexpr int PIECES = GATED ? LAYERS : 2 * LAYERS;
+    // A round moves 32 pieces, one for each lane.
+    constexpr int PIECES = Sums<LAYERS>::PIECES;
     constexpr int ROUND_OCTETS = 4 / PIECES;
 
     int warp_feature = place * PIECES * 8;
@@ -120,7 +161,7 @@ DEVICE void store_tile(const moe_product &product, const Tile &tile, const Sums<
     int feature = tile.first_feature + warp_feature + piece * 8;
     // The rotation keeps both the store and the load free of bank conflicts.
     auto slot = [=](int matrix, int line) {
-        return turntable + matrix * 128 + (line + matrix % PIECES * (8 / PIECES)) % 8 * 16;
+        return staging + matrix * 128 + (line + matrix % PIECES * (8 / PIECES)) % 8 * 16;
     };
 
 #pragma unroll
@@ -133,8 +174,9 @@ DEVICE void store_tile(const moe_product &product, const Tile &tile, const Sums<
             float weights[] = {destination.weight(octet, 0), destination.weight(octet, 1)};
 #pragma unroll
             for (int i = 0; i < PIECES; i++)
-                matrices[(octet - first) * PIECES + i] = pack(
-                    weights[0] * sums.result(i, octet, 0), weights[1] * sums.result(i, octet, 1));
+                matrices[(octet - first) * PIECES + i] =
+                    pack(weights[0] * sums.result(product, i, octet, 0),
+                         weights[1] * sums.result(product, i, octet, 1));
         }
         element *target = destination.address(first * 8, row) + feature;
         store_transposed(matrices, slot);
@@ -144,7 +186,7 @@ DEVICE void store_tile(const moe_product &product, const Tile &tile, const Sums<
         if (first * 8 < rows_left)
             destination.write(target, turned);
     }
-    if (GATED && product.overlap)
+    if (UP && product.overlap)
         warp_signal(product.routing.pieces_done + tile.expert,
                     tile.rows * min(PIECES, features_left / 8));
 }

@@ -2,11 +2,9 @@
 
 #include <math.h>
 
-#include "kernels/ops/fused_moe/arguments.h"
-#include "kernels/ops/fused_moe/settings.h"
 #include "schema/util/text.h"
 
-enum { ALL_SMEM_KB = 227, STYLES = 4 };
+enum { ALL_SMEM_KB = 227, USUAL_SM_COUNT = 132, STYLES = 4, GEMV_STYLES = 2 };
 
 /* What one product looks like under even routing. */
 typedef struct {
@@ -14,19 +12,26 @@ typedef struct {
     double most_rows; /* few experts get more */
     int weight_rows;
     int sm_count;
-    bool gated;
+    bool up;
+    bool fp8;
+    int quantising_rows; /* the block_n at which the epilogue quantises, or 0 */
 } workload;
 
-static workload estimate(const gt_gpu *gpu, const gt_moe_shape *shape, bool gated)
+static workload estimate(const gt_gpu *gpu, const gt_moe_shape *shape, bool up)
 {
-    double chance = (double)shape->topk / shape->experts;
+    double chance = (double)shape->topk / gt_moe_choices(shape);
     double mean = shape->tokens * chance;
     return (workload){
         .busy_experts = shape->experts * (1 - pow(1 - chance, shape->tokens)),
         .most_rows = fmin(shape->tokens, mean + 2.5 * sqrt(mean * (1 - chance))),
-        .weight_rows = gated ? 2 * shape->intermediate : shape->hidden,
-        .gated = gated,
-        .sm_count = gpu->sm_count,
+        .weight_rows = up ? gt_moe_up_rows(shape) : shape->hidden,
+        .sm_count = gpu->sm_count ? gpu->sm_count : USUAL_SM_COUNT,
+        .up = up,
+        .fp8 = gt_moe_is_fp8(shape),
+        .quantising_rows =
+            up && (shape->scaling == MOE_PER_BLOCK || shape->scaling == MOE_STATIC)
+                ? MOE_QUANTISED_FEATURES * gt_moe_up_rows(shape) / shape->intermediate
+                : 0,
     };
 }
 
@@ -55,10 +60,10 @@ static gt_moe_tiles streaming_tiles(const workload *work, int style)
     bool other = style & 1;
     if (tiles.block_m > 32) {
         tiles.block_k = 128;
-        bool tall = (rows_per_sm > 100 && !work->gated) != other;
+        bool tall = (rows_per_sm > 100 && !work->up) != other;
         tiles.kernel = tall ? GT_MOE_TEAM : GT_MOE_PINGPONG;
         tiles.block_n = tall ? 128 : 64;
-    } else if (rows_per_sm < (work->gated ? 250 : 40)) {
+    } else if (rows_per_sm < (work->up ? 250 : 40)) {
         tiles.block_n = other ? 64 : 32;
     } else {
         tiles.block_n = other ? 128 : 64;
@@ -79,9 +84,29 @@ static gt_moe_tiles dense_tiles(const workload *work, int style)
     if (style & 1)
         tiles.block_m = tiles.block_m == 176 ? 144 : 176;
     /* A sorted copy of the input pays only if many weight rows then read it. */
-    tiles.tma_tokens = !work->gated || (work->weight_rows >= 6000) != (style >= 2);
-    if (!work->gated && style >= 2)
+    tiles.tma_tokens = !work->up || (work->weight_rows >= 6000) != (style >= 2);
+    if (!work->up && style >= 2)
         tiles.block_m = style & 1 ? 128 : 192;
+    return tiles;
+}
+
+/* Two warpgroups take turns at the tensor cores, each scaling its sums in the other's turn. */
+static gt_moe_tiles fp8_tiles(const workload *work, int style)
+{
+    bool dense = work->most_rows > 128;
+    gt_moe_tiles tiles = {.kernel = GT_MOE_TEAM,
+                          .block_m = block_m_for(fmin(work->most_rows, 128)),
+                          .block_n = work->quantising_rows ? work->quantising_rows : 256,
+                          .block_k = 64,
+                          .cluster = dense && (style & 1) ? 2 : 1,
+                          .smem_kb = ALL_SMEM_KB,
+                          .balance = work->most_rows < 400 && !(style & 2),
+                          .tma_tokens = dense && !work->up};
+    double tiles_per_sm = work->busy_experts * work->weight_rows / tiles.block_n / work->sm_count;
+    if (!dense && (work->quantising_rows && tiles_per_sm > 0.6) == (style & 1))
+        return streaming_tiles(work, style & 2);
+    if (tiles.block_m == 16)
+        tiles.block_k = 128;
     return tiles;
 }
 
@@ -100,27 +125,71 @@ static gt_moe_tiles choose(const gt_gpu *gpu, const workload *work, int style)
 {
     if (gpu->capability != 90)
         return portable_tiles(work, style);
+    if (work->fp8)
+        return fp8_tiles(work, style);
     return work->most_rows <= 128 ? streaming_tiles(work, style) : dense_tiles(work, style);
+}
+
+static gt_moe_config tiled_config(const gt_gpu *gpu, const gt_moe_shape *shape, int style)
+{
+    workload up = estimate(gpu, shape, true);
+    workload down = estimate(gpu, shape, false);
+    return (gt_moe_config){choose(gpu, &up, style), choose(gpu, &down, style), .overlap = true,
+                           .down_adds = gpu->capability == 90 && shape->topk <= MOE_MAX_ADDED_TOPK};
+}
+
+/* A batch is no longer than a row, so that narrow experts keep every warp's loads busy. */
+static gt_moe_tiles gemv_tiles(const gt_moe_shape *shape, int depth, int block_n)
+{
+    int words = gt_moe_is_fp8(shape) ? depth / 2 : depth;
+    return (gt_moe_tiles){.kernel = GT_MOE_GEMV,
+                          .block_m = 16,
+                          .block_n = block_n,
+                          .block_k = words <= 64          ? 64
+                                     : words % 256 == 128 ? 128
+                                                          : 256,
+                          .cluster = 1,
+                          .smem_kb = ALL_SMEM_KB};
+}
+
+static gt_moe_config gemv_config(const gt_moe_shape *shape, int style)
+{
+    return (gt_moe_config){gemv_tiles(shape, shape->hidden, style ? 64 : 128),
+                           gemv_tiles(shape, shape->intermediate, style ? 128 : 256),
+                           .overlap = true};
+}
+
+int gt_moe_candidates(const gt_gpu *gpu, const gt_moe_shape *shape, gt_moe_config *configs,
+                      int capacity, gt_error *error)
+{
+    int slots = shape->tokens * shape->topk;
+    /* gemv reads an expert once for each of its tokens, so it suits tokens that share none. */
+    double reads = (double)slots * shape->experts / gt_moe_choices(shape);
+    double rereading = reads / estimate(gpu, shape, true).busy_experts;
+    int gemvs = slots <= GT_MOE_GEMV_SLOTS && rereading < 1.5 ? GEMV_STYLES : 0;
+    bool gemv_first = gpu->capability == 90 && slots <= 32 && rereading < 1.05;
+    int count = 0;
+    for (int i = 0; i < STYLES + gemvs && count < capacity; i++) {
+        int style = gemv_first ? (i + STYLES) % (STYLES + gemvs) : i;
+        gt_moe_config config =
+            style < STYLES ? tiled_config(gpu, shape, style) : gemv_config(shape, style - STYLES);
+        gt_moe_footprint footprint;
+        if (gt_moe_fit(gpu, shape, &config.up, true, &footprint, error) &&
+            gt_moe_fit(gpu, shape, &config.down, false, &footprint, error))
+            configs[count++] = config;
+    }
+    return count;
 }
 
 gt_why gt_moe_suggest(const gt_gpu *gpu, const gt_shape *fields, gt_config *configs, int *count,
                       gt_error *error)
 {
     gt_moe_shape shape;
+    gt_moe_config candidates[STYLES + GEMV_STYLES];
     if (!gt_moe_read_shape(fields, &shape, error))
         return GT_WHY_INVALID;
-    workload up = estimate(gpu, &shape, true);
-    workload down = estimate(gpu, &shape, false);
-    int capacity = *count;
-    *count = 0;
-    for (int style = 0; style < STYLES && *count < capacity; style++) {
-        gt_moe_config config = {choose(gpu, &up, style), choose(gpu, &down, style), .overlap = true,
-                                .down_adds =
-                                    gpu->capability == 90 && shape.topk <= MOE_MAX_ADDED_TOPK};
-        gt_moe_footprint footprint;
-        if (gt_moe_fit(gpu, shape.experts, &config.up, &footprint, error) &&
-            gt_moe_fit(gpu, shape.experts, &config.down, &footprint, error))
-            gt_moe_write_config(&config, &configs[(*count)++]);
-    }
+    *count = gt_moe_candidates(gpu, &shape, candidates, *count, error);
+    for (int i = 0; i < *count; i++)
+        gt_moe_write_config(&candidates[i], &configs[i]);
     return *count > 0 ? GT_WHY_NONE : GT_WHY_INVALID;
 }

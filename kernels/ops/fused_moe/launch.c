@@ -1,187 +1,74 @@
 #include "kernels/ops/fused_moe/launch.h"
 
-#include <assert.h>
 #include <inttypes.h>
-#include <stdio.h>
+#include <math.h>
 #include <string.h>
 
 #include "kernels/cuda/operands.h"
-#include "kernels/ops/fused_moe/arguments.h"
+#include "kernels/ops/fused_moe/design.h"
 #include "kernels/ops/fused_moe/heuristic.h"
-#include "kernels/ops/fused_moe/settings.h"
+#include "schema/util/integers.h"
+#include "schema/util/text.h"
 
-#define FOLDER "kernels/ops/fused_moe/"
+enum { MAX_ROUTE_BLOCKS = 32, TOKENS_PER_CLEARER = 8, SMALL_BLOCKS_PER_SM = 8 };
 
-enum { ROUTE, SPREAD, UP, DOWN, COMBINE, KERNEL_COUNT };
-enum {
-    MAX_ROUTE_BLOCKS = 32,
-    TOKENS_PER_CLEARER = 8,
-    COMBINE_BLOCKS_PER_SM = 8,
-    SM_RESERVED_SHARED = 1024
-};
+const gt_cuda_op gt_fused_moe = {.name = "fused_moe",
+                                 .folder = "kernels/ops/fused_moe/",
+                                 .suggest = gt_moe_suggest,
+                                 .design = gt_moe_design};
 
+/* One launch of the layer. The shape has its token count. */
 typedef struct {
-    gt_moe_tiles tiles;
-    gt_moe_footprint footprint;
-    int blocks;
-} product_setup;
+    gt_moe_setup setup;
+    const gt_kernel *kernels;
+    const gputune_fused_moe_ex_args *args;
+    char *workspace;
+    gt_moe_workspace at;
+    moe_routing routing;
+    CUstream stream;
+} moe_call;
 
-typedef struct {
-    gt_moe_shape shape;
-    product_setup up;
-    product_setup down;
-    bool overlap;
-    bool down_adds;
-    bool chained;
-    int sm_count;
-} setup;
-
-static_assert(sizeof(setup) <= GT_PLAN_SETTINGS_BYTES, "a plan holds the setup");
-
-/* Offsets into the workspace. */
-typedef struct {
-    size_t pieces_done, expert_rows, sources, slot_rows, activations, results, end;
-} layout;
-
-static size_t claim(size_t *end, size_t bytes)
-{
-    size_t start = *end;
-    *end += (bytes + 255) / 256 * 256;
-    return start;
-}
-
-static layout lay_out(const gt_moe_shape *shape)
-{
-    size_t slots = (size_t)shape->tokens * shape->topk;
-    layout at = {0};
-    at.pieces_done = claim(&at.end, shape->experts * sizeof(uint64_t));
-    at.expert_rows = claim(&at.end, shape->experts * sizeof(int));
-    at.sources = claim(&at.end, slots * sizeof(moe_source));
-    at.slot_rows = claim(&at.end, slots * sizeof(int));
-    at.activations = claim(&at.end, slots * shape->intermediate * 2);
-    at.results = claim(&at.end, slots * shape->hidden * 2);
-    return at;
-}
-
-static bool design_product(const gt_gpu *gpu, const gt_moe_shape *shape, const gt_moe_tiles *tiles,
-                           bool gated, product_setup *product, gt_kernel *kernel, gt_error *error)
-{
-    gt_error cause;
-    if (!gt_moe_fit(gpu, shape->experts, tiles, &product->footprint, &cause))
-        return gt_fail(error, "%s product: %s", gated ? "up" : "down", cause.message);
-    bool mma = tiles->kernel == GT_MOE_MMA;
-    product->tiles = *tiles;
-    product->blocks = gpu->sm_count / tiles->cluster * tiles->cluster;
-    /* Without a loader of its own, the mma kernel hides latency behind a second block. */
-    if (mma && product->footprint.threads == 128 &&
-        2 * product->footprint.shared_bytes + SM_RESERVED_SHARED <= gpu->shared_limit)
-        product->blocks *= 2;
-
-    kernel->entry = "moe_multiply";
-    kernel->program.file = mma ? FOLDER "product_mma.cu" : FOLDER "product_wgmma.cu";
-    snprintf(kernel->program.macros, sizeof kernel->program.macros,
-             "DTYPE_BF16=%d GATED=%d BLOCK_M=%d BLOCK_N=%d BLOCK_K=%d CLUSTER=%d CONSUMERS=%d "
-             "PINGPONG=%d GATHERS=%d",
-             shape->bf16, gated, tiles->block_m, tiles->block_n, tiles->block_k, tiles->cluster,
-             tiles->kernel == GT_MOE_SOLO ? 1 : 2, tiles->kernel == GT_MOE_PINGPONG,
-             !tiles->tma_tokens);
-    return true;
-}
-
-static gt_why design(const gt_gpu *gpu, const gt_shape *shape, const gt_config *fields,
-                     gt_plan *plan, gt_error *error)
-{
-    setup s = {.chained = gpu->capability >= 90, .sm_count = gpu->sm_count};
-    gt_moe_config config;
-    *plan = (gt_plan){.kernel_count = KERNEL_COUNT};
-    if (!gt_moe_read_shape(shape, &s.shape, error) || !gt_moe_read_config(fields, &config, error) ||
-        !design_product(gpu, &s.shape, &config.up, true, &s.up, &plan->kernels[UP], error) ||
-        !design_product(gpu, &s.shape, &config.down, false, &s.down, &plan->kernels[DOWN], error))
-        return GT_WHY_INVALID;
-    s.overlap = config.overlap && s.chained;
-    s.down_adds = config.down_adds && s.shape.topk <= MOE_MAX_ADDED_TOPK &&
-                  config.up.kernel != GT_MOE_MMA && config.down.kernel != GT_MOE_MMA;
-
-    gt_program ends = {.file = FOLDER "route_combine.cu"};
-    snprintf(ends.macros, sizeof ends.macros, "DTYPE_BF16=%d TOPK_BATCH=%d", s.shape.bf16,
-             s.shape.topk <= 2 ? 2 : 8);
-    plan->kernels[ROUTE] = (gt_kernel){.program = ends, .entry = "moe_route"};
-    plan->kernels[SPREAD] = (gt_kernel){.program = ends, .entry = "moe_spread"};
-    plan->kernels[COMBINE] = (gt_kernel){.program = ends, .entry = "moe_combine"};
-    plan->workspace_bytes = lay_out(&s.shape).end;
-    memcpy(plan->settings, &s, sizeof s);
-    return GT_WHY_NONE;
-}
-
-const gt_cuda_op gt_fused_moe = {
-    .name = "fused_moe", .folder = FOLDER, .suggest = gt_moe_suggest, .design = design};
-
-/* Fills producer.cuh's Maps. Gated weights are seen as (k, row in group, gate or up, group,
- * expert), so that a box arrives with gate and up rows alternating in groups of eight. */
-static gt_why make_maps(const moe_product *product, const gt_moe_tiles *tiles, bool gated,
-                        CUtensorMap *maps, gt_error *error)
-{
-    int depth = product->depth;
-    int experts = product->routing.experts;
-    cuuint64_t row = 2 * (cuuint64_t)depth;
-    cuuint64_t matrix = row * product->features;
-    cuuint32_t box_rows = tiles->block_n / tiles->cluster;
-    gt_view plain = {
-        {depth, product->features, experts}, {row, matrix}, 3, .box = {64, box_rows, 1}};
-    gt_view interleaved = {{depth, 8, 2, product->features / 8, experts},
-                           {row, matrix, 8 * row, 2 * matrix},
-                           5,
-                           .box = {64, 8, 2, box_rows / 16, 1}};
-    gt_view weights = gated ? interleaved : plain;
-    weights.exact_fetch = true;
-    GT_TRY(gt_map_tensor(&maps[0], product->weights, weights, error));
-    for (int units = 1; tiles->tma_tokens && units <= tiles->block_m / 16; units++) {
-        gt_view tokens = {{depth, product->routing.slots, 1},
-                          {row, row},
-                          3,
-                          .box = {64, 16 * units, 1},
-                          .exact_fetch = true};
-        GT_TRY(gt_map_tensor(&maps[units], product->input, tokens, error));
-    }
-    return GT_WHY_NONE;
-}
-
-static gt_why launch_product(CUfunction function, const product_setup *how, moe_product product,
-                             bool gated, bool chained, CUstream stream, gt_error *error)
-{
-    product.stages = how->footprint.stages;
-    product.balance = how->tiles.balance;
-    CUtensorMap maps[1 + MOE_MAX_BLOCK_M / 16] = {0};
-    if (how->tiles.kernel != GT_MOE_MMA)
-        GT_TRY(make_maps(&product, &how->tiles, gated, maps, error));
-    gt_grid grid = {{how->blocks},
-                    how->footprint.threads,
-                    how->footprint.shared_bytes,
-                    how->tiles.cluster,
-                    chained};
-    return gt_launch(function, grid, (void *[]){&product, maps}, stream, error);
-}
-
-static unsigned blocks_for(int64_t items, int per_block, int most)
-{
-    int64_t blocks = (items + per_block - 1) / per_block;
-    return (unsigned)(blocks < most ? blocks : most);
-}
-
-static gt_why check_arguments(const setup *s, const gputune_fused_moe_args *args,
+static gt_why check_arguments(const gt_moe_shape *shape, const gputune_fused_moe_ex_args *args,
                               const void *workspace, gt_error *error)
 {
-    if (args->tokens < 0 || args->tokens > s->shape.tokens)
+    /* A larger struct has operands from a later release, which this one would leave out. */
+    if (args->size != sizeof *args)
+        return gt_refuse(GT_WHY_INVALID, error,
+                         "the arguments' size is %zu, and this library takes %zu", args->size,
+                         sizeof *args);
+    const gputune_fused_moe_args *layer = &args->layer;
+    if (layer->tokens < 0 || layer->tokens > shape->tokens)
         return gt_refuse(GT_WHY_INVALID, error, "%" PRId64 " tokens: this plan takes 0 to %d",
-                         args->tokens, s->shape.tokens);
-    const gt_operand buffers[] = {{"input", args->input, 16},
-                                  {"expert_ids", args->expert_ids, 4},
-                                  {"expert_weights", args->expert_weights, 4},
-                                  {"gate_up", args->gate_up, 16},
-                                  {"down", args->down, 16},
-                                  {"output", args->output, 16},
-                                  {"workspace", workspace, 16}};
-    return gt_check_operands(buffers, args->tokens ? sizeof buffers / sizeof *buffers : 0, error);
+                         layer->tokens, shape->tokens);
+    if (!(args->limit >= 0) || !isfinite(args->alpha) || !isfinite(args->output_scale))
+        return gt_refuse(GT_WHY_INVALID, error,
+                         "limit must not be negative, and alpha and output_scale must be finite");
+    bool fp8 = gt_moe_is_fp8(shape), is_static = shape->scaling == MOE_STATIC;
+    const struct {
+        gt_operand operand;
+        bool wanted;
+    } arrays[] = {{{"input", layer->input, 16}, true},
+                  {{"expert_ids", layer->expert_ids, 4}, true},
+                  {{"expert_weights", layer->expert_weights, 4}, true},
+                  {{"gate_up", layer->gate_up, 16}, true},
+                  {{"down", layer->down, 16}, true},
+                  {{"output", layer->output, 16}, true},
+                  {{"workspace", workspace, 16}, true},
+                  {{"expert_map", args->expert_map, 4}, shape->global_experts > 0},
+                  {{"gate_up_bias", args->gate_up_bias, 2}, shape->bias},
+                  {{"down_bias", args->down_bias, 2}, shape->bias},
+                  {{"gate_up_scales", args->gate_up_scales, 4}, fp8},
+                  {{"down_scales", args->down_scales, 4}, fp8},
+                  {{"input_scale", args->input_scale, 4}, is_static},
+                  {{"activation_scale", args->activation_scale, 4}, is_static}};
+    for (size_t i = 0; i < GT_COUNT(arrays) && layer->tokens > 0; i++) {
+        if (arrays[i].wanted)
+            GT_TRY(gt_check_operands(&arrays[i].operand, 1, error));
+        else if (arrays[i].operand.address)
+            return gt_refuse(GT_WHY_INVALID, error, "this plan's shape has no use for %s",
+                             arrays[i].operand.name);
+    }
+    return GT_WHY_NONE;
 }
 
 static bool in_place(const gputune_fused_moe_args *args, int hidden)
@@ -191,97 +78,272 @@ static bool in_place(const gputune_fused_moe_args *args, int hidden)
     return (input > output ? input - output : output - input) < 2 * (size_t)args->tokens * hidden;
 }
 
-static moe_routing describe_routing(const setup *s, const gputune_fused_moe_args *args,
-                                    char *workspace)
+static float or_default(float value, float fallback)
 {
-    layout at = lay_out(&s->shape);
-    int slots = s->shape.tokens * s->shape.topk;
+    return value == 0 ? fallback : value;
+}
+
+static moe_routing describe_routing(const moe_call *call)
+{
+    const gt_moe_shape *shape = &call->setup.shape;
+    const gputune_fused_moe_args *layer = &call->args->layer;
+    int slots = shape->tokens * shape->topk;
     return (moe_routing){
-        .expert_ids = args->expert_ids,
-        .expert_weights = args->expert_weights,
-        .expert_rows = (int *)(workspace + at.expert_rows),
-        .sources = (moe_source *)(workspace + at.sources),
-        .slot_rows = (int *)(workspace + at.slot_rows),
-        .pieces_done = (unsigned long long *)(workspace + at.pieces_done),
+        .expert_ids = layer->expert_ids,
+        .expert_weights = layer->expert_weights,
+        .expert_map = call->args->expert_map,
+        .expert_rows = (int *)(call->workspace + call->at.expert_rows),
+        .sources = (moe_source *)(call->workspace + call->at.sources),
+        .slot_rows = (int *)(call->workspace + call->at.slot_rows),
+        .pieces_done = (unsigned long long *)(call->workspace + call->at.pieces_done),
         /* Totals are cleared before the input has been read. */
-        .totals = s->down_adds && !in_place(args, s->shape.hidden) ? args->output : NULL,
-        .tokens = s->shape.tokens,
+        .totals = call->setup.down_adds && !in_place(layer, shape->hidden) ? layer->output : NULL,
+        .output_scale = or_default(call->args->output_scale, 1),
+        .tokens = shape->tokens,
         .slots = slots,
-        .topk = s->shape.topk,
-        .experts = s->shape.experts,
-        .hidden = s->shape.hidden,
-        .sorts_inline = slots <= MOE_INLINE_SLOTS && !s->up.tiles.tma_tokens,
+        .topk = shape->topk,
+        .experts = shape->experts,
+        .global_experts = shape->global_experts,
+        .hidden = shape->hidden,
+        /* In fp8 the route kernel runs anyway, to quantise the input. */
+        .sorts_inline =
+            slots <= MOE_INLINE_SLOTS && !call->setup.up.tiles.tma_tokens && !gt_moe_is_fp8(shape),
     };
 }
 
-static gt_why launch_route(CUfunction function, const setup *s, moe_routing routing,
-                           CUstream stream, gt_error *error)
+/* All but where it reads and writes. */
+static moe_product describe_product(const moe_call *call, bool up)
 {
+    const gputune_fused_moe_ex_args *args = call->args;
+    const gt_moe_shape *shape = &call->setup.shape;
+    const gt_moe_product_setup *how = up ? &call->setup.up : &call->setup.down;
+    int depth = up ? shape->hidden : shape->intermediate;
+    return (moe_product){.routing = call->routing,
+                         .weights = up ? args->layer.gate_up : args->layer.down,
+                         .bias = up ? args->gate_up_bias : args->down_bias,
+                         .weight_scales = up ? args->gate_up_scales : args->down_scales,
+                         .input_scales = up ? args->input_scale : args->activation_scale,
+                         .alpha = or_default(args->alpha, 1.702f),
+                         .limit = or_default(args->limit, 7),
+                         .depth = gt_moe_is_fp8(shape) ? depth / 2 : depth,
+                         .features = up ? shape->intermediate : shape->hidden,
+                         .e8m0 = shape->e8m0,
+                         .stages = how->footprint.stages,
+                         .balance = how->tiles.balance};
+}
+
+/* Every kernel waits for the one before it by itself, be that ours or the caller's. */
+static gt_why queue(const moe_call *call, int kernel, gt_grid grid, void **arguments,
+                    gt_error *error)
+{
+    grid.chained = call->setup.chained;
+    return gt_launch(call->kernels[kernel].function, grid, arguments, call->stream, error);
+}
+
+static unsigned blocks_for(int64_t items, int64_t per_block, int64_t most)
+{
+    return (unsigned)gt_smaller(gt_ceil_div(items, per_block), most);
+}
+
+static gt_why launch_gemv(const moe_call *call, gt_error *error)
+{
+    const gt_moe_setup *s = &call->setup;
+    moe_product up = describe_product(call, true);
+    moe_product down = describe_product(call, false);
+    up.input = call->args->layer.input;
+    up.output = call->workspace +
+                (gt_moe_is_fp8(&s->shape) ? call->at.wide_activations : call->at.activations);
+    down.input = up.output;
+    down.output = call->args->layer.output;
+    /* A prefetch of more than L2 keeps would be read twice. */
+    down.overlap =
+        s->overlap && 2.0 * call->routing.slots * down.features * down.depth <= 0.6 * s->l2_bytes;
+
+    gt_grid grid = {.blocks = {gt_ceil_div(gt_moe_up_rows(&s->shape), 16), call->routing.slots},
+                    .threads = s->up.footprint.threads,
+                    .shared_bytes = s->up.footprint.shared_bytes};
+    GT_TRY(queue(call, GT_MOE_UP, grid, (void *[]){&up}, error));
+    grid = (gt_grid){.blocks = {gt_ceil_div(s->shape.hidden, 16), s->shape.tokens},
+                     .threads = s->down.footprint.threads,
+                     .shared_bytes = s->down.footprint.shared_bytes};
+    return queue(call, GT_MOE_DOWN, grid, (void *[]){&down}, error);
+}
+
+/* Gated weights are seen as (k, row in group, gate or up, group, expert), so that a box arrives
+ * with gate and up rows alternating in groups of eight. */
+static gt_view view_weights(const moe_product *product, cuuint32_t box_rows, bool gated,
+                            bool interleaved)
+{
+    int experts = product->routing.experts;
+    cuuint64_t row = 2 * (cuuint64_t)product->depth;
+    cuuint64_t matrix = row * product->features;
+    if (!gated)
+        return (gt_view){{product->depth, product->features, experts},
+                         {row, matrix},
+                         3,
+                         .box = {64, box_rows, 1},
+                         .exact_fetch = true};
+    cuuint64_t feature = interleaved ? 2 * row : row;
+    return (gt_view){{product->depth, 8, 2, product->features / 8, experts},
+                     {feature, interleaved ? row : matrix, 8 * feature, 2 * matrix},
+                     5,
+                     .box = {64, 8, 2, box_rows / 16, 1},
+                     .exact_fetch = true};
+}
+
+/* Fills producer.cuh's Maps. */
+static gt_why make_maps(const gt_moe_shape *shape, const moe_product *product,
+                        const gt_moe_tiles *tiles, bool up, CUtensorMap *maps, gt_error *error)
+{
+    gt_view weights =
+        view_weights(product, tiles->block_n / tiles->cluster, up && shape->activation != MOE_RELU2,
+                     shape->activation == MOE_SWIGLU_OAI);
+    GT_TRY(gt_map_tensor(&maps[0], product->weights, weights, error));
+    cuuint64_t pitch = 2 * (cuuint64_t)(up ? shape->hidden : product->depth);
+    for (int units = 1; tiles->tma_tokens && units <= tiles->block_m / 16; units++) {
+        gt_view tokens = {{product->depth, product->routing.slots, 1},
+                          {pitch, pitch},
+                          3,
+                          .box = {64, 16 * units, 1},
+                          .exact_fetch = true};
+        GT_TRY(gt_map_tensor(&maps[units], product->input, tokens, error));
+    }
+    return GT_WHY_NONE;
+}
+
+static gt_why launch_product(const moe_call *call, moe_product product, bool up, gt_error *error)
+{
+    const gt_moe_product_setup *how = up ? &call->setup.up : &call->setup.down;
+    CUtensorMap maps[1 + MOE_MAX_BLOCK_M / 16] = {0};
+    if (how->tiles.kernel != GT_MOE_MMA)
+        GT_TRY(make_maps(&call->setup.shape, &product, &how->tiles, up, maps, error));
+    gt_grid grid = {.blocks = {how->blocks},
+                    .threads = how->footprint.threads,
+                    .shared_bytes = how->footprint.shared_bytes,
+                    .cluster = how->tiles.cluster};
+    return queue(call, up ? GT_MOE_UP : GT_MOE_DOWN, grid, (void *[]){&product, maps}, error);
+}
+
+/* Of the layer's input, or of the activations. */
+static moe_quantisation describe_quantisation(const moe_call *call, bool input)
+{
+    const gt_moe_shape *shape = &call->setup.shape;
+    const gt_moe_workspace *at = &call->at;
+    return (moe_quantisation){
+        .source = input ? call->args->layer.input : call->workspace + at->wide_activations,
+        .target = call->workspace + (input ? at->input : at->activations),
+        .scales = (float *)(call->workspace + (input ? at->input_scales : at->activation_scales)),
+        .static_scale = input ? call->args->input_scale : call->args->activation_scale,
+        .maxima = (float *)(call->workspace + at->maxima),
+        .row_count = input ? NULL : call->routing.expert_rows + shape->experts,
+        .rows = input ? shape->tokens : call->routing.slots,
+        .depth = input ? shape->hidden : shape->intermediate,
+        .e8m0 = shape->e8m0};
+}
+
+/* A dynamic scale for a whole tensor takes a pass of its own. */
+static gt_why launch_maxima(const moe_call *call, moe_quantisation job, gt_error *error)
+{
+    if (call->setup.shape.scaling != MOE_PER_TENSOR)
+        return GT_WHY_NONE;
+    gt_grid grid = {.blocks = {MOE_MAXIMA},
+                    .threads = MOE_QUANTISE_THREADS,
+                    .shared_bytes = MOE_QUANTISE_THREADS / 32 * sizeof(float)};
+    return queue(call, GT_MOE_MAXIMA, grid, (void *[]){&job}, error);
+}
+
+static gt_why launch_quantise(const moe_call *call, moe_quantisation job, gt_error *error)
+{
+    GT_TRY(launch_maxima(call, job, error));
+    int64_t warps = job.rows * gt_ceil_div(job.depth, 32 * 16);
+    gt_grid grid = {.blocks = {blocks_for(warps, MOE_QUANTISE_THREADS / 32,
+                                          call->setup.sm_count * SMALL_BLOCKS_PER_SM / 2)},
+                    .threads = MOE_QUANTISE_THREADS};
+    return queue(call, GT_MOE_QUANTISE, grid, (void *[]){&job}, error);
+}
+
+static gt_why launch_route(const moe_call *call, moe_quantisation input, gt_error *error)
+{
+    moe_routing routing = call->routing;
     unsigned sorters = blocks_for(routing.slots, MOE_ROUTE_THREADS, MAX_ROUTE_BLOCKS);
-    int spare_sms = s->sm_count > (int)sorters ? s->sm_count - (int)sorters : 1;
-    unsigned clearers =
+    int64_t spare_sms = gt_larger(call->setup.sm_count - (int)sorters, 1);
+    unsigned others =
         routing.totals ? blocks_for(routing.tokens, TOKENS_PER_CLEARER, spare_sms) : 0;
-    gt_grid grid = {.blocks = {sorters + clearers},
+    if (gt_moe_is_fp8(&call->setup.shape)) {
+        GT_TRY(launch_maxima(call, input, error));
+        others = blocks_for(routing.tokens, 1, spare_sms);
+    }
+    gt_grid grid = {.blocks = {sorters + others},
                     .threads = MOE_ROUTE_THREADS,
                     .shared_bytes = (3 * routing.experts + 1) * sizeof(int)};
-    return gt_launch(function, grid, (void *[]){&routing, &sorters}, stream, error);
+    return queue(call, GT_MOE_ROUTE, grid, (void *[]){&routing, &sorters, &input}, error);
 }
 
 /* The spread and combine kernels, which both copy `source` to `target` by the routing. */
-static gt_why launch_mover(CUfunction function, const setup *s, int64_t warps, moe_routing routing,
-                           const void *source, void *target, CUstream stream, gt_error *error)
+static gt_why launch_mover(const moe_call *call, int kernel, int64_t warps, const void *source,
+                           void *target, gt_error *error)
 {
+    moe_routing routing = call->routing;
     gt_grid grid = {.blocks = {blocks_for(warps, MOE_COMBINE_THREADS / 32,
-                                          s->sm_count * COMBINE_BLOCKS_PER_SM)},
-                    .threads = MOE_COMBINE_THREADS,
-                    .chained = s->chained};
-    return gt_launch(function, grid, (void *[]){&routing, &source, &target}, stream, error);
+                                          (int64_t)call->setup.sm_count * SMALL_BLOCKS_PER_SM)},
+                    .threads = MOE_COMBINE_THREADS};
+    return queue(call, kernel, grid, (void *[]){&routing, &source, &target}, error);
 }
 
-gt_why gt_moe_launch(const gt_plan *plan, const gputune_fused_moe_args *args, void *workspace,
+static gt_why launch_tiled(const moe_call *call, gt_error *error)
+{
+    const gt_moe_setup *s = &call->setup;
+    const gputune_fused_moe_args *layer = &call->args->layer;
+    moe_quantisation input = describe_quantisation(call, true);
+    moe_quantisation activations = describe_quantisation(call, false);
+    bool fp8 = gt_moe_is_fp8(&s->shape);
+    bool quantises_apart = fp8 && !s->up.footprint.quantises;
+
+    moe_product up = describe_product(call, true);
+    moe_product down = describe_product(call, false);
+    up.input = fp8 ? input.target : layer->input;
+    up.output = quantises_apart ? (void *)activations.source : activations.target;
+    down.input = activations.target;
+    down.output = call->workspace + call->at.results;
+    if (s->shape.scaling != MOE_STATIC) {
+        up.input_scales = input.scales;
+        down.input_scales = activations.scales;
+    }
+    up.output_scales = (float *)down.input_scales;
+    /* Only the route kernel clears the counters that overlapping needs. */
+    up.overlap = down.overlap = s->overlap && !call->routing.sorts_inline && !quantises_apart;
+
+    if (!call->routing.sorts_inline)
+        GT_TRY(launch_route(call, input, error));
+    if (s->up.tiles.tma_tokens) {
+        /* The down product overwrites an expert's rows only after the up product's last read. */
+        GT_TRY(launch_mover(call, GT_MOE_SPREAD, layer->tokens * MOE_COMBINE_THREADS / 32, up.input,
+                            down.output, error));
+        up.input = down.output;
+    }
+    GT_TRY(launch_product(call, up, true, error));
+    if (quantises_apart)
+        GT_TRY(launch_quantise(call, activations, error));
+    GT_TRY(launch_product(call, down, false, error));
+    if (call->routing.totals)
+        return GT_WHY_NONE;
+    int64_t chunks = gt_ceil_div(s->shape.hidden, MOE_COMBINE_FEATURES);
+    return launch_mover(call, GT_MOE_COMBINE, layer->tokens * chunks, down.output, layer->output,
+                        error);
+}
+
+gt_why gt_moe_launch(const gt_plan *plan, const gputune_fused_moe_ex_args *args, void *workspace,
                      CUstream stream, gt_error *error)
 {
-    setup s;
-    memcpy(&s, plan->settings, sizeof s);
-    GT_TRY(check_arguments(&s, args, workspace, error));
-    if (args->tokens == 0)
+    moe_call call = {
+        .kernels = plan->kernels, .args = args, .workspace = workspace, .stream = stream};
+    memcpy(&call.setup, plan->settings, sizeof call.setup);
+    GT_TRY(check_arguments(&call.setup.shape, args, workspace, error));
+    if (args->layer.tokens == 0)
         return GT_WHY_NONE;
-    s.shape.tokens = (int)args->tokens;
-    moe_routing routing = describe_routing(&s, args, workspace);
-    bool routed = !routing.sorts_inline;
-    layout at = lay_out(&s.shape);
-    moe_product up = {.routing = routing,
-                      .input = args->input,
-                      .weights = args->gate_up,
-                      .output = (char *)workspace + at.activations,
-                      .depth = s.shape.hidden,
-                      .features = s.shape.intermediate,
-                      /* Only the route kernel clears the counters that overlapping needs. */
-                      .overlap = s.overlap && routed};
-    moe_product down = {.routing = routing,
-                        .input = up.output,
-                        .weights = args->down,
-                        .output = (char *)workspace + at.results,
-                        .depth = s.shape.intermediate,
-                        .features = s.shape.hidden,
-                        .overlap = up.overlap};
-
-    /* The first kernel is never chained: the caller's earlier work may have made the inputs. */
-    const gt_kernel *kernels = plan->kernels;
-    if (routed)
-        GT_TRY(launch_route(kernels[ROUTE].function, &s, routing, stream, error));
-    if (s.up.tiles.tma_tokens) {
-        /* The down product overwrites an expert's rows only after the up product's last read. */
-        up.input = down.output;
-        GT_TRY(launch_mover(kernels[SPREAD].function, &s, args->tokens * MOE_COMBINE_THREADS / 32,
-                            routing, args->input, down.output, stream, error));
-    }
-    GT_TRY(
-        launch_product(kernels[UP].function, &s.up, up, true, s.chained && routed, stream, error));
-    GT_TRY(launch_product(kernels[DOWN].function, &s.down, down, false, s.chained, stream, error));
-    if (routing.totals)
-        return GT_WHY_NONE;
-    int64_t chunks = (s.shape.hidden + MOE_COMBINE_FEATURES - 1) / MOE_COMBINE_FEATURES;
-    return launch_mover(kernels[COMBINE].function, &s, args->tokens * chunks, routing, down.output,
-                        args->output, stream, error);
+    call.setup.shape.tokens = (int)args->layer.tokens;
+    call.at = gt_moe_lay_out(&call.setup.shape);
+    call.routing = describe_routing(&call);
+    return call.setup.up.tiles.kernel == GT_MOE_GEMV ? launch_gemv(&call, error)
+                                                     : launch_tiled(&call, error);
 }

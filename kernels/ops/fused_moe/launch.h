@@ -7,5 +7,5 @@
 extern const gt_cuda_op gt_fused_moe;
 
 /* Queues the layer on `stream`. Allocates nothing and never synchronises. */
-gt_why gt_moe_launch(const gt_plan *plan, const gputune_fused_moe_args *args, void *workspace,
+gt_why gt_moe_launch(const gt_plan *plan, const gputune_fused_moe_ex_args *args, void *workspace,
                      CUstream stream, gt_error *error);

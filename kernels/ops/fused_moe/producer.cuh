@@ -2,14 +2,16 @@
 //
 // Macro: GATHERS. With it, all 128 threads gather tokens by cp.async. Without it, the tokens are
 // already sorted and one thread loads them by TMA too, which leaves the tensor cores more of
-// shared memory's bandwidth.
+// shared memory's bandwidth. Scales always come by cp.async.
 #pragma once
 
 #include "kernels/device/barrier.cuh"
 #include "kernels/device/tma.cuh"
+#include "kernels/ops/fused_moe/scales.cuh"
 #include "kernels/ops/fused_moe/tokens.cuh"
 
-constexpr int PRODUCER_ARRIVALS = GATHERS ? 1 + 128 : 1;
+constexpr bool ALL_LOAD = GATHERS || FP8;
+constexpr int PRODUCER_ARRIVALS = ALL_LOAD ? 1 + 128 : 1;
 
 struct Maps {
     TensorMap weights;
@@ -55,7 +57,8 @@ DEVICE void load_sorted_tokens(const Maps &maps, const Tile &tile, const Ring &r
 }
 
 DEVICE void fill_gathering(const moe_product &product, const Maps &maps, const Tables &tables,
-                           const Tile &tile, Ring &ring, int steps, int early_steps)
+                           const Tile &tile, const ScaleLoader &scales, Ring &ring, int steps,
+                           int early_steps)
 {
     TokenLoader<128> tokens(product, tables, tile);
     bool leads = warp_index() == 0;
@@ -66,33 +69,40 @@ DEVICE void fill_gathering(const moe_product &product, const Maps &maps, const T
             load_weights(maps.weights, tile, ring, step);
         __syncwarp();
         tokens.load(stage_address(ring), step);
+        scales.load(ring.stage, step);
         barrier_arrive_after_copies(ring.full());
     }
 }
 
 DEVICE void fill_sorted(const moe_product &product, const Maps &maps, const Tables &tables,
-                        const Tile &tile, Ring &ring, int steps, int early_steps)
+                        const Tile &tile, const ScaleLoader &scales, Ring &ring, int steps,
+                        int early_steps)
 {
-    if (!GATED && product.overlap) {
+    if (!UP && product.overlap) {
         await_expert(product, tables, tile.expert);
         // The copy engine must see what ordinary stores wrote.
         asm volatile("fence.proxy.async.global;" ::: "memory");
     }
+    bool leads = !ALL_LOAD || warp_index() == 0;
 #pragma unroll 1
     for (int step = 0; step < steps; step++, ring.advance()) {
         ring.await_empty();
-        if (elect_one()) {
+        if (leads && elect_one()) {
             if (step >= early_steps)
                 load_weights(maps.weights, tile, ring, step);
             load_sorted_tokens(maps, tile, ring, step);
         }
         __syncwarp();
+        scales.load(ring.stage, step);
+        if (ALL_LOAD)
+            barrier_arrive_after_copies(ring.full());
     }
 }
 
-DEVICE void produce(const moe_product &product, const Maps &maps, const Tables &tables, Ring ring)
+DEVICE void produce(const moe_product &product, const Maps &maps, const Tables &tables, Ring ring,
+                    int warp_features)
 {
-    if (!GATHERS && warp_index() > 0)
+    if (!ALL_LOAD && warp_index() > 0)
         return await_up_product(product);
     Schedule schedule(product, tables);
     int steps = ceil_div(product.depth, BLOCK_K);
@@ -101,7 +111,7 @@ DEVICE void produce(const moe_product &product, const Maps &maps, const Tables &
         if (!GATHERS && tile.rows > 0 && elect_one())
             tma_prefetch_map(maps.tokens[(tile.rows - 1) / 16]);
         // Weights depend on no kernel, so they fill the ring while the up product finishes.
-        int early_steps = first && !GATED ? min(steps, ring.stages) : 0;
+        int early_steps = first && !UP ? min(steps, ring.stages) : 0;
         if (warp_index() == 0 && elect_one()) {
             Ring ahead = ring;
 #pragma unroll 1
@@ -111,10 +121,11 @@ DEVICE void produce(const moe_product &product, const Maps &maps, const Tables &
         __syncwarp();
         if (first)
             await_up_product(product);
+        ScaleLoader scales(product, tables, tile, warp_features);
         if constexpr (GATHERS)
-            fill_gathering(product, maps, tables, tile, ring, steps, early_steps);
+            fill_gathering(product, maps, tables, tile, scales, ring, steps, early_steps);
         else
-            fill_sorted(product, maps, tables, tile, ring, steps, early_steps);
+            fill_sorted(product, maps, tables, tile, scales, ring, steps, early_steps);
     }
     copy_commit();
     copy_wait<0>();

@@ -8,17 +8,16 @@
 constexpr int LAYERS = BLOCK_N > 64 ? 2 : 1;
 constexpr int THREADS = BLOCK_N / (16 * LAYERS) * 32;
 
-static_assert(CLUSTER == 1 && BLOCK_N >= 64, "clusters and half tiles need Hopper");
+static_assert(CLUSTER == 1 && BLOCK_N >= 64 && !FP8, "clusters, half tiles and fp8 need Hopper");
 
 DEVICE void load_weights(const moe_product &product, const Tile &tile, u32 stage, int step)
 {
     int piece = threadIdx.x % 8;
-    u64 expert_row = u64(tile.expert) * product.features * (GATED ? 2 : 1);
 #pragma unroll
     for (int pass = 0; pass < BLOCK_N; pass += THREADS / 8) {
         int row = pass + threadIdx.x / 8;
         int feature = tile.first_feature + (GATED ? row / 16 * 8 + row % 8 : row);
-        u64 source_row = expert_row + feature + (GATED ? row / 8 % 2 * product.features : 0);
+        u64 source_row = weight_row(product, tile.expert, feature, row / 8 % 2);
 #pragma unroll
         for (int slab = 0; slab < SLABS; slab++) {
             int k = step * BLOCK_K + slab * SLAB_K + piece * 8;
@@ -85,8 +84,9 @@ DEVICE void compute_tile(const moe_product &product, const Tables &tables, const
                           address(step) + WEIGHT_BYTES + slab * TOKEN_SLAB_BYTES, tile.rows);
     }
     int warp = warp_index();
+    RowTerms<LAYERS>(product, tile, warp).apply(sums, TileSources(product.routing, tables, tile));
     store_tile(product, tile, sums, SortedRows{product, tile}, warp,
-               shared_address(tables.scratch->turntable[warp]));
+               shared_address(tables.scratch->staging[warp]));
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
@@ -98,6 +98,6 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     await_up_product(product);
     for (Schedule schedule(product, tables); !schedule.done(); schedule.advance())
         compute_tile(product, tables, schedule.tile());
-    if (!GATED)
+    if (!UP)
         await_previous_kernel();
 }

@@ -1,13 +1,13 @@
 // The steps around the products: sorting slots by expert, and the weighted sum.
 #include "kernels/device/chain.cuh"
-#include "kernels/device/numeric.cuh"
+#include "kernels/ops/fused_moe/quantise.cuh"
 #include "kernels/ops/fused_moe/totals.cuh"
 
 // Each block counts all slots and places its own share, so that blocks never wait for each other.
 // The order within an expert varies from run to run; no result depends on it. Blocks past
-// the first `sorters` clear the totals meanwhile.
+// the first `sorters` quantise the input and clear the totals meanwhile.
 extern "C" __global__ void __launch_bounds__(MOE_ROUTE_THREADS)
-    moe_route(moe_routing routing, int sorters)
+    moe_route(moe_routing routing, int sorters, moe_quantisation input)
 {
     constexpr int BATCH = 8;
     extern __shared__ int tables[];
@@ -16,10 +16,15 @@ extern "C" __global__ void __launch_bounds__(MOE_ROUTE_THREADS)
     int *starts = later + routing.experts;
 
     admit_next_kernel();
+    await_previous_kernel();
     if (blockIdx.x >= sorters) {
-        int clearers = gridDim.x - sorters;
-        return clear_totals(routing, warp_index() * clearers + blockIdx.x - sorters,
-                            MOE_ROUTE_THREADS / 32 * clearers);
+        int others = gridDim.x - sorters;
+        int warp = warp_index() * others + blockIdx.x - sorters;
+        if constexpr (FP8)
+            quantise<element>(input, warp, MOE_ROUTE_THREADS / 32 * others);
+        if (routing.totals)
+            clear_totals(routing, warp, MOE_ROUTE_THREADS / 32 * others);
+        return;
     }
     int share = ceil_div(routing.slots, sorters);
     int begin = blockIdx.x * share;
@@ -36,8 +41,8 @@ extern "C" __global__ void __launch_bounds__(MOE_ROUTE_THREADS)
         }
 #pragma unroll
         for (int i = 0; i < BATCH; i++)
-            if (u32(ids[i]) < u32(routing.experts))
-                atomicAdd((first + i * MOE_ROUTE_THREADS < begin ? earlier : later) + ids[i], 1);
+            if (int id = local_expert(routing, ids[i]); id >= 0)
+                atomicAdd((first + i * MOE_ROUTE_THREADS < begin ? earlier : later) + id, 1);
     }
     __syncthreads();
     if (threadIdx.x < 32)
@@ -46,14 +51,16 @@ extern "C" __global__ void __launch_bounds__(MOE_ROUTE_THREADS)
 
     int end = min(begin + share, routing.slots);
     for (int slot = begin + threadIdx.x; slot < end; slot += MOE_ROUTE_THREADS) {
-        int id = routing.expert_ids[slot];
+        int id = local_expert(routing, routing.expert_ids[slot]);
         int row = -1;
-        if (u32(id) < u32(routing.experts)) {
+        if (id >= 0) {
             row = starts[id] + atomicAdd(earlier + id, 1);
-            routing.sources[row] = {slot / routing.topk, routing.expert_weights[slot]};
+            routing.sources[row] = make_source(routing, slot, routing.expert_weights[slot]);
         }
         routing.slot_rows[slot] = row;
     }
+    if (blockIdx.x == 0 && threadIdx.x == 0)
+        routing.expert_rows[routing.experts] = starts[routing.experts];
     if (blockIdx.x == 0)
         for (int expert = threadIdx.x; expert < routing.experts; expert += MOE_ROUTE_THREADS) {
             routing.expert_rows[expert] = starts[expert + 1] - starts[expert];
@@ -62,11 +69,13 @@ extern "C" __global__ void __launch_bounds__(MOE_ROUTE_THREADS)
 }
 
 // Copies each token to its rows, for an up product that does not gather. A block takes a token.
+// Rows in fp8 lie as far apart as the 16-bit results that will replace them.
 extern "C" __global__ void __launch_bounds__(MOE_COMBINE_THREADS)
     moe_spread(moe_routing routing, const uint4 *input, uint4 *rows)
 {
     constexpr int BATCH = 4;
-    int pieces = routing.hidden / 8;
+    int pitch = routing.hidden / 8;
+    int pieces = FP8 ? pitch / 2 : pitch;
     await_previous_kernel();
     admit_next_kernel();
     for (int token = blockIdx.x; token < routing.tokens; token += gridDim.x) {
@@ -81,7 +90,7 @@ extern "C" __global__ void __launch_bounds__(MOE_COMBINE_THREADS)
 #pragma unroll
                 for (int i = 0; i < BATCH; i++)
                     if (int piece = first + i * MOE_COMBINE_THREADS; piece < pieces && row >= 0)
-                        rows[u64(row) * pieces + piece] = values[i];
+                        rows[u64(row) * pitch + piece] = values[i];
             }
         }
     }
@@ -143,7 +152,7 @@ extern "C" __global__ void __launch_bounds__(MOE_COMBINE_THREADS)
     Choice next = fetch(item);
     await_previous_kernel();
     for (; item < items; item += gridDim.x * WARPS) {
-        Choice choice = {next.row, next.row >= 0 ? next.weight : 0.0f};
+        Choice choice = {next.row, next.row >= 0 ? output_weight(routing, next.weight) : 0.0f};
         next = fetch(item + gridDim.x * WARPS);
         int feature = item % chunks * MOE_COMBINE_FEATURES + lane_index() * 8;
         uint4 sum = weighted_sum(rows + feature, hidden, choice, routing.topk, feature < hidden);

@@ -3,22 +3,12 @@
 #include <stdio.h>
 
 #include "kernels/cuda/options.h"
-#include "kernels/ops/fused_moe/arguments.h"
 #include "schema/util/integers.h"
 #include "schema/util/text.h"
 
 enum { MAX_SUM_REGISTERS = 192, MAX_MMA_SUM_REGISTERS = 128 };
 
-static const char *const kernel_names[] = {"solo", "team", "pingpong", "mma", NULL};
-
-/* The limits keep slot, tile and piece indices within 32 bits. op.json repeats them. */
-static const gt_number axes[] = {
-    {"tokens", offsetof(gt_moe_shape, tokens), 1, 1 << 20},
-    {"experts", offsetof(gt_moe_shape, experts), 1, 1024},
-    {"topk", offsetof(gt_moe_shape, topk), 1, 32},
-    {"hidden", offsetof(gt_moe_shape, hidden), 8, 1 << 17},
-    {"intermediate", offsetof(gt_moe_shape, intermediate), 8, 1 << 17},
-};
+static const char *const kernel_names[] = {"solo", "team", "pingpong", "mma", "gemv", NULL};
 
 static const gt_number tile_numbers[] = {
     {"block_m", offsetof(gt_moe_tiles, block_m), 16, MOE_MAX_BLOCK_M},
@@ -32,21 +22,6 @@ static const char *join(char name[GT_NAME_SIZE], const char *prefix, const char 
 {
     snprintf(name, GT_NAME_SIZE, "%s%s", prefix, rest);
     return name;
-}
-
-bool gt_moe_read_shape(const gt_shape *fields, gt_moe_shape *shape, gt_error *error)
-{
-    static const char *const names[] = {"tokens",       "experts", "topk", "hidden",
-                                        "intermediate", "dtype",   NULL};
-    *shape = (gt_moe_shape){0};
-    if (!gt_check_axes(fields, "fused_moe", names, error) ||
-        !gt_read_numbers(fields, "", axes, GT_COUNT(axes), shape, error))
-        return false;
-    if (shape->topk > shape->experts)
-        return gt_fail(error, "topk must be at most experts, which is %d", shape->experts);
-    int dtype = gt_read_dtype(fields, (const char *const[]){"bf16", "fp16", NULL}, error);
-    shape->bf16 = dtype == 0;
-    return dtype >= 0;
 }
 
 static bool read_tiles(const gt_config *fields, const char *prefix, gt_moe_tiles *tiles,
@@ -65,9 +40,12 @@ static bool read_tiles(const gt_config *fields, const char *prefix, gt_moe_tiles
 bool gt_moe_read_config(const gt_config *fields, gt_moe_config *config, gt_error *error)
 {
     *config = (gt_moe_config){0};
-    return read_tiles(fields, "up_", &config->up, error) &&
-           read_tiles(fields, "down_", &config->down, error) &&
-           gt_read_flag(fields, "overlap", &config->overlap, error) &&
+    if (!read_tiles(fields, "up_", &config->up, error) ||
+        !read_tiles(fields, "down_", &config->down, error))
+        return false;
+    if ((config->up.kernel == GT_MOE_GEMV) != (config->down.kernel == GT_MOE_GEMV))
+        return gt_fail(error, "the gemv kernel runs both products or neither");
+    return gt_read_flag(fields, "overlap", &config->overlap, error) &&
            gt_read_flag(fields, "down_adds", &config->down_adds, error);
 }
 
@@ -89,7 +67,7 @@ void gt_moe_write_config(const gt_moe_config *config, gt_config *fields)
     gt_fields_set(fields, "down_adds", gt_value_bool(config->down_adds), NULL);
 }
 
-static bool fit_registers(const gt_moe_tiles *tiles, gt_error *error)
+static bool fit_registers(const gt_moe_tiles *tiles, bool fp8, gt_error *error)
 {
     static const struct {
         int smallest_n, largest_n, largest_one_layer_n, sum_registers;
@@ -106,36 +84,78 @@ static bool fit_registers(const gt_moe_tiles *tiles, gt_error *error)
         return gt_fail(error, "the %s kernel takes a power of two from %d to %d as block_n", kernel,
                        limits[tiles->kernel].smallest_n, limits[tiles->kernel].largest_n);
     int layers = n > limits[tiles->kernel].largest_one_layer_n ? 2 : 1;
-    int largest_m = limits[tiles->kernel].sum_registers * 2 / layers;
+    /* In fp8, one more layer holds the partial sums. */
+    int largest_m = limits[tiles->kernel].sum_registers * 2 / (layers + fp8);
     if (tiles->block_m > largest_m)
         return gt_fail(error, "with block_n=%d the %s kernel has registers for block_m up to %d", n,
                        kernel, largest_m);
     return true;
 }
 
-bool gt_moe_fit(const gt_gpu *gpu, int experts, const gt_moe_tiles *tiles,
+static bool fit_gemv(const gt_gpu *gpu, const gt_moe_shape *shape, const gt_moe_tiles *tiles,
+                     bool up, gt_moe_footprint *footprint, gt_error *error)
+{
+    if (tiles->block_k > 256)
+        return gt_fail(error, "the gemv kernel has registers for block_k up to 256");
+    int terms = up ? 1 : shape->topk;
+    int depth = up ? shape->hidden : shape->intermediate;
+    int row_bytes = gt_moe_is_fp8(shape) ? depth : 2 * depth;
+    int scale_bytes = gt_moe_is_fp8(shape) ? depth / 32 * (int)sizeof(float) : 0;
+    int shared_bytes = (int)sizeof(moe_partials) + terms * (row_bytes + scale_bytes);
+    if (shared_bytes > gpu->shared_limit)
+        return gt_fail(error, "the gemv kernel's operand of %d KiB does not fit in shared memory",
+                       shared_bytes / 1024);
+    int64_t batches = terms * gt_ceil_div(row_bytes, 2LL * tiles->block_k);
+    *footprint = (gt_moe_footprint){.threads = 32 * (int)gt_smaller(tiles->block_n / 16, batches),
+                                    .shared_bytes = shared_bytes};
+    return true;
+}
+
+/* A dynamic scale for a row or a tensor is not known until all tiles are done. */
+static bool epilogue_quantises(const gt_moe_shape *shape, const gt_moe_tiles *tiles)
+{
+    int features = shape->activation == MOE_RELU2 ? tiles->block_n : tiles->block_n / 2;
+    return (shape->scaling == MOE_PER_BLOCK || shape->scaling == MOE_STATIC) &&
+           tiles->kernel == GT_MOE_TEAM && features == MOE_QUANTISED_FEATURES;
+}
+
+/* As tiles.cuh lays shared memory out. */
+static bool fit_stages(const gt_gpu *gpu, const gt_moe_shape *shape, const gt_moe_tiles *tiles,
+                       gt_moe_footprint *footprint, gt_error *error)
+{
+    int stage_bytes = (tiles->block_m + tiles->block_n) * tiles->block_k * 2;
+    if (gt_moe_is_fp8(shape))
+        stage_bytes += 2 * tiles->block_k / shape->group * (tiles->block_m + MOE_WEIGHT_SCALES) * 4;
+    int other_bytes = (int)(sizeof(moe_scratch) + (3 * (size_t)shape->experts + 2) * sizeof(int));
+    if (footprint->quantises)
+        other_bytes +=
+            (int)gt_smaller(tiles->block_m, MOE_QUANTISED_ROWS) * MOE_QUANTISED_ROW_BYTES;
+    int room = (int)gt_smaller(tiles->smem_kb * 1024, gpu->shared_limit);
+    footprint->stages =
+        (int)gt_smaller((room - other_bytes) / stage_bytes,
+                        tiles->kernel == GT_MOE_MMA ? MOE_MMA_MAX_STAGES : MOE_MAX_STAGES);
+    footprint->shared_bytes = footprint->stages * stage_bytes + other_bytes;
+    return footprint->stages >= 2 ||
+           gt_fail(error, "two stages of %d KiB do not fit in %d KiB of shared memory",
+                   stage_bytes / 1024, room / 1024);
+}
+
+bool gt_moe_fit(const gt_gpu *gpu, const gt_moe_shape *shape, const gt_moe_tiles *tiles, bool up,
                 gt_moe_footprint *footprint, gt_error *error)
 {
-    bool mma = tiles->kernel == GT_MOE_MMA;
+    bool mma = tiles->kernel == GT_MOE_MMA, fp8 = gt_moe_is_fp8(shape);
+    if (fp8 && gpu->capability != 90)
+        return gt_fail(error, "fp8 needs Hopper's wgmma, which %s lacks", gpu->arch);
+    if (tiles->kernel == GT_MOE_GEMV)
+        return fit_gemv(gpu, shape, tiles, up, footprint, error);
     if (!mma && gpu->capability != 90)
         return gt_fail(error, "the %s kernel needs Hopper; on %s use mma",
                        kernel_names[tiles->kernel], gpu->arch);
-    if (mma && (tiles->cluster > 1 || tiles->tma_tokens))
-        return gt_fail(error, "the mma kernel has neither clusters nor TMA");
-    if (!fit_registers(tiles, error))
-        return false;
-
-    int stage_bytes = (tiles->block_m + tiles->block_n) * tiles->block_k * 2;
-    int other_bytes = (int)(sizeof(moe_scratch) + (3 * (size_t)experts + 2) * sizeof(int));
-    int room = (int)gt_smaller(tiles->smem_kb * 1024, gpu->shared_limit);
-    int stages = (int)gt_smaller((room - other_bytes) / stage_bytes,
-                                 mma ? MOE_MMA_MAX_STAGES : MOE_MAX_STAGES);
-    if (stages < 2)
-        return gt_fail(error, "two stages of %d KiB do not fit in %d KiB of shared memory",
-                       stage_bytes / 1024, room / 1024);
-    int threads = tiles->kernel == GT_MOE_SOLO ? 256 : 384;
+    if (mma && (tiles->cluster > 1 || tiles->tma_tokens || fp8))
+        return gt_fail(error, "the mma kernel has neither clusters nor TMA nor fp8");
+    *footprint = (gt_moe_footprint){.threads = tiles->kernel == GT_MOE_SOLO ? 256 : 384,
+                                    .quantises = up && epilogue_quantises(shape, tiles)};
     if (mma)
-        threads = tiles->block_n == 256 ? 256 : 128;
-    *footprint = (gt_moe_footprint){threads, stages, stages * stage_bytes + other_bytes};
-    return true;
+        footprint->threads = tiles->block_n == 256 ? 256 : 128;
+    return fit_registers(tiles, fp8, error) && fit_stages(gpu, shape, tiles, footprint, error);
 }

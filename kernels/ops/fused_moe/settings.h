@@ -1,26 +1,20 @@
-/* A shape and config of fused_moe as plain numbers, and the rules for which ones can run. */
+/* A config of fused_moe as plain numbers, and the rules for which ones can run. */
 #pragma once
 
 #include "kernels/cuda/gpu.h"
-#include "schema/fields.h"
+#include "kernels/ops/fused_moe/shape.h"
 
-typedef struct {
-    int tokens;
-    int experts;
-    int topk;
-    int hidden;
-    int intermediate;
-    bool bf16;
-} gt_moe_shape;
+/* The most that the gemv kernel runs on. */
+enum { GT_MOE_GEMV_SLOTS = 128 };
 
-typedef enum { GT_MOE_SOLO, GT_MOE_TEAM, GT_MOE_PINGPONG, GT_MOE_MMA } gt_moe_kernel;
+typedef enum { GT_MOE_SOLO, GT_MOE_TEAM, GT_MOE_PINGPONG, GT_MOE_MMA, GT_MOE_GEMV } gt_moe_kernel;
 
 /* One product's part of a config. */
 typedef struct {
     gt_moe_kernel kernel;
     int block_m; /* tokens */
     int block_n; /* weight rows */
-    int block_k;
+    int block_k; /* in 16-bit words */
     int cluster;
     int smem_kb; /* the most that the stages may take */
     bool balance;
@@ -39,12 +33,12 @@ typedef struct {
     int threads;
     int stages;
     int shared_bytes;
+    bool quantises; /* its epilogue does, so the activations need no pass of their own */
 } gt_moe_footprint;
 
-bool gt_moe_read_shape(const gt_shape *fields, gt_moe_shape *shape, gt_error *error);
 bool gt_moe_read_config(const gt_config *fields, gt_moe_config *config, gt_error *error);
 void gt_moe_write_config(const gt_moe_config *config, gt_config *fields);
 
 /* Fails, with the reason, if the tiles cannot run on this GPU. */
-bool gt_moe_fit(const gt_gpu *gpu, int experts, const gt_moe_tiles *tiles,
+bool gt_moe_fit(const gt_gpu *gpu, const gt_moe_shape *shape, const gt_moe_tiles *tiles, bool up,
                 gt_moe_footprint *footprint, gt_error *error);

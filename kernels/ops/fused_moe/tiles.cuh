@@ -5,12 +5,13 @@
 // neither a single token nor a ragged expert wastes much. The blocks of a cluster share the
 // weights and split the tokens.
 //
-// Macros: GATED (1 for the up product), BLOCK_M, BLOCK_N, BLOCK_K, CLUSTER.
+// Macros: BLOCK_M, BLOCK_N, BLOCK_K (in 16-bit words), CLUSTER, and QUANTISES (the up product's
+// epilogue does).
 #pragma once
 
 #include "kernels/device/chain.cuh"
 #include "kernels/device/copy.cuh"
-#include "kernels/ops/fused_moe/arguments.h"
+#include "kernels/ops/fused_moe/weights.cuh"
 
 static_assert(BLOCK_M % 16 == 0 && BLOCK_M <= MOE_MAX_BLOCK_M, "wgmma has no such width");
 static_assert(BLOCK_K % SLAB_K == 0, "a stage holds whole slabs");
@@ -23,11 +24,29 @@ constexpr int TOKEN_SLAB_BYTES = BLOCK_M * SLAB_ROW_BYTES;
 constexpr int WEIGHT_BYTES = SLABS * WEIGHT_SLAB_BYTES;
 constexpr int STAGE_BYTES = WEIGHT_BYTES + SLABS * TOKEN_SLAB_BYTES;
 
+// Stages come first in shared memory, then their scales (scales.cuh), then the rows that an
+// epilogue quantises, then the tables.
+constexpr int STAGE_GROUPS = FP8 ? 2 * BLOCK_K / GROUP : 0;
+constexpr int RECORD_BYTES = 4 * (BLOCK_M + MOE_WEIGHT_SCALES);
+constexpr int STAGED_ROWS = BLOCK_M < MOE_QUANTISED_ROWS ? BLOCK_M : MOE_QUANTISED_ROWS;
+constexpr int STAGED_BYTES = QUANTISES ? STAGED_ROWS * MOE_QUANTISED_ROW_BYTES : 0;
+
 // A span is the tokens of one cluster's tile. Neighbouring tiles cover a band of this many spans
 // before they move on to the next weights, which keeps both operands in L2.
 constexpr int BAND_SPANS = 8 / CLUSTER;
 
 extern __shared__ __align__(1024) unsigned char shared_memory[];
+
+DEVICE u32 scale_record(const moe_product &product, int stage, int group)
+{
+    return shared_address(shared_memory) + product.stages * STAGE_BYTES +
+           (stage * STAGE_GROUPS + group) * RECORD_BYTES;
+}
+
+DEVICE u32 activation_rows(const moe_product &product)
+{
+    return scale_record(product, product.stages, 0);
+}
 
 struct Tables {
     moe_scratch *scratch;
@@ -37,16 +56,17 @@ struct Tables {
 
     DEVICE explicit Tables(const moe_product &product)
     {
-        scratch = reinterpret_cast<moe_scratch *>(shared_memory + product.stages * STAGE_BYTES);
+        int ring_bytes = product.stages * (STAGE_BYTES + STAGE_GROUPS * RECORD_BYTES);
+        scratch = reinterpret_cast<moe_scratch *>(shared_memory + ring_bytes + STAGED_BYTES);
         expert_rows = reinterpret_cast<int *>(scratch + 1);
         row_starts = expert_rows + product.routing.experts;
         span_starts = row_starts + product.routing.experts + 1;
     }
 
-    // Needed only while sorting, when the turntable is free.
+    // Needed only while sorting, when no results are staged.
     DEVICE float *slot_weights() const
     {
-        return reinterpret_cast<float *>(scratch->turntable);
+        return reinterpret_cast<float *>(scratch->staging);
     }
 
     DEVICE const moe_source *sources(const moe_routing &routing) const
@@ -56,6 +76,7 @@ struct Tables {
 };
 
 constexpr int SKIPPED_KEY = 0x7fffffff;
+constexpr bool WEIGHS = UP == WEIGHS_INPUT; // this product may apply the routing weights
 
 DEVICE void count_inline(const moe_routing &routing, const Tables &tables)
 {
@@ -67,7 +88,7 @@ DEVICE void count_inline(const moe_routing &routing, const Tables &tables)
     for (int round = 0; round < ROUNDS; round++) {
         int slot = round * blockDim.x + threadIdx.x;
         ids[round] = slot < routing.slots ? routing.expert_ids[slot] : -1;
-        weights[round] = !GATED && slot < routing.slots ? routing.expert_weights[slot] : 0;
+        weights[round] = WEIGHS && slot < routing.slots ? routing.expert_weights[slot] : 0;
     }
 #pragma unroll 1
     for (int expert = threadIdx.x; expert < routing.experts; expert += blockDim.x)
@@ -76,11 +97,11 @@ DEVICE void count_inline(const moe_routing &routing, const Tables &tables)
 #pragma unroll
     for (int round = 0; round < ROUNDS; round++) {
         int slot = round * blockDim.x + threadIdx.x;
-        int id = ids[round];
-        bool routed = u32(id) < u32(routing.experts);
+        int id = local_expert(routing, ids[round]);
+        bool routed = id >= 0;
         if (slot < MOE_INLINE_SLOTS)
             tables.scratch->sort_keys[slot] = routed ? id * MOE_INLINE_SLOTS + slot : SKIPPED_KEY;
-        if (!GATED && slot < MOE_INLINE_SLOTS)
+        if (WEIGHS && slot < MOE_INLINE_SLOTS)
             tables.slot_weights()[slot] = weights[round];
         if (routed)
             atomicAdd(&tables.expert_rows[id], 1);
@@ -102,9 +123,9 @@ DEVICE void rank_inline(const moe_routing &routing, const Tables &tables)
             row += (four.x < key) + (four.y < key) + (four.z < key) + (four.w < key);
         }
         if (key != SKIPPED_KEY)
-            tables.scratch->sources[row] = {slot / routing.topk,
-                                            GATED ? 0 : tables.slot_weights()[slot]};
-        if (GATED && blockIdx.x == 0)
+            tables.scratch->sources[row] =
+                make_source(routing, slot, WEIGHS ? tables.slot_weights()[slot] : 0);
+        if (UP && blockIdx.x == 0)
             routing.slot_rows[slot] = key != SKIPPED_KEY ? row : -1;
     }
 }
@@ -113,7 +134,7 @@ DEVICE void rank_inline(const moe_routing &routing, const Tables &tables)
 // product only once the routing is complete, so the down product reads it without waiting.
 DEVICE void fill_tables(const moe_routing &routing, const Tables &tables)
 {
-    if (GATED) {
+    if (UP) {
         await_previous_kernel();
         admit_next_kernel();
     }
@@ -132,7 +153,7 @@ DEVICE void fill_tables(const moe_routing &routing, const Tables &tables)
                              int rows = tables.expert_rows[expert];
                              return warp ? ceil_div(rows, BLOCK_M * CLUSTER) : rows;
                          });
-    if (routing.sorts_inline && (GATED || routing.totals))
+    if (routing.sorts_inline && (UP || routing.totals))
         rank_inline(routing, tables);
 }
 

@@ -8,7 +8,7 @@
 // kernel only when the routing, which that kernel reads early, is complete.
 DEVICE void await_up_product(const moe_product &product)
 {
-    if (GATED)
+    if (UP)
         return;
     if (!product.overlap)
         await_previous_kernel();
@@ -43,10 +43,10 @@ template <int THREADS> class TokenLoader
             int own = pass * PASS_ROWS + row;
             int sorted = tile.first_row + own;
             sources[pass] = own >= tile.rows ? -1
-                            : GATED          ? load_source(sorted_sources + sorted).token
+                            : UP             ? load_source(sorted_sources + sorted).token
                                              : sorted;
         }
-        if (!GATED && product.overlap)
+        if (!UP && product.overlap)
             await_expert(product, tables, tile.expert);
     }
 

@@ -1,8 +1,7 @@
 // Gets the layer's output ready for a down product that adds into it.
 #pragma once
 
-#include "kernels/device/basics.cuh"
-#include "kernels/ops/fused_moe/arguments.h"
+#include "kernels/ops/fused_moe/layer.cuh"
 
 // Warp `warp` of `warps` zeroes its tokens. A token's only result is stored, not added.
 DEVICE void clear_totals(const moe_routing &routing, int warp, int warps)
@@ -10,7 +9,7 @@ DEVICE void clear_totals(const moe_routing &routing, int warp, int warps)
     int pieces = routing.hidden / 8;
 #pragma unroll 1
     for (int token = warp; token < routing.tokens; token += warps) {
-        if (routing.topk == 1 && u32(uniform(routing.expert_ids[token])) < u32(routing.experts))
+        if (routing.topk == 1 && uniform(local_expert(routing, routing.expert_ids[token])) >= 0)
             continue;
         uint4 *row = static_cast<uint4 *>(routing.totals) + u64(token) * pieces;
 #pragma unroll 4

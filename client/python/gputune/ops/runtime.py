@@ -46,11 +46,16 @@ def make_plan(
         return Plan(op, shape, config, cache_dir)
 
 
-def launch(plan: Plan, arguments: Arguments, device: torch.device) -> None:
+def launch(
+    plan: Plan, arguments: Arguments, device: torch.device, workspace: torch.Tensor | None = None
+) -> None:
     """On the current stream. torch's allocator keeps streams and graphs off the workspace."""
-    workspace = torch.empty(plan.workspace_bytes, dtype=torch.uint8, device=device)
+    if workspace is None:
+        workspace = torch.empty(plan.workspace_bytes, dtype=torch.uint8, device=device)
+    elif workspace.device != device or not workspace.is_contiguous():
+        raise InvalidError(f"the workspace must be contiguous, and on {device}")
     stream = torch.cuda.current_stream(device).cuda_stream
-    plan.launch(arguments, workspace.data_ptr(), plan.workspace_bytes, stream)
+    plan.launch(arguments, workspace.data_ptr(), workspace.nbytes, stream)
 
 
 class TunedOp:

@@ -106,8 +106,8 @@ static gt_why check(void *state, gt_harness *harness, const gt_plan *plan, gt_er
         GT_TRY(
             gt_harness_poison(harness, p->output, 2 * (size_t)p->rows * p->shape.head_dim, error));
         GT_TRY(launch_case(p, harness, plan, which, error));
-        GT_TRY(gt_harness_compare(harness, p->output, p->expected[which], p->shape.bf16, p->rows,
-                                  p->shape.head_dim, cases[which].label, error));
+        GT_TRY(gt_harness_compare(harness, p->output, p->expected[which], NULL, p->shape.bf16,
+                                  p->rows, p->shape.head_dim, cases[which].label, error));
     }
     return GT_WHY_NONE;
 }

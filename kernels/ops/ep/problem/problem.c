@@ -173,7 +173,7 @@ static gt_why check_combine_case(ep_problem *p, gt_harness *harness, const gt_pl
         const gputune_ep_args *a = &group->cases[kind].args[rank];
         if (a->tokens > 0)
             GT_TRY(gt_harness_compare(gt_ep_enter(group, harness, rank), a->output,
-                                      group->expected_output[rank], true, (int)a->tokens,
+                                      group->expected_output[rank], NULL, true, (int)a->tokens,
                                       group->shape.hidden, case_names[kind], error));
     }
     return GT_WHY_NONE;

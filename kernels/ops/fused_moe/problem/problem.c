@@ -1,139 +1,169 @@
-/* fused_moe in the CUDA runner: random operands, the reference, and the check against it. */
+/* fused_moe in the CUDA runner: random operands, and the check against the reference. */
 #include <math.h>
-#include <stdio.h>
 
 #include "kernels/harness/problem.h"
 #include "kernels/ops/fused_moe/launch.h"
-#include "kernels/ops/fused_moe/problem/routing.h"
-
-enum { TILE = 64, TILE_THREADS = 256, TILE_SHARED_BYTES = 2 * 16 * (TILE + 4) * sizeof(float) };
+#include "kernels/ops/fused_moe/problem/reference.h"
+#include "kernels/ops/fused_moe/problem/reference_arguments.h"
 
 typedef struct {
-    void *ids;
-    void *weights;
-    void *expected;
-} routed;
+    gputune_fused_moe_ex_args args;
+    gt_moe_expected expected;
+} moe_case;
 
 typedef struct {
     gt_moe_shape shape;
-    void *input, *gate_up, *down, *output;
-    /* For the reference alone. */
-    void *sorted_slots, *starts, *projections, *results;
-    routed cases[GT_ROUTING_KINDS];
-} problem;
+    moe_case cases[GT_ROUTING_KINDS];
+} moe_problem;
 
-static gt_why make_operands(problem *p, gt_harness *harness, gt_error *error)
+/* One product's matrices. */
+typedef struct {
+    void *values, *scales, *bias;
+} random_weights;
+
+static gt_why make_fp8(gt_harness *harness, const gt_moe_shape *s, size_t rows, int depth,
+                       double deviation, random_weights *weights, gt_error *error)
 {
-    const gt_moe_shape *s = &p->shape;
-    size_t slots = (size_t)s->tokens * s->topk;
-    size_t matrices = (size_t)s->experts * s->hidden * s->intermediate;
-    size_t activations = (size_t)s->tokens * s->hidden;
-    /* These deviations keep every value near 1, well within fp16's range. */
-    GT_TRY(
-        gt_harness_random(harness, 2 * matrices, s->bf16, 1 / sqrt(s->hidden), &p->gate_up, error));
-    GT_TRY(
-        gt_harness_random(harness, matrices, s->bf16, 2 / sqrt(s->intermediate), &p->down, error));
-    GT_TRY(gt_harness_random(harness, activations, s->bf16, 1, &p->input, error));
-    GT_TRY(gt_harness_buffer(harness, 2 * activations, &p->output, error));
-    GT_TRY(gt_harness_buffer(harness, slots * sizeof(int), &p->sorted_slots, error));
-    GT_TRY(gt_harness_buffer(harness, (s->experts + 1) * sizeof(int), &p->starts, error));
-    GT_TRY(gt_harness_buffer(harness, slots * 2 * s->intermediate * sizeof(float), &p->projections,
-                             error));
-    GT_TRY(gt_harness_buffer(harness, slots * s->hidden * sizeof(float), &p->results, error));
-    for (routed *c = p->cases; c < p->cases + GT_ROUTING_KINDS; c++) {
-        GT_TRY(gt_harness_buffer(harness, slots * sizeof(int), &c->ids, error));
-        GT_TRY(gt_harness_buffer(harness, slots * sizeof(float), &c->weights, error));
-        GT_TRY(gt_harness_buffer(harness, activations * sizeof(float), &c->expected, error));
-    }
+    static const gt_program program = {.file = "kernels/ops/fused_moe/problem/random_fp8.cu"};
+    uint64_t pairs = rows * depth / 2;
+    uint64_t scales = s->scaling == MOE_PER_BLOCK     ? rows / s->group * (depth / s->group)
+                      : s->scaling == MOE_PER_CHANNEL ? rows
+                                                      : (size_t)s->experts;
+    float typical = (float)deviation / MOE_CODE_DEVIATION;
+    int seed = harness->buffers_used;
+    gt_grid grid = {.blocks = {8 * harness->gpu.sm_count}, .threads = 256};
+    GT_TRY(gt_harness_buffer(harness, 2 * pairs, &weights->values, error));
+    GT_TRY(gt_harness_buffer(harness, scales * sizeof(float), &weights->scales, error));
+    GT_TRY(gt_harness_run(harness, &program, "fill_codes", grid,
+                          (void *[]){&weights->values, &pairs, &seed}, error));
+    seed++;
+    return gt_harness_run(harness, &program, "fill_scales", grid,
+                          (void *[]){&weights->scales, &scales, &seed, &typical}, error);
+}
+
+static gt_why make_weights(gt_harness *harness, const gt_moe_shape *s, int expert_rows, int depth,
+                           double gain, random_weights *weights, gt_error *error)
+{
+    size_t rows = (size_t)s->experts * expert_rows;
+    *weights = (random_weights){0};
+    if (s->bias)
+        GT_TRY(gt_harness_random(harness, rows, s->bf16, 0.5, &weights->bias, error));
+    if (gt_moe_is_fp8(s))
+        return make_fp8(harness, s, rows, depth, gain / sqrt(depth), weights, error);
+    return gt_harness_random(harness, rows * depth, s->bf16, gain / sqrt(depth), &weights->values,
+                             error);
+}
+
+static gt_why upload(gt_harness *harness, const void *values, size_t bytes, void **address,
+                     gt_error *error)
+{
+    GT_TRY(gt_harness_buffer(harness, bytes, address, error));
+    return gt_harness_copy(harness, *address, values, bytes, error);
+}
+
+/* All but the routing. Every value stays near 1, well within fp16's range, and the limit and the
+ * static scales are tight enough that some values are clamped. */
+static gt_why make_operands(gt_harness *harness, const gt_moe_shape *s,
+                            gputune_fused_moe_ex_args *args, gt_error *error)
+{
+    static const float static_scales[] = {2.3f / 448, 9.0f / 448};
+    size_t elements = (size_t)s->tokens * s->hidden;
+    random_weights up, down;
+    void *input, *output, *scales = NULL;
+    GT_TRY(make_weights(harness, s, gt_moe_up_rows(s), s->hidden, 1, &up, error));
+    GT_TRY(make_weights(harness, s, s->hidden, s->intermediate, 2, &down, error));
+    GT_TRY(gt_harness_random(harness, elements, s->bf16, 1, &input, error));
+    GT_TRY(gt_harness_buffer(harness, 2 * elements, &output, error));
+    if (s->scaling == MOE_STATIC)
+        GT_TRY(upload(harness, static_scales, sizeof static_scales, &scales, error));
+    *args = (gputune_fused_moe_ex_args){
+        .size = sizeof *args,
+        .layer = {s->tokens, input, .gate_up = up.values, .down = down.values, .output = output},
+        .gate_up_bias = up.bias,
+        .down_bias = down.bias,
+        .gate_up_scales = up.scales,
+        .down_scales = down.scales,
+        .input_scale = scales,
+        .activation_scale = scales ? (float *)scales + 1 : NULL,
+        .alpha = 1.702f,
+        .limit = 1.5f,
+        .output_scale = 1.25f};
     return GT_WHY_NONE;
 }
 
-static gt_why compute_reference(problem *p, gt_harness *harness, const gt_routing *routing,
-                                routed *c, gt_error *error)
+static gt_why make_case(gt_harness *harness, const gt_moe_shape *s, gt_moe_reference *reference,
+                        const gt_routing *routing, moe_case *c, gt_error *error)
 {
-    gt_moe_shape *s = &p->shape;
     size_t slots = (size_t)s->tokens * s->topk;
-    GT_TRY(gt_harness_copy(harness, c->ids, routing->ids, slots * sizeof(int), error));
-    GT_TRY(gt_harness_copy(harness, c->weights, routing->weights, slots * sizeof(float), error));
-    GT_TRY(gt_harness_copy(harness, p->sorted_slots, routing->sorted_slots, slots * sizeof(int),
-                           error));
-    GT_TRY(gt_harness_copy(harness, p->starts, routing->starts, (s->experts + 1) * sizeof(int),
-                           error));
+    void *ids, *weights, *map = NULL;
+    GT_TRY(upload(harness, routing->ids, slots * sizeof(int), &ids, error));
+    GT_TRY(upload(harness, routing->weights, slots * sizeof(float), &weights, error));
+    if (s->global_experts)
+        GT_TRY(upload(harness, routing->map, s->global_experts * sizeof(int), &map, error));
+    c->args.layer.expert_ids = ids;
+    c->args.layer.expert_weights = weights;
+    c->args.expert_map = map;
+    return gt_moe_reference_run(harness, s, reference, &c->args, routing, &c->expected, error);
+}
 
-    gt_program program = {.file = "kernels/ops/fused_moe/problem/reference.cu"};
-    snprintf(program.macros, sizeof program.macros, "DTYPE_BF16=%d", s->bf16);
-    gt_grid grid = {.blocks = {(routing->most_rows + TILE - 1) / TILE,
-                               (2 * s->intermediate + TILE - 1) / TILE, s->experts},
-                    .threads = TILE_THREADS,
-                    .shared_bytes = TILE_SHARED_BYTES};
-    GT_TRY(gt_harness_run(harness, &program, "reference_up", grid,
-                          (void *[]){&p->input, &p->gate_up, &p->projections, &p->sorted_slots,
-                                     &p->starts, &s->hidden, &s->intermediate, &s->topk},
-                          error));
-    grid.blocks[1] = (s->hidden + TILE - 1) / TILE;
-    GT_TRY(gt_harness_run(harness, &program, "reference_down", grid,
-                          (void *[]){&p->projections, &p->down, &p->results, &p->sorted_slots,
-                                     &p->starts, &s->hidden, &s->intermediate},
-                          error));
-    return gt_harness_run(
-        harness, &program, "reference_sum",
-        (gt_grid){.blocks = {s->tokens}, .threads = TILE_THREADS},
-        (void *[]){&p->results, &c->ids, &c->weights, &c->expected, &s->hidden, &s->topk}, error);
+static void count_work(const gt_moe_shape *s, const gt_routing *routing, gt_prepared *prepared)
+{
+    double expert_weights = (double)s->hidden * (gt_moe_up_rows(s) + s->intermediate);
+    prepared->eight_bit = gt_moe_is_fp8(s);
+    prepared->flops = 2 * expert_weights * routing->starts[s->experts];
+    prepared->bytes = (prepared->eight_bit ? 1 : 2) * expert_weights * routing->busy_experts +
+                      4.0 * s->tokens * s->hidden;
 }
 
 static gt_why prepare(void *state, gt_harness *harness, const gt_shape *shape,
                       gt_prepared *prepared, gt_error *error)
 {
-    problem *p = state;
+    moe_problem *p = state;
     const gt_moe_shape *s = &p->shape;
+    gputune_fused_moe_ex_args args;
+    gt_moe_reference reference;
     if (!gt_moe_read_shape(shape, &p->shape, error))
         return GT_WHY_INVALID;
-    GT_TRY(make_operands(p, harness, error));
-    double expert_weights = 3.0 * s->hidden * s->intermediate;
-    prepared->flops = 2 * expert_weights * s->tokens * s->topk;
+    GT_TRY(make_operands(harness, s, &args, error));
+    GT_TRY(gt_moe_reference_make(harness, s, &reference, error));
     for (gt_routing_kind kind = 0; kind < GT_ROUTING_KINDS; kind++) {
         gt_routing routing;
+        p->cases[kind].args = args;
         gt_why why = gt_routing_make(s, kind, &routing)
-                         ? compute_reference(p, harness, &routing, &p->cases[kind], error)
+                         ? make_case(harness, s, &reference, &routing, &p->cases[kind], error)
                          : gt_refuse(GT_WHY_MEMORY, error, "no host memory for the routing");
-        if (kind == GT_ROUTING_EVEN)
-            prepared->bytes =
-                2 * (expert_weights * routing.busy_experts + 2.0 * s->tokens * s->hidden);
+        if (!why && kind == GT_ROUTING_EVEN)
+            count_work(s, &routing, prepared);
         gt_routing_free(&routing);
         GT_TRY(why);
     }
     return GT_WHY_NONE;
 }
 
-static gt_why launch_case(const problem *p, gt_harness *harness, const gt_plan *plan,
-                          const routed *c, gt_error *error)
-{
-    gputune_fused_moe_args args = {p->shape.tokens, p->input, c->ids,   c->weights,
-                                   p->gate_up,      p->down,  p->output};
-    return gt_moe_launch(plan, &args, harness->workspace.address, harness->stream, error);
-}
-
 static gt_why launch(void *state, gt_harness *harness, const gt_plan *plan, gt_error *error)
 {
-    const problem *p = state;
-    return launch_case(p, harness, plan, &p->cases[GT_ROUTING_EVEN], error);
+    const moe_problem *p = state;
+    return gt_moe_launch(plan, &p->cases[GT_ROUTING_EVEN].args, harness->workspace.address,
+                         harness->stream, error);
 }
 
 static gt_why check(void *state, gt_harness *harness, const gt_plan *plan, gt_error *error)
 {
     static const char *const labels[] = {"even routing", "skewed routing"};
-    const problem *p = state;
+    const moe_problem *p = state;
     const gt_moe_shape *s = &p->shape;
     for (int kind = 0; kind < GT_ROUTING_KINDS; kind++) {
-        GT_TRY(gt_harness_poison(harness, p->output, 2 * (size_t)s->tokens * s->hidden, error));
+        const moe_case *c = &p->cases[kind];
+        void *output = c->args.layer.output;
+        GT_TRY(gt_harness_poison(harness, output, 2 * (size_t)s->tokens * s->hidden, error));
         GT_TRY(
             gt_harness_poison(harness, harness->workspace.address, plan->workspace_bytes, error));
-        GT_TRY(launch_case(p, harness, plan, &p->cases[kind], error));
-        GT_TRY(gt_harness_compare(harness, p->output, p->cases[kind].expected, s->bf16, s->tokens,
-                                  s->hidden, labels[kind], error));
+        GT_TRY(gt_moe_launch(plan, &c->args, harness->workspace.address, harness->stream, error));
+        GT_TRY(gt_harness_compare(harness, output, c->expected.values, c->expected.variances,
+                                  s->bf16, s->tokens, s->hidden, labels[kind], error));
     }
     return GT_WHY_NONE;
 }
 
-const gt_cuda_problem gt_fused_moe_problem = {&gt_fused_moe, sizeof(problem), prepare, launch,
+const gt_cuda_problem gt_fused_moe_problem = {&gt_fused_moe, sizeof(moe_problem), prepare, launch,
                                               check};

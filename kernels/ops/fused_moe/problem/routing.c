@@ -16,13 +16,14 @@ static void route_token(const gt_moe_shape *shape, gt_routing_kind kind, unsigne
                         int *ids, float *weights)
 {
     bool skewed = kind == GT_ROUTING_SKEWED;
-    bool leave_gaps = skewed && shape->experts - (shape->experts + 2) / 3 >= shape->topk;
+    int choices = gt_moe_choices(shape);
+    bool leave_gaps = skewed && choices - (choices + 2) / 3 >= shape->topk;
     float total = 0;
     for (int k = 0; k < shape->topk; k++) {
         int expert;
         do {
             double draw = erand48(seed);
-            expert = (int)(shape->experts * (skewed ? draw * draw * draw : draw));
+            expert = (int)(choices * (skewed ? draw * draw * draw : draw));
         } while (chosen_already(ids, k, expert) || (leave_gaps && expert % 3 == 0));
         ids[k] = expert;
         weights[k] = 0.25f + (float)erand48(seed);
@@ -32,12 +33,23 @@ static void route_token(const gt_moe_shape *shape, gt_routing_kind kind, unsigne
         weights[k] /= total;
 }
 
+/* This GPU's share starts at the first slot's expert, so that it always has some work. */
+static void map_experts(gt_routing *routing, const gt_moe_shape *shape)
+{
+    int choices = gt_moe_choices(shape);
+    int first = shape->global_experts ? routing->ids[0] : 0;
+    for (int i = 0; i < choices; i++)
+        routing->map[(first + i) % choices] = i < shape->experts ? i : -1;
+    for (int slot = 0; slot < shape->tokens * shape->topk; slot++)
+        routing->local_ids[slot] = routing->ids[slot] < 0 ? -1 : routing->map[routing->ids[slot]];
+}
+
 static void sort_slots(gt_routing *routing, int slots, int experts)
 {
     int *starts = routing->starts;
     for (int slot = 0; slot < slots; slot++)
-        if (routing->ids[slot] >= 0)
-            starts[routing->ids[slot]]++;
+        if (routing->local_ids[slot] >= 0)
+            starts[routing->local_ids[slot]]++;
     for (int expert = 0, end = 0; expert <= experts; expert++) {
         routing->busy_experts += starts[expert] > 0;
         if (starts[expert] > routing->most_rows)
@@ -47,8 +59,8 @@ static void sort_slots(gt_routing *routing, int slots, int experts)
     }
     /* Filling from each expert's end leaves its start behind. */
     for (int slot = slots - 1; slot >= 0; slot--)
-        if (routing->ids[slot] >= 0)
-            routing->sorted_slots[--starts[routing->ids[slot]]] = slot;
+        if (routing->local_ids[slot] >= 0)
+            routing->sorted_slots[--starts[routing->local_ids[slot]]] = slot;
 }
 
 bool gt_routing_make(const gt_moe_shape *shape, gt_routing_kind kind, gt_routing *routing)
@@ -56,17 +68,21 @@ bool gt_routing_make(const gt_moe_shape *shape, gt_routing_kind kind, gt_routing
     int slots = shape->tokens * shape->topk;
     *routing = (gt_routing){
         .ids = calloc(slots, sizeof(int)),
+        .map = calloc(gt_moe_choices(shape), sizeof(int)),
+        .local_ids = calloc(slots, sizeof(int)),
         .weights = calloc(slots, sizeof(float)),
         .sorted_slots = calloc(slots, sizeof(int)),
         .starts = calloc(shape->experts + 1, sizeof(int)),
     };
-    if (!routing->ids || !routing->weights || !routing->sorted_slots || !routing->starts)
+    if (!routing->ids || !routing->map || !routing->local_ids || !routing->weights ||
+        !routing->sorted_slots || !routing->starts)
         return false;
     unsigned short seed[3] = {0x330e, (unsigned short)kind, 0x5eed};
     for (int slot = 0; slot < slots; slot += shape->topk)
         route_token(shape, kind, seed, routing->ids + slot, routing->weights + slot);
     for (int slot = SKIP_EVERY - 1; kind == GT_ROUTING_SKEWED && slot < slots; slot += SKIP_EVERY)
         routing->ids[slot] = -1;
+    map_experts(routing, shape);
     sort_slots(routing, slots, shape->experts);
     return true;
 }
@@ -74,6 +90,8 @@ bool gt_routing_make(const gt_moe_shape *shape, gt_routing_kind kind, gt_routing
 void gt_routing_free(gt_routing *routing)
 {
     free(routing->ids);
+    free(routing->map);
+    free(routing->local_ids);
     free(routing->weights);
     free(routing->sorted_slots);
     free(routing->starts);

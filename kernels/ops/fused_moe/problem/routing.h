@@ -1,7 +1,7 @@
 /* Seeded routing for checks and timing, and the host's own sort of it. */
 #pragma once
 
-#include "kernels/ops/fused_moe/settings.h"
+#include "kernels/ops/fused_moe/shape.h"
 
 typedef enum {
     GT_ROUTING_EVEN,
@@ -12,6 +12,8 @@ typedef enum {
 
 typedef struct {
     int *ids;          /* [slots] */
+    int *map;          /* from those ids to this GPU's experts, or -1 */
+    int *local_ids;    /* [slots] */
     float *weights;    /* [slots] */
     int *sorted_slots; /* [slots] */
     int *starts;       /* [experts + 1], into sorted_slots */

@@ -1,0 +1,25 @@
+// Loads of constant data that is read once, straight into registers.
+#pragma once
+
+#include "kernels/device/basics.cuh"
+
+// Gives zeros without reading if `inside` is false. It is no .nc load, which the assembler would
+// move past the wait that it is meant to overlap.
+DEVICE uint4 load_once(const uint4 *source, bool inside)
+{
+    uint4 piece = {};
+    asm volatile("{ .reg .pred inside; setp.ne.b32 inside, %5, 0;"
+                 "@inside ld.global.L1::no_allocate.L2::128B.v4.b32 {%0, %1, %2, %3}, [%4]; }"
+                 : "+r"(piece.x), "+r"(piece.y), "+r"(piece.z), "+r"(piece.w)
+                 : "l"(source), "r"(int(inside))
+                 : "memory");
+    return piece;
+}
+
+// Both arguments are multiples of 16. Before sm_90 this does nothing.
+DEVICE void prefetch_l2(const void *source, u32 bytes)
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(source), "r"(bytes) : "memory");
+#endif
+}

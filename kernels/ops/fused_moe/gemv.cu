@@ -1,0 +1,222 @@
+// Both products for a few slots, each of which reads its expert's weights by itself. Nothing is
+// sorted, the operands are quantised on the way in, and the down product also does the sum: two
+// launches, and weights that go straight from memory into registers.
+//
+// A block takes 16 weight rows and its warps share their depth, in batches of BLOCK_K words. The up
+// product's block has one term, its slot. The down product's has one for each choice of its token.
+#include "kernels/device/chain.cuh"
+#include "kernels/device/mma.cuh"
+#include "kernels/device/stream.cuh"
+#include "kernels/ops/fused_moe/activation.cuh"
+#include "kernels/ops/fused_moe/quantise.cuh"
+
+// A thread takes a 16-byte piece from each of two rows, and four threads lie side by side.
+constexpr int BATCH = BLOCK_K / 32;
+constexpr int BLOCK_FEATURES = GATED ? 8 : 16;
+
+extern __shared__ moe_partials partials[];
+
+template <bool WIDE> struct Stored {
+    using type = element;
+};
+template <> struct Stored<true> {
+    using type = float;
+};
+// Activations that are still to be quantised lie in memory as fp32.
+using Input = Stored<FP8 && !UP>::type;
+using Output = Stored<FP8 && UP>::type;
+
+struct Block {
+    const moe_product &product;
+    int terms = UP ? 1 : product.routing.topk;
+    int first_slot = blockIdx.y * terms;
+    int pieces = product.depth / 8;
+    int first_feature = blockIdx.x * BLOCK_FEATURES;
+    uint4 *operand = reinterpret_cast<uint4 *>(partials + 1);
+    float *scales = reinterpret_cast<float *>(operand + terms * pieces);
+
+    // Of the 16. Rows past the last feature repeat it, and their results are dropped.
+    DEVICE int row(int expert, int index) const
+    {
+        int feature = min(first_feature + index % BLOCK_FEATURES, product.features - 1);
+        return weight_row(product, expert, feature, index / 8);
+    }
+
+    DEVICE const uint4 *weights(int row) const
+    {
+        return static_cast<const uint4 *>(product.weights) + u64(row) * pieces;
+    }
+};
+
+// The weights of one warp's batch. A run is those of a thread's pieces that share their scales.
+struct Batch {
+    static constexpr int GROUP_PIECES = GROUP / 16;
+    static constexpr int RUN = SCALING != MOE_PER_BLOCK ? BATCH : ceil_div(GROUP_PIECES, 4);
+
+    int term;
+    int first_piece;
+    uint4 pieces[BATCH][2];
+    float scales[BATCH / RUN][2];
+
+    DEVICE Batch(const Block &block, int index, int own_expert)
+    {
+        u32 per_term = ceil_div(block.pieces, 4 * BATCH);
+        term = UP ? 0 : index / per_term;
+        first_piece = (index - term * per_term) * 4 * BATCH + lane_index() % 4;
+        int expert = __shfl_sync(ALL_LANES, own_expert, term);
+        int pieces_left = expert < 0 ? 0 : block.pieces - first_piece;
+        int rows[2];
+#pragma unroll
+        for (int half = 0; half < 2; half++) {
+            rows[half] = block.row(max(expert, 0), 8 * half + lane_index() / 4);
+            const uint4 *source = block.weights(rows[half]) + first_piece;
+#pragma unroll
+            for (int i = 0; i < BATCH; i++)
+                pieces[i][half] = load_once(source + 4 * i, 4 * i < pieces_left);
+        }
+#pragma unroll
+        for (int half = 0; half < 2; half++) {
+            if (SCALING != MOE_PER_BLOCK) {
+                scales[0][half] = row_scale(block.product, max(expert, 0), rows[half]);
+                continue;
+            }
+            const float *source = block_scales(block.product, rows[GATED ? half : 0]) +
+                                  u32(first_piece) / GROUP_PIECES;
+#pragma unroll
+            for (int i = 0; i < BATCH; i += RUN)
+                scales[i / RUN][half] = 4 * i < pieces_left ? source[4 * i / GROUP_PIECES] : 0;
+        }
+    }
+
+    // Each thread wants the dot products of its own pieces. So the other operand's piece q goes
+    // into column 2q, which thread q of each four gets back, and all else there is zero.
+    DEVICE void multiply(const Block &block, float weight, float (&sums)[2]) const
+    {
+        constexpr auto step = FP8 ? mma_fp8 : mma;
+        bool supplies = lane_index() / 4 == lane_index() % 4 * 2;
+        int pieces_left = block.pieces - first_piece;
+        u32 start = term * block.pieces + first_piece;
+#pragma unroll
+        for (int first = 0; first < BATCH; first += RUN) {
+            float dots[4] = {};
+#pragma unroll
+            for (int i = first; i < first + RUN; i++) {
+                uint4 x = supplies && 4 * i < pieces_left ? block.operand[start + 4 * i] : uint4{};
+                const uint4 &a = pieces[i][0], &b = pieces[i][1];
+                step(dots, {a.x, b.x, a.y, b.y}, x.x, x.y);
+                step(dots, {a.z, b.z, a.w, b.w}, x.z, x.w);
+            }
+            float scale = weight;
+            if (FP8 && 4 * first < pieces_left)
+                scale *= block.scales[SCALING == MOE_PER_BLOCK
+                                          ? start / GROUP_PIECES + 4 * first / GROUP_PIECES
+                                          : term];
+            sums[0] = fmaf(dots[0], scale * scales[first / RUN][0], sums[0]);
+            sums[1] = fmaf(dots[2], scale * scales[first / RUN][1], sums[1]);
+        }
+    }
+};
+
+DEVICE void stage_operand(const Block &block)
+{
+    const moe_product &product = block.product;
+    const Input *all = static_cast<const Input *>(product.input);
+    int depth = FP8 ? 2 * product.depth : product.depth;
+    const Input *own =
+        all + u64(UP ? block.first_slot / product.routing.topk : block.first_slot) * depth;
+    if constexpr (FP8) {
+        float tensor_scale = SCALING == MOE_STATIC ? *product.input_scales : 0;
+        if (SCALING == MOE_PER_TENSOR) {
+            u64 rows = UP ? product.routing.tokens : product.routing.slots;
+            tensor_scale =
+                scale_for(block_magnitude(all, rows * block.pieces, partials->maxima), false);
+        }
+        RowsToQuantise<Input> rows = {own, block.operand, block.scales, block.terms, depth};
+        rows.run(tensor_scale, product.e8m0, warp_index(), blockDim.x / 32);
+    } else {
+#pragma unroll 4
+        for (int i = threadIdx.x; i < block.terms * block.pieces; i += blockDim.x)
+            block.operand[i] = __ldcg(reinterpret_cast<const uint4 *>(own) + i);
+    }
+    __syncthreads();
+}
+
+// Lanes 0 to 15 of the first warp end up with one row's sum each. Lane k holds term k.
+DEVICE float sum_rows(const Block &block, int expert, float weight)
+{
+    int warps = blockDim.x / 32;
+    int batches = block.terms * ceil_div(block.pieces, 4 * BATCH);
+    int warp = warp_index();
+    float sums[2] = {};
+    // No warp is without a batch.
+#pragma unroll 1
+    for (int index = warp; index < batches; index += warps) {
+        Batch batch(block, index, expert);
+        if (index < warps) {
+            if (!UP) {
+                await_previous_kernel();
+                admit_next_kernel();
+            }
+            stage_operand(block);
+        }
+        batch.multiply(block, __shfl_sync(ALL_LANES, weight, batch.term), sums);
+    }
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+        sums[half] += __shfl_xor_sync(ALL_LANES, sums[half], 1);
+        sums[half] += __shfl_xor_sync(ALL_LANES, sums[half], 2);
+        if (lane_index() % 4 == 0)
+            partials->sums[warp][8 * half + lane_index() / 4] = sums[half];
+    }
+    __syncthreads();
+    float total = 0;
+#pragma unroll
+    for (int other = 0; other < MOE_GEMV_MAX_WARPS; other++)
+        if (other < warps)
+            total += partials->sums[other][lane_index() % 16];
+    return total;
+}
+
+DEVICE void store(const Block &block, float value)
+{
+    int feature = block.first_feature + threadIdx.x;
+    if (threadIdx.x >= BLOCK_FEATURES || feature >= block.product.features)
+        return;
+    Output *row =
+        static_cast<Output *>(block.product.output) + u64(blockIdx.y) * block.product.features;
+    row[feature] = FP8 && UP ? Output(value) : Output(element(pack(value, 0)));
+}
+
+extern "C" __global__ void __launch_bounds__(32 * MOE_GEMV_MAX_WARPS)
+    moe_multiply(const __grid_constant__ moe_product product)
+{
+    const moe_routing &routing = product.routing;
+    // The down product starts only after this wait, so it reads the routing without one.
+    if (UP) {
+        await_previous_kernel();
+        admit_next_kernel();
+    }
+    Block block{product};
+    int slot = block.first_slot + min(lane_index(), block.terms - 1);
+    int expert = local_expert(routing, routing.expert_ids[slot]);
+    float weight = UP && !WEIGHS_INPUT ? 1 : routing.expert_weights[slot];
+    if (UP && expert < 0)
+        return store(block, 0);
+    if (!UP) {
+        weight = expert < 0 ? 0 : output_weight(routing, weight);
+        // What the first batches leave of the weights is on its way while the up product ends.
+        if (product.overlap && threadIdx.x < block.terms && expert >= 0)
+            prefetch_l2(block.weights(block.row(expert, 0)),
+                        16 * block.pieces * min(16, product.features - block.first_feature));
+    }
+    float total = sum_rows(block, expert, weight);
+    if (threadIdx.x >= 32)
+        return;
+    for (int term = 0; BIAS && term < block.terms; term++) {
+        int owner = max(__shfl_sync(ALL_LANES, expert, term), 0);
+        total += (UP ? 1 : __shfl_sync(ALL_LANES, weight, term)) *
+                 row_bias(product, block.row(owner, lane_index() % 16));
+    }
+    float up = __shfl_down_sync(ALL_LANES, total, 8);
+    store(block, GATED ? activate_gated(product, total, up) : activate_ungated(total));
+}

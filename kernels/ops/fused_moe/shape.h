@@ -1,0 +1,41 @@
+/* A shape of fused_moe as plain numbers. */
+#pragma once
+
+#include "kernels/ops/fused_moe/arguments.h"
+#include "schema/fields.h"
+
+typedef struct {
+    int tokens;
+    int experts;        /* on this GPU */
+    int global_experts; /* 0 without expert parallelism */
+    int topk;
+    int hidden;
+    int intermediate;
+    moe_activation activation;
+    moe_scaling scaling;
+    int group; /* the side of a scale block, or else 128 */
+    bool bf16;
+    bool e8m0;
+    bool bias;
+    bool weight_on_input;
+} gt_moe_shape;
+
+/* An axis that has a default in op.json may be left out. */
+bool gt_moe_read_shape(const gt_shape *fields, gt_moe_shape *shape, gt_error *error);
+
+static inline bool gt_moe_is_fp8(const gt_moe_shape *shape)
+{
+    return shape->scaling != MOE_UNSCALED;
+}
+
+/* Of one expert's first matrix. */
+static inline int gt_moe_up_rows(const gt_moe_shape *shape)
+{
+    return shape->activation == MOE_RELU2 ? shape->intermediate : 2 * shape->intermediate;
+}
+
+/* How many experts the router chooses from. */
+static inline int gt_moe_choices(const gt_moe_shape *shape)
+{
+    return shape->global_experts ? shape->global_experts : shape->experts;
+}

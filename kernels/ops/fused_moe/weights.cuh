@@ -1,0 +1,42 @@
+// Where a product finds a feature's weight rows, and the scales and biases that go with them.
+//
+// Macros: UP (1 for the up product), ACTIVATION (a moe_activation) and BIAS.
+#pragma once
+
+#include "kernels/ops/fused_moe/layer.cuh"
+
+constexpr bool GATED = UP && ACTIVATION != MOE_RELU2;
+
+// Counted through all experts. `half` is 0 for the gate, or if there is none, and 1 for up.
+DEVICE int weight_row(const moe_product &product, int expert, int feature, int half)
+{
+    if (!GATED)
+        return expert * product.features + feature;
+    if (ACTIVATION == MOE_SWIGLU_OAI)
+        return 2 * (expert * product.features + feature) + half;
+    return (2 * expert + half) * product.features + feature;
+}
+
+DEVICE int scale_groups(const moe_product &product)
+{
+    return ceil_div(product.depth, GROUP / 2);
+}
+
+// The first of a row's block scales.
+DEVICE const float *block_scales(const moe_product &product, int row)
+{
+    return product.weight_scales + u64(row / GROUP) * scale_groups(product);
+}
+
+// The scale that a whole row shares.
+DEVICE float row_scale(const moe_product &product, int expert, int row)
+{
+    if (SCALING == MOE_UNSCALED || SCALING == MOE_PER_BLOCK)
+        return 1;
+    return product.weight_scales[SCALING == MOE_PER_CHANNEL ? row : expert];
+}
+
+DEVICE float row_bias(const moe_product &product, int row)
+{
+    return BIAS ? to_float(static_cast<const element *>(product.bias)[row]) : 0;
+}
