@@ -28,13 +28,30 @@ def _combine(results, rows, weights, out, width, TOPK: tl.constexpr, BLOCK: tl.c
     tl.store(out + token * width + columns, total, columns < width)
 
 
-def torch_grouped(layer, out):
+class PaddedRows:
+    """Slots sorted by expert, with each expert's rows padded to whole tiles. All are int32."""
+
+    def __init__(self, ids, experts, tile):
+        owners, slots = ids.flatten().long().sort(stable=True)
+        counts = owners.bincount(minlength=experts)
+        padding = -counts % tile
+        shifts = padding.cumsum(0) - padding
+        rows = torch.arange(len(slots), device=ids.device) + shifts[owners]
+        tile_experts = torch.repeat_interleave((counts + padding) // tile)
+        full_ends = tile * torch.arange(1, len(tile_experts) + 1, device=ids.device)
+        self.tile, self.tile_experts = tile, tile_experts.int()
+        self.tile_ends = full_ends.minimum((counts.cumsum(0) + shifts)[tile_experts]).int()
+        self.row_slots = slots.new_zeros(tile * len(tile_experts)).scatter(0, rows, slots).int()
+        self.slot_rows = rows[slots.argsort()].int()
+
+
+def torch_grouped(layer):
     """torch._grouped_mm for both products. One fused kernel does each step around them."""
     (tokens, topk), (experts, hidden, inner) = layer.ids.shape, layer.down.shape
     order = layer.ids.flatten().argsort(stable=True)
     row_tokens, slot_rows = order // topk, order.argsort()
     ends = layer.ids.flatten().bincount(minlength=experts).cumsum(0).int()
-    activations = layer.x.new_empty(tokens * topk, inner)
+    activations, out = layer.x.new_empty(tokens * topk, inner), torch.empty_like(layer.x)
 
     def launch():
         gathered = layer.x.index_select(0, row_tokens)
@@ -44,5 +61,6 @@ def torch_grouped(layer, out):
         _combine[tokens, triton.cdiv(hidden, BLOCK)](
             results, slot_rows, layer.weights, out, hidden, topk, BLOCK
         )
+        return out
 
     return launch

@@ -1,0 +1,62 @@
+"""Tunes fused_moe in fp8, then times it against vLLM's whole layer and DeepGEMM's two products."""
+
+import sys
+
+import moe_bench
+from moe_bench import MODELS, Peer, cases_of
+
+# isort: split
+from deep_gemm_peer import deep_gemm_products, why_no_deep_gemm
+from vllm_layers import vllm_layer
+
+MAIN = [
+    case
+    for name in ("qwen3_30b_tp1", "deepseek_v3_tp8", "qwen3_next_tp1", "mixtral_tp8")
+    for case in cases_of(name, MODELS[name], quant="fp8_block128")
+]
+OTHER_FORMATS = {
+    "fp8_block64": (128, 8, 4096, 192),  # Qwen3-235B at tp 8
+    "fp8_block32": (128, 8, 2048, 96),  # Qwen3-30B at tp 8
+    "fp8_tensor": MODELS["mixtral_tp8"],
+    "fp8_static": MODELS["mixtral_tp8"],
+    "fp8_channel": MODELS["qwen3_30b_tp1"],
+}
+OTHERS = [
+    case
+    for quant, sizes in OTHER_FORMATS.items()
+    for case in cases_of(quant, sizes, (1, 64, 1024, 4096), quant=quant)
+]
+
+
+def vllm_shape(shape):
+    sizes = {name: value for name, value in shape.items() if name != "quant"}
+    return sizes | {"dtype": "fp8_e4m3", "block_n": 128, "block_k": 128}
+
+
+def main():
+    options = moe_bench.parser_for(__doc__).parse_args()
+    if not moe_bench.is_installed("vllm"):
+        sys.exit("skipped: this benchmark needs vLLM")
+    cases = moe_bench.chosen(options, MAIN + OTHERS)
+    blocked = [case for case in cases if case in MAIN]
+    configs = moe_bench.winners(options, "vllm_moe", [vllm_shape(case.shape) for case in blocked])
+    vllm_configs = dict(zip((case.name for case in blocked), configs, strict=True))
+    if no_deep_gemm := why_no_deep_gemm():
+        print(f"DeepGEMM is left out: {no_deep_gemm}")
+
+    def make_peers(case, layer, _):
+        peers = {"vllm_shipped": Peer(vllm_layer(layer))}
+        if vllm_configs.get(case.name):
+            peers["vllm_tuned"] = Peer(vllm_layer(layer, vllm_configs[case.name]))
+        if case in MAIN and not no_deep_gemm:
+            peers["deep_gemm"] = Peer(*deep_gemm_products(layer))
+        return peers
+
+    results = moe_bench.measure(options, cases, make_peers)
+    for quant in *OTHER_FORMATS, "fp8_block128":
+        moe_bench.summarise(quant, [r for r in results if r.case.shape["quant"] == quant])
+    moe_bench.save("fused_moe_fp8", results)
+
+
+if __name__ == "__main__":
+    main()

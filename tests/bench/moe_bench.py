@@ -1,0 +1,165 @@
+"""What the benchmarks of fused_moe share: their options, and checking and timing each case."""
+
+import argparse
+import fnmatch
+import importlib.util
+import sys
+from pathlib import Path
+from statistics import geometric_mean
+from typing import NamedTuple
+
+try:
+    import torch
+except ImportError:
+    sys.exit("skipped: this benchmark needs torch")
+if not torch.cuda.is_available():
+    sys.exit("skipped: this benchmark needs a GPU")
+
+from gpu_timing import Stopwatch, add_tuning_options, tuned_configs, write_table
+
+# isort: split
+from cuda_runner import as_text, moe_shape
+from plans import Plan, matches, random_layer, reference, relative_error
+
+# vllm.py, the benchmark in this folder, would hide an installed vLLM.
+sys.path.sort(key=lambda entry: Path(entry).resolve() == Path(__file__).resolve().parent)
+
+TOKENS = (1, 16, 64, 256, 1024, 4096)
+# experts, topk, hidden, intermediate
+MODELS = {
+    "mixtral_tp2": (8, 2, 4096, 7168),
+    "mixtral_tp4": (8, 2, 4096, 3584),
+    "mixtral_tp8": (8, 2, 4096, 1792),
+    "qwen3_30b_tp1": (128, 8, 2048, 768),
+    "deepseek_v3_tp8": (256, 8, 7168, 256),
+    "qwen3_next_tp1": (512, 10, 2048, 512),
+    "qwen3_next_tp4": (512, 10, 2048, 128),
+}
+
+
+class Case(NamedTuple):
+    name: str
+    shape: dict
+    skew: float
+
+
+class Peer(NamedTuple):
+    """`output` gives what is checked, where `launch` alone does not make it."""
+
+    launch: object
+    output: object = None
+
+
+class Result(NamedTuple):
+    case: Case
+    ours: float
+    untuned: float
+    peers: dict
+    floor: float
+
+
+def cases_of(name, sizes, tokens=TOKENS, skew=0, **axes):
+    return [Case(f"{name}/{n}", moe_shape(n, *sizes, **axes), skew) for n in tokens]
+
+
+def parser_for(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--cases", default="*", help="a pattern, such as 'mixtral_tp8/*'")
+    parser.add_argument("--rounds", type=int, default=21, help="0 only compiles and checks")
+    parser.add_argument("--untuned", action="store_true", help="tune nothing, of ours or vLLM's")
+    add_tuning_options(parser)
+    parser.add_argument("--reuse-vllm", action="store_true", help="as --reuse, for vllm_moe alone")
+    return parser
+
+
+def is_installed(package):
+    spec = importlib.util.find_spec(package)
+    if spec and spec.submodule_search_locations:
+        return True
+    print(f"{package} is left out: it is not installed")
+    return False
+
+
+def chosen(options, cases):
+    matching = [case for case in cases if fnmatch.fnmatch(case.name, options.cases)]
+    return matching or sys.exit(f"no case matches {options.cases!r}")
+
+
+def winners(options, op, shapes):
+    if options.untuned or not shapes:
+        return [None] * len(shapes)
+    reuse = options.reuse or (op == "vllm_moe" and options.reuse_vllm)
+    return tuned_configs(options.state, op, shapes, options.tune, reuse)
+
+
+def check(case, layer, ours, peers):
+    """Peers round more often than we do, or add atomically, so they are given more room."""
+    expected, room = reference(layer), 0.04 if "quant" in case.shape else 0.02
+    wrong = [name for name, launch in ours.items() if not matches(launch(), layer, expected)]
+    for name, peer in peers.items():
+        if not relative_error((peer.output or peer.launch)(), expected) < room:
+            wrong.append(name)
+    if wrong:
+        sys.exit(f"wrong output from {', '.join(wrong)} for {as_text(case.shape)}")
+
+
+def floor_us(case, layer, ceilings):
+    """fp8 is taken to multiply twice as fast as bf16."""
+    weights, size = 3 * case.shape["hidden"] * case.shape["intermediate"], layer.down.element_size()
+    reading = size * weights * len(layer.ids.unique()) / ceilings[0]
+    return max(reading, size * weights * layer.ids.numel() / ceilings[1])
+
+
+def launcher(plan, layer):
+    out = torch.full_like(layer.x, float("nan"))
+    return lambda: plan(layer, out)
+
+
+def measure(options, cases, make_peers):
+    """`make_peers(case, layer, watch)` gives a Peer for each name."""
+    configs = winners(options, "fused_moe", [case.shape for case in cases])
+    watch, results = Stopwatch(), []
+    if options.rounds:
+        ceilings = watch.ceilings()
+        print(f"{torch.cuda.get_device_name()}: {ceilings[0] / 1e6:.2f} TB/s read,", end=" ")
+        print(f"{ceilings[1] / 1e6:.0f} TFLOP/s in bf16. Times in microseconds.")
+    for case, winner in zip(cases, configs, strict=True):
+        torch.manual_seed(case.shape["tokens"])
+        layer = random_layer(case.shape, case.skew)
+        ours = {
+            name: launcher(Plan(case.shape, config, options.state / "cache"), layer)
+            for name, config in {"ours": winner, "untuned": None}.items()
+        }
+        peers = make_peers(case, layer, watch)
+        check(case, layer, ours, peers)
+        if options.rounds:
+            launches = ours | {name: peer.launch for name, peer in peers.items()}
+            times, floor = (
+                watch.medians_us(launches, options.rounds),
+                floor_us(case, layer, ceilings),
+            )
+            listed = "  ".join(f"{name} {time:.1f}" for name, time in times.items())
+            result = Result(case, times.pop("ours"), times.pop("untuned"), times, floor)
+            gain = min(times.values()) / result.ours
+            print(f"{case.name:28} {gain:5.2f}x  floor {floor:.1f}  {listed}", flush=True)
+            results.append(result)
+    return results
+
+
+def summarise(title, results):
+    if not results:
+        return
+    others = {name: [(r.peers[name], r) for r in results] for name in results[0].peers}
+    others["the fastest peer"] = [(min(r.peers.values()), r) for r in results]
+    others["our untuned default"] = [(r.untuned, r) for r in results]
+    print(f"{title}, {len(results)} cases:")
+    for name, pairs in others.items():
+        ratios = [time / result.ours for time, result in pairs]
+        print(f"  {geometric_mean(ratios):.3f}x {name} by geomean, {min(ratios):.3f}x at worst")
+    print(f"  {geometric_mean(r.ours / r.floor for r in results):.3f}x the floor")
+
+
+def save(name, results):
+    rows = [(r.case.name, r.ours, *peer, r.floor) for r in results for peer in r.peers.items()]
+    if rows:
+        print("wrote", write_table(name, rows))

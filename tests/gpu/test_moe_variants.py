@@ -1,0 +1,152 @@
+"""fused_moe's activations, biases, expert maps and fp8 formats: in the runner, from torch, and
+beside the engines' own layers."""
+
+import pytest
+from cuda_runner import (
+    FP8_CONFIGS,
+    HOPPER_CONFIGS,
+    PORTABLE_CONFIGS,
+    Runner,
+    compile_all,
+    failures,
+    moe_shape,
+)
+
+torch = pytest.importorskip("torch")
+from plans import matches, quantised, random_layer, reference, relative_error  # noqa: E402
+from vllm_layers import vllm_layer  # noqa: E402
+
+from gputune.ops import fused_moe  # noqa: E402
+
+QUANTS = "fp8_block128", "fp8_block64", "fp8_block32", "fp8_tensor", "fp8_static", "fp8_channel"
+VARIANTS = {
+    "gelu": dict(activation="gelu", dtype="fp16"),
+    "gelu_tanh": dict(activation="gelu_tanh", global_experts=140),
+    "relu2": dict(activation="relu2", bias=1),
+    "silu_clamp": dict(activation="silu_clamp", dtype="fp16", weight_on_input=1),
+    "swiglu_oai": dict(activation="swiglu_oai", bias=1),
+    **{quant: dict(quant=quant) for quant in QUANTS},
+    "fp8_relu2": dict(quant="fp8_block128", activation="relu2", e8m0=1, dtype="fp16"),
+    "fp8_swiglu_oai": dict(quant="fp8_block32", activation="swiglu_oai", bias=1, weight_on_input=1),
+    "fp8_expert_map": dict(quant="fp8_tensor", activation="gelu", global_experts=140),
+}
+SIZES = (1, 8, 2, 512, 256), (13, 5, 3, 384, 128), (300, 6, 2, 256, 384), (700, 70, 9, 256, 128)
+UNEVEN_SIZES = (9, 4, 1, 160, 96), (333, 3, 2, 416, 224)  # no whole number of slabs or tiles
+SIXTEEN_BIT_CONFIGS = {
+    name: (HOPPER_CONFIGS | PORTABLE_CONFIGS)[name]
+    for name in ("solo_half_tile", "solo_cluster", "mma_small", "mma_wide", "gemv")
+}
+
+
+@pytest.fixture(autouse=True)
+def hopper(gpu):
+    if gpu["arch"] != "sm_90a":
+        pytest.skip("needs Hopper")
+
+
+def shapes_and_configs(cache, name):
+    axes = VARIANTS[name]
+    sizes = SIZES + (() if axes.get("quant") in ("fp8_block128", "fp8_block64") else UNEVEN_SIZES)
+    shapes = [moe_shape(*numbers, **axes) for numbers in sizes]
+    configs = FP8_CONFIGS if "quant" in axes else SIXTEEN_BIT_CONFIGS
+    compile_all(cache, "sm_90a", [(shapes[0], config) for config in configs.values()])
+    return shapes, configs
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_every_kernel_matches_the_reference(cache, name):
+    shapes, configs = shapes_and_configs(cache, name)
+    with Runner(cache) as runner:
+        runner.hello()
+        for shape in shapes:
+            assert failures(runner, shape, configs) == {}, shape
+
+
+@pytest.mark.parametrize("name", ["fp8_swiglu_oai", "fp8_expert_map", "relu2"])
+def test_memcheck_is_clean(memcheck, cache, name):
+    memcheck("fused_moe", *shapes_and_configs(cache, name))
+
+
+def run(layer):
+    return fused_moe(layer.x, layer.ids, layer.weights, layer.gate_up, layer.down, **layer.options)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_the_torch_op_matches_torch_and_repeats_bit_for_bit(name):
+    torch.manual_seed(1)
+    for tokens in 1, 400:
+        layer = random_layer(moe_shape(tokens, 70, 8, 1024, 512, **VARIANTS[name]), skew=0.5)
+        layer.options["limit"] = 1.5
+        out = run(layer)
+        assert matches(out, layer, reference(layer))
+        assert all(torch.equal(out, run(layer)) for _ in range(20))
+
+
+@pytest.mark.parametrize("tokens", [1, 200])
+def test_an_engine_may_bring_its_output_workspace_and_scale_into_a_graph(tokens):
+    layer = random_layer(moe_shape(tokens, 16, 2, 512, 256, quant="fp8_block128"))
+    experts, out, graph = layer.experts(), layer.x.clone(), torch.cuda.CUDAGraph()
+    workspace = torch.full((experts.workspace_bytes(tokens),), 255, device="cuda").byte()
+    with torch.cuda.graph(graph):
+        experts(out, layer.ids, layer.weights, out=out, workspace=workspace, output_scale=2.5)
+    layer.ids[::2, 0] = -1
+    graph.replay()
+    assert matches(out, layer, 2.5 * reference(layer))
+
+
+@pytest.mark.parametrize("tokens", [1, 300])
+def test_layers_in_a_row_each_wait_for_the_one_before(tokens):
+    layer = random_layer(moe_shape(tokens, 64, 8, 2048, 768))
+    experts, outputs = layer.experts(), []
+    for apart in True, False:
+        x = layer.x.clone()
+        torch.cuda._sleep(10_000_000)
+        for _ in range(4):
+            experts(x, layer.ids, layer.weights, out=x, output_scale=2)
+            if apart:
+                torch.cuda.synchronize()
+        outputs.append(x)
+    assert outputs[0].any() and torch.equal(*outputs)
+
+
+def test_vllm_computes_the_same_layers():
+    pytest.importorskip("vllm.model_executor")
+    torch.manual_seed(2)
+    for axes in (
+        dict(activation="gelu"),
+        dict(activation="gelu_tanh", global_experts=32),
+        dict(activation="relu2"),
+        dict(activation="swiglu_oai", bias=1),
+        dict(weight_on_input=1),
+    ):
+        layer = random_layer(
+            moe_shape(64, 8, 1 if "weight_on_input" in axes else 4, 512, 256, **axes)
+        )
+        layer.x *= 4  # reaches the clamps
+        layer.weights *= torch.rand_like(layer.weights)
+        assert relative_error(run(layer), vllm_layer(layer)().float()) < 0.01, axes
+
+
+def test_clamped_silu_is_that_of_vllm():
+    pytest.importorskip("vllm.model_executor")
+    import vllm._custom_ops  # noqa: F401
+
+    layer = random_layer(moe_shape(64, 1, 1, 512, 256, activation="silu_clamp"))
+    layer.options["limit"], activations = 1.0, layer.x.new_empty(64, 256)
+    torch.ops._C.silu_and_mul_with_clamp(activations, layer.x @ layer.gate_up[0].T, 1.0, 1.0, 0.0)
+    assert relative_error(run(layer), (activations @ layer.down[0].T).float()) < 0.01
+
+
+def test_fp8_loses_no_more_than_in_vllm():
+    """Both errors are means over 260,000 elements, so chance moves them by under 0.5%."""
+    pytest.importorskip("vllm.model_executor")
+    torch.manual_seed(3)
+    exact = random_layer(moe_shape(256, 8, 2, 1024, 512))
+    expected = reference(exact)
+    for quant in QUANTS:
+        layer = quantised(exact, quant)
+        ours, theirs = run(layer), vllm_layer(layer)()
+        errors = relative_error(ours, expected), relative_error(theirs, expected)
+        print(quant, *errors)
+        assert errors[0] <= 1.005 * errors[1] < 0.08, quant
+        assert relative_error(ours, theirs.float()) < 0.025, quant
