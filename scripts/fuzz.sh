@@ -30,7 +30,7 @@ fuzz_one() {
     fi
 }
 
-# The short run of ./dev test, from the seeds alone.
+# The short run of ./dev test --all, from the seeds alone.
 test_fuzz() {
     local name status=0
     build_fuzzers

@@ -43,10 +43,6 @@ lint_ruff() {
 lint_mypy() {
     local sources
     mapfile -d '' sources < <(project_files '*.py' | grep -zv '^\./tests/')
-    if ((${#sources[@]} == 0)); then
-        echo "There is no Python outside tests/."
-        return
-    fi
     "$python" -m mypy "${sources[@]}"
 }
 
@@ -58,9 +54,9 @@ lint_shellcheck() {
 run_lint() {
     need_toolchain library:check:check program:shellcheck:shellcheck \
         "program:clang-format-$llvm:clang-format-$llvm" "program:clang-tidy-$llvm:clang-tidy-$llvm"
-    local pinned check failed=()
-    mapfile -t pinned < <(grep -E '^(mypy|ruff)==' scripts/python-tools.txt)
-    need_python "${pinned[@]}"
+    local check failed=()
+    # mypy reads the types of the last three.
+    need_pinned_python mypy ruff torch triton transformers
     build_in build-lint -DGPUTUNE_WERROR=ON
     for check in format ruff mypy shellcheck tidy; do
         heading "Lint: $check"

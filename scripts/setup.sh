@@ -137,6 +137,43 @@ need_python() {
     python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
     heading "Installing $* into .venv"
     python_has "$python" pip || python3 -m venv --clear .venv
-    "$python" -m pip install --quiet --disable-pip-version-check \
+    "$python" -m pip install --quiet --disable-pip-version-check --no-compile \
         --constraint scripts/python-tools.txt "$@"
+}
+
+# As need_python, at the versions in python-tools.txt.
+need_pinned_python() {
+    local pinned
+    mapfile -t pinned < <(IFS='|' && grep -E "^($*)==" scripts/python-tools.txt)
+    need_python "${pinned[@]}"
+}
+
+# Unpacks the wheel of the requirement $2 into the folder $1, without what it depends on.
+# The other arguments go to pip.
+unpack_wheel() {
+    heading "Unpacking $2 into $1"
+    rm -rf "$1.partial"
+    "$python" -m pip install --quiet --disable-pip-version-check --no-deps --no-compile \
+        --only-binary=:all: --target "$1.partial" "${@:2}" || fail "could not download: $2"
+    mv "$1.partial" "$1"
+}
+
+# The Triton releases that the newest vLLM and SGLang install.
+need_tritons() {
+    local version
+    for version in 3.8.0 3.9.0; do
+        [[ -d .deps/triton/$version ]] || unpack_wheel .deps/triton/$version triton==$version
+    done
+}
+
+# The engines are only read, so any build of them will do, and their compiled parts can go.
+need_engine_sources() {
+    local release folder
+    for release in vllm==0.24.0 vllm==0.35.0 sglang==1.0.1; do
+        folder=.deps/releases/${release/==/-}
+        [[ ! -d $folder ]] || continue
+        unpack_wheel "$folder" $release --python-version=3.12 --ignore-requires-python \
+            --platform=manylinux_2_{28,34}_x86_64
+        find "$folder" -type f \( -name '*.so' -o -name '*.cubin' -o -size +10M \) -delete
+    done
 }

@@ -5,17 +5,24 @@ has_gpu() {
     [[ -e /dev/nvidiactl || $(timeout 30 nvidia-smi -L 2>/dev/null) == GPU* ]]
 }
 
-# Runs every suite against the build folder $1, even after one has failed.
-test_build() {
-    local status=0
+test_units() {
     heading "Unit tests in $1/"
     # Check prints its counts only in verbose mode; the filter drops what else ctest adds there.
     ctest --test-dir "$1" --verbose --no-tests=error --parallel "$(nproc)" |
         sed -E -e '/^[0-9]+: (Test command|Working Directory|Test timeout|Running suite)/d' \
             -e '/^(Internal|Update|Updating|Added|Constructing|Done|Checking|test | +Start|$)/d' \
-            -e 's/^[0-9]+: //' || status=1
+            -e 's/^[0-9]+: //'
+}
+
+# Runs the unit tests of the build folder $1, then pytest with the other arguments.
+test_build() {
+    local status=0
+    test_units "$1" || status=1
     heading "System tests against $1/"
-    GPUTUNE_BUILD=$PWD/$1 "$python" -m pytest tests/system || status=1
+    # Tests spend half their time waiting, so each core takes two. A file stays in one process,
+    # for its fixtures, and files start in the order given, so that the wheel's build is not last.
+    GPUTUNE_BUILD=$PWD/$1 "$python" -m pytest --numprocesses $((2 * $(nproc))) --maxprocesses 16 \
+        --dist loadfile --no-loadscope-reorder "${@:2}" || status=1
     return $status
 }
 
@@ -27,7 +34,8 @@ test_sanitized_build() {
     # The CUDA driver maps memory inside ASan's shadow gap. gcc's UBSan writes only to stderr, so
     # it aborts, and ASan files a report of that.
     ASAN_OPTIONS="protect_shadow_gap=0:handle_abort=1:log_path='$reports/asan'" \
-        UBSAN_OPTIONS="abort_on_error=1:log_path='$reports/ubsan'" test_build "$1" || status=1
+        UBSAN_OPTIONS="abort_on_error=1:log_path='$reports/ubsan'" \
+        test_build "$1" tests/system --without-torch -rfE || status=1
     if grep -rhE -A 40 'ERROR: [A-Za-z]+Sanitizer|runtime error:' "$reports"; then
         status=1
     fi
@@ -51,12 +59,6 @@ test_races() {
     TSAN_OPTIONS=halt_on_error=1 without_aslr $folder/tests/bin/test_client_safety
 }
 
-# Once only: these try the packaging, and the code in it has met the sanitizers elsewhere.
-test_deployment() {
-    heading "Installation, package, units and Slurm"
-    GPUTUNE_BUILD=$PWD/build "$python" -m pytest tests/deploy
-}
-
 need_deployment_tools() {
     need program:mandoc:mandoc program:dpkg-shlibdeps:dpkg-dev program:file:file \
         program:systemd-analyze:systemd program:ip:iproute2
@@ -65,20 +67,33 @@ need_deployment_tools() {
 }
 
 run_test() {
+    [[ $* == "" || $* == --all ]] || refuse "'test' takes only --all, but got: $*"
     need_toolchain library:check:check program:mpirun:openmpi-bin library:ompi-c:libopenmpi-dev
     need_deployment_tools
-    need_python kubernetes-validate pytest jsonschema
+    need_pinned_python jsonschema kubernetes-validate numpy pytest pytest-xdist scikit-build-core \
+        torch transformers triton
+    need_tritons
+    need_engine_sources
     need_promtool
     local failed=()
     build_in build
-    test_build build || failed+=(build/)
-    test_deployment || failed+=(tests/deploy)
-    build_in build-asan -DGPUTUNE_SANITIZE=address,undefined
-    test_sanitized_build build-asan || failed+=(build-asan/)
-    test_races || failed+=(build-tsan/)
-    test_fuzz || failed+=(build-fuzz/)
+    test_build build tests/deploy tests/system || failed+=(build/)
+    if [[ $* == --all ]]; then
+        build_in build-asan -DGPUTUNE_SANITIZE=address,undefined
+        test_sanitized_build build-asan || failed+=(build-asan/)
+        test_races || failed+=(build-tsan/)
+        test_fuzz || failed+=(build-fuzz/)
+    fi
     heading "GPU tests: skipped here; ./dev gpu-test runs them on a machine with a GPU"
     ((${#failed[@]} == 0)) || fail "tests failed in: ${failed[*]}"
+}
+
+# One for each core, as far as the GPU has 6 GiB for each.
+gpu_test_processes() {
+    local memory_mib
+    memory_mib=$(nvidia-smi --id=0 --query-gpu=memory.total --format=csv,noheader,nounits) || true
+    [[ $memory_mib =~ ^[0-9]+$ ]] || memory_mib=0
+    printf '%s\n' "$(nproc)" $((memory_mib / 6144)) | sort -n | head -n 1
 }
 
 run_gpu_test() {
@@ -87,8 +102,15 @@ run_gpu_test() {
         return
     fi
     run_build
-    need_python pytest
-    GPUTUNE_BUILD=$PWD/build "$python" -m pytest tests/gpu "$@"
+    need_python pytest pytest-xdist
+    local pytest=("$python" -m pytest tests/gpu --durations=12 "$@") shared=0 alone=0
+    export GPUTUNE_BUILD=$PWD/build
+    heading "Tests that share the GPU"
+    "${pytest[@]}" -m 'not alone' -n "$(gpu_test_processes)" --dist loadgroup || shared=$?
+    heading "Tests that need the GPU to themselves"
+    "${pytest[@]}" -m alone || alone=$?
+    # Status 5 means that the arguments chose no test of that kind.
+    [[ $shared$alone =~ ^(00|05|50)$ ]] || fail "GPU tests failed"
 }
 
 # Benchmarks are the scripts that can run on their own; the other files there are their helpers.

@@ -48,7 +48,12 @@ void gt_compiler_options_add_toolkit(gt_compiler_options *options)
     if (dladdr(dlsym(RTLD_DEFAULT, "nvrtcVersion"), &library) &&
         realpath(library.dli_fname, beside))
         dirname(dirname(beside));
-    const char *roots[] = {beside, getenv("CUDA_HOME"), getenv("CUDA_PATH"), "/usr/local/cuda"};
+    /* Of NVIDIA's pip packages, CUDA 12's have a folder each. torch brings none with libcu++, which
+     * may then come from a later root. */
+    char sibling[PATH_MAX + 32];
+    snprintf(sibling, sizeof sibling, "%s/../cuda_runtime", beside);
+    const char *roots[] = {beside, sibling, getenv("CUDA_HOME"), getenv("CUDA_PATH"),
+                           "/usr/local/cuda"};
     for (size_t i = 0; i < GT_COUNT(roots); i++) {
         char path[PATH_MAX];
         if (roots[i] && *roots[i] &&
@@ -56,7 +61,6 @@ void gt_compiler_options_add_toolkit(gt_compiler_options *options)
             access(path, R_OK) == 0) {
             gt_compiler_options_add(options, "-I%s/include", roots[i]);
             gt_compiler_options_add(options, "-I%s/include/cccl", roots[i]);
-            return;
         }
     }
 }

@@ -44,8 +44,22 @@ def memcheck(cache, tmp_path):
 
 @pytest.fixture
 def idle_gpu():
-    """For a job without --share: the test runs before any that leaves a context in this process."""
+    """./dev gpu-test runs a test that takes this with no other beside it."""
 
 
+def starting_order(item):
+    if "idle_gpu" in item.fixturenames:
+        # torch leaves a context in this process, and a job without --share would wait for it.
+        return hasattr(item.module, "torch")
+    # The long ones first: those that start whole programs, rather than asking a module's runner.
+    return not {"memcheck", "tmp_path", "daemon"} & set(item.fixturenames)
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: "idle_gpu" not in item.fixturenames)
+    for item in items:
+        if "idle_gpu" in item.fixturenames:
+            item.add_marker("alone")
+        elif item.get_closest_marker("large"):
+            item.add_marker(pytest.mark.xdist_group("large"))
+    items.sort(key=lambda item: ("idle_gpu" not in item.fixturenames, starting_order(item)))

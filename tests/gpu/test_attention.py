@@ -64,6 +64,7 @@ def test_seeded_random_shapes(runner, configs):
         assert failures(runner, shape, configs[head_dim]) == {}, shape
 
 
+@pytest.mark.large
 def test_offsets_past_32_bits(runner, configs):
     shape = shape_of((1100, 16, 3, 16, 1030), 128, 1)
     if runner.ask("prepare", shape=shape).get("why") == "memory":
@@ -71,6 +72,7 @@ def test_offsets_past_32_bits(runner, configs):
     assert failures(runner, shape, configs[128]) == {}
 
 
+@pytest.mark.usefixtures("idle_gpu")
 def test_causal_work_counts_half_and_is_never_faster_than_the_hardware(runner):
     prepared = runner.must("prepare", shape=attention_shape(2, 8, 2048, 128, 1, "bf16"))
     assert prepared["flops"] == 4 * 2 * 8 * 2048**2 * 128 / 2

@@ -55,6 +55,7 @@ def test_seeded_random_shapes(runner):
 
 
 @pytest.mark.parametrize("op", ["ep_dispatch", "ep_combine"])
+@pytest.mark.large
 def test_offsets_past_32_bits(runner, op):
     runner.hello(op)
     prepared = runner.ask("prepare", shape=ep_shape(17000, 65536, 2, 2, 2))
@@ -65,6 +66,7 @@ def test_offsets_past_32_bits(runner, op):
 
 
 @pytest.mark.parametrize("op", ["ep_dispatch", "ep_combine"])
+@pytest.mark.usefixtures("idle_gpu")
 def test_bytes_count_each_token_and_each_copy_once(runner, op):
     runner.hello(op)
     prepared = runner.must("prepare", shape=ep_shape(1024, 4096, 4, 4, 4))
@@ -73,6 +75,7 @@ def test_bytes_count_each_token_and_each_copy_once(runner, op):
     assert min(reply["time_us"]) > 0.7 * prepared["floor_us"]  # L2 keeps the last writes
 
 
+@pytest.mark.usefixtures("idle_gpu")
 def test_the_runners_p2p_code_on_a_stream_for_each_rank(cache, monkeypatch):
     # Streams that shared a hardware queue would wait for each other.
     monkeypatch.setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32")

@@ -57,6 +57,7 @@ def test_seeded_random_shapes(runner, configs):
 
 
 @pytest.mark.parametrize("regime", ["rested", "sustained"])
+@pytest.mark.usefixtures("idle_gpu")
 def test_samples_are_never_faster_than_the_hardware(runner, regime):
     prepared = runner.must("prepare", shape=moe_shape(16, 8, 2, 4096, 512), regime=regime)
     reply = runner.must("measure", configs=[prepared["default"]] * 20)

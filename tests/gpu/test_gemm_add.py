@@ -30,6 +30,11 @@ LARGE_SIZES = [
 ]
 
 
+def is_large(batch, m, n, k):
+    """A and B have two bytes an element; C, D and the reference have four."""
+    return batch * (2 * k * (m + n) + 12 * m * n) > 5 << 30
+
+
 def name_of(sizes):
     return "x".join(map(str, sizes))
 
@@ -80,7 +85,11 @@ def prepare_or_skip(runner, shape):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("sizes", BENCHMARK_SIZES, ids=name_of)
+@pytest.mark.parametrize(
+    "sizes",
+    [pytest.param(s, marks=[pytest.mark.large] * is_large(*s)) for s in BENCHMARK_SIZES],
+    ids=name_of,
+)
 def test_the_default_is_right_for_the_benchmark_shapes(runner, sizes, dtype):
     runner.must("check", config=prepare_or_skip(runner, gemm_shape(*sizes, dtype))["default"])
 
@@ -88,6 +97,7 @@ def test_the_default_is_right_for_the_benchmark_shapes(runner, sizes, dtype):
 @pytest.mark.parametrize(
     "sizes", [(1, 46400, 46400, 16), (1, 270000, 8, 16384), (33, 8, 8192, 16384)], ids="dab"
 )
+@pytest.mark.large
 def test_offsets_past_32_bits(runner, configs, sizes):
     shape = gemm_shape(*sizes, "int8")
     prepare_or_skip(runner, shape)
@@ -117,6 +127,7 @@ def test_everything_else_works_without_cublaslt(cache, monkeypatch, library):
 
 
 @pytest.mark.parametrize("dtype", ["bf16", "int8"])
+@pytest.mark.usefixtures("idle_gpu")
 def test_samples_are_never_faster_than_the_hardware(runner, dtype):
     prepared = runner.must("prepare", shape=gemm_shape(1, 4096, 4096, 4096, dtype))
     reply = runner.must("measure", configs=[prepared["default"]] * 5)

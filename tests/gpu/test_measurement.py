@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from cuda_runner import BUILD, Runner, compile_all, moe_config, moe_shape, tiles
 
+pytestmark = pytest.mark.usefixtures("idle_gpu")
+
 SHAPE = moe_shape(64, 8, 2, 4096, 2816)
 SMALL_SHAPE = moe_shape(16, 4, 2, 256, 256)
 DUELS = 200

@@ -54,6 +54,7 @@ def test_the_template_tunes(tmp_path, flags):
     assert all(result["config"] and not result["failures"] for result in results)
 
 
+@pytest.mark.usefixtures("idle_gpu")
 def test_a_job_outlives_faulty_configs_and_finds_the_fastest_right_one(tmp_path):
     modes = ["slow", "overrun", "trap", "spin", "skip", "fast"]
     (result,) = tune(write_op(tmp_path / "faulty", modes=modes, timeout_s=3))

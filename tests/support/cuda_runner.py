@@ -1,5 +1,6 @@
 """Talks to gputune-cuda-runner, and names fused_moe's configs for tests and benchmarks."""
 
+import fcntl
 import json
 import os
 import struct
@@ -54,8 +55,11 @@ def compile_all(cache, arch, pairs, op="fused_moe"):
         with Runner(cache) as runner:
             return runner.ask("compile", op=op, arch=arch, shape=pair[0], config=pair[1])
 
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return list(pool.map(compile_one, pairs))
+    # Tests in other processes often want the same kernels, and then find them in the cache.
+    with open(f"{cache}-{op}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            return list(pool.map(compile_one, pairs))
 
 
 def failures(runner, shape, configs):

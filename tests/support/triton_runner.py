@@ -23,6 +23,12 @@ RELEASES = [
     for folder in sorted(RELEASES_FOLDER.glob(f"{engine}-*/"))
 ] or [pytest.param(None, marks=pytest.mark.skip(reason=f"no release in {RELEASES_FOLDER}"))]
 
+# Other Triton releases than the installed one, in folders named by version.
+TRITONS = [
+    pytest.param(folder, id=f"triton-{folder.name}")
+    for folder in sorted((ROOT / ".deps/triton").glob("*[0-9]/"))
+] or [pytest.param(None, marks=pytest.mark.skip(reason="./dev test fetches other Tritons"))]
+
 FORMATS = {
     "bf16": {"dtype": "bf16"},
     "fp16": {"dtype": "fp16"},

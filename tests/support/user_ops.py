@@ -49,21 +49,22 @@ def write_npy(path, values, descr="<f4", shape=None, fortran=False):
     path.write_bytes(b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + data)
 
 
-def python_environment():
+def python_environment(*more_packages):
     """In which `python3` is this interpreter, and imports this checkout's package."""
+    packages = [ROOT / "client/python", ROOT / "kernels/runner/python", *more_packages]
     return os.environ | {
         "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),
-        "PYTHONPATH": f"{ROOT}/client/python:{ROOT}/kernels/runner/python",
+        "PYTHONPATH": os.pathsep.join(map(str, packages)),
     }
 
 
 class PythonRunner(Runner):
-    def __init__(self, cache, folder):
+    def __init__(self, cache, folder, *more_packages):
         self.process = subprocess.Popen(
             [sys.executable, "op.py"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
             cwd=folder,
-            env=python_environment() | {"GPUTUNE_CACHE_DIR": str(cache)},
+            env=python_environment(*more_packages) | {"GPUTUNE_CACHE_DIR": str(cache)},
         )
