@@ -13,7 +13,7 @@ from typing import Any
 import triton
 import triton.language as tl
 
-from gputune_triton import fake
+from gputune_triton import fake_tensor
 from gputune_triton.calls import KernelCall, Recorder
 from gputune_triton.device import Device
 from gputune_triton.moe.engines import Engine, version_of
@@ -85,7 +85,7 @@ class Release:
         self._input_scale: Any = None
         replaced = stand_ins(device, lambda rows, *args, **kwargs: (rows, self._input_scale))
         if without_torch:
-            replaced["torch"] = fake.TORCH
+            replaced["torch"] = fake_tensor.TORCH
         self.package = Package(folder, engine.name, replaced)
         with self._understanding():
             namespace, name = self.package.find(engine.kernel_modules, engine.launchers)
