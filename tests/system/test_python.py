@@ -1,6 +1,7 @@
 """The Python package against a real daemon, and as pip installs it."""
 
 import os
+import pickle
 import shutil
 import sys
 
@@ -119,3 +120,15 @@ def test_pip_installs_it_offline_and_it_finds_the_library(daemon, tmp_path):
     (checkout / "build").symlink_to(BUILD)
     assert look_up() == found
     assert "LibraryNotFoundError: cannot load" in look_up(GPUTUNE_LIBRARY_DIR=str(tmp_path))
+
+
+def test_a_config_is_decoded_once_and_stays_read_only(daemon):
+    daemon.tune()
+    table = gputune.Client(daemon.socket).bind("toy")
+    config = table.lookup(16)
+    assert table.lookup(9) is config
+    for change in (config.clear, lambda: config.update(a=1), lambda: config.__setitem__("a", 1)):
+        with pytest.raises(TypeError, match="read-only"):
+            change()
+    again = pickle.loads(pickle.dumps(config))
+    assert (dict(**again), again.bucket, again.key) == ({"a": 3, "b": 2}, 16, config.key)

@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import functools
 import json
 import math
 import os
@@ -10,7 +9,7 @@ import threading
 import time
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from gputune import _libgputune as c
 from gputune._text import Fields, c_integer, c_text, fields_text
@@ -20,17 +19,26 @@ Value = int | bool | str
 
 WAIT_SLICE_S = 0.25  # Python handles Ctrl-C only between calls into C
 RESTART_S = 5  # as gputune_wait allows, which a slice is too short for
+PACKED_AT = c.RawConfig.packed.offset
+MAX_DECODED = 256  # for each table
 
 
 def _milliseconds(seconds: float) -> int:
     return math.ceil(min(max(seconds, 0) * 1000, 2**31 - 1))
 
 
-class Config(Mapping[str, Value]):
-    """A winner's values, by name. It is a copy, and compares as a dict does."""
+class Config(dict[str, Value]):
+    """A winner's values, by name, read-only. It is a dict because `**config` then runs in C."""
 
     def __init__(self, raw: c.RawConfig) -> None:
         self._raw = raw
+        self._key = bytes(raw.packed)[: raw.size]
+        values: dict[str, Value] = {}
+        item = c.RawValue()
+        while c.library().gputune_value_at(raw, len(values), item) == c.OK:
+            number = bool(item.integer) if item.kind == c.BOOLEAN else item.integer
+            values[item.name.decode()] = item.string.decode() if item.kind == c.STRING else number
+        super().__init__(values)
 
     @property
     def bucket(self) -> int:
@@ -43,30 +51,20 @@ class Config(Mapping[str, Value]):
 
     @property
     def key(self) -> bytes:
-        """Equal for equal values, and cheaper to get than they are. For caches."""
-        start = c.RawConfig.packed.offset
-        return ctypes.string_at(ctypes.addressof(self._raw) + start, self._raw.size)
+        """Equal for equal values, and hashable. For caches."""
+        return self._key
 
-    @functools.cached_property
-    def _values(self) -> dict[str, Value]:
-        values: dict[str, Value] = {}
-        item = c.RawValue()
-        while c.library().gputune_value_at(self._raw, len(values), item) == c.OK:
-            number = bool(item.integer) if item.kind == c.BOOLEAN else item.integer
-            values[item.name.decode()] = item.string.decode() if item.kind == c.STRING else number
-        return values
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError("a Config is read-only; change a copy, such as dict(config)")
 
-    def __getitem__(self, name: str) -> Value:
-        return self._values[name]
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Config, (self._raw,)
 
     def __repr__(self) -> str:
-        return f"Config({self._values}, bucket={self.bucket})"
+        return f"Config({super().__repr__()}, bucket={self.bucket})"
 
 
 class _Handle:
@@ -107,11 +105,21 @@ class Table:
         self._handle = handle
         self._pointer = pointer
         self._lookup = c.library().gputune_lookup
+        self._decoded: dict[bytes, Config] = {}
 
     def lookup(self, value: int = 1) -> Config | None:
         """None is a miss: use your fallback. Never blocks."""
         raw = c.RawConfig()
-        return Config(raw) if self._lookup(self._pointer, c_integer(value), raw) == c.OK else None
+        if self._lookup(self._pointer, c_integer(value), raw) != c.OK:
+            return None
+        # Decoding costs ten lookups, so each answer is decoded once.
+        answer = bytes(raw)[: PACKED_AT + raw.size]
+        config = self._decoded.get(answer)
+        if config is None:
+            if len(self._decoded) >= MAX_DECODED:
+                self._decoded.clear()
+            config = self._decoded[answer] = Config(raw)
+        return config
 
     def explain(self, value: int = 1) -> str:
         """Why the lookup misses, or "" if it hits."""
