@@ -71,6 +71,8 @@ char *gt_job_request(const cJSON *shapes, const gt_job_options *options)
     gt_put_int(request, "trials", options->trials);
     gt_put_int(request, "seed", options->seed);
     cJSON_AddBoolToObject(request, "share", options->share);
+    if (options->explore)
+        cJSON_AddTrueToObject(request, "explore");
     gt_put_int(request, "gpus", options->gpus);
     cJSON_AddNumberToObject(request, "memory_bytes", options->memory_bytes);
     if (options->requesters)
@@ -89,6 +91,7 @@ gt_job_options gt_job_options_of(const cJSON *request)
         .budget_s = gt_json_number(request, "budget", 0),
         .seed = -1,
         .share = cJSON_IsTrue(gt_json_get(request, "share")),
+        .explore = cJSON_IsTrue(gt_json_get(request, "explore")),
         .gpus = (int)gt_json_number(request, "gpus", 1),
         .memory_bytes = gt_json_number(request, "memory_bytes", 0),
     };

@@ -56,6 +56,7 @@ typedef struct {
     int64_t trials;
     int64_t seed; /* negative if none */
     bool share;
+    bool explore;
     int gpus;
     double memory_bytes;
     gt_tune_mode mode;

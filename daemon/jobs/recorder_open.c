@@ -87,6 +87,7 @@ static bool make_tuner(gt_recorder *recorder, gt_error *error)
         return false;
     gt_tune_options options = {
         .mode = asked->mode,
+        .explore = asked->explore,
         .seed = (uint64_t)(asked->seed >= 0 ? asked->seed : recorder->job),
         .trials = asked->trials > 0 ? (int)fmax((double)recorder->allowance, 1) : 0,
         .compile_workers = recorder->compile_workers,

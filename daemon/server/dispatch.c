@@ -11,7 +11,7 @@
 #include "schema/choices.h"
 #include "schema/util/text.h"
 
-enum { MAX_PARAMS = 8 };
+enum { MAX_PARAMS = 12 };
 
 typedef struct {
     int types; /* cJSON's bits */
@@ -78,6 +78,7 @@ static const method METHODS[] = {
       {"budget", &NUMBER, false},
       {"trials", &NUMBER, false},
       {"share", &OPERATOR_FLAG, false},
+      {"explore", &FLAG, false},
       {"seed", &NUMBER, false}}},
     {"request",
      GT_ACCESS_QUOTA,

@@ -32,7 +32,7 @@ enum { QUIET_TRIALS = 8 };
 static bool may_search(const gt_tuner *tuner, int shape)
 {
     const gt_task *task = &tuner->tasks[shape];
-    return gt_tuner_searches(tuner, shape) && !task->exhausted &&
+    return gt_tuner_searches(tuner, shape) && !gt_tuner_keeps_to_list(tuner) && !task->exhausted &&
            task->refusals < REFUSALS_PER_TRIAL * (task->trials + REFUSALS_PER_TRIAL);
 }
 
@@ -207,8 +207,8 @@ static void begin_visit(gt_tuner *tuner)
     const gt_task *task = &tuner->tasks[shape];
     double part = state->round == 0 ? FIRST_VISIT : state->round == 1 ? SECOND_VISIT : LATER_VISIT;
     double trials = ceil(part * gt_effort_expected_trials(tuner) / tuner->batch.count);
-    state->visit_limit =
-        gt_tuner_searches(tuner, shape) ? task->trials + fmax(1, trials) : INFINITY;
+    bool rationed = gt_tuner_searches(tuner, shape) && !gt_tuner_keeps_to_list(tuner);
+    state->visit_limit = rationed ? task->trials + fmax(1, trials) : INFINITY;
     state->visit_builds = 0;
     state->idle_visits++;
 }

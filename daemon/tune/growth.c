@@ -14,7 +14,7 @@ static void step_past(gt_tuner *tuner, int shape, gt_point point, int param, int
 void gt_grow_edges(gt_tuner *tuner, int shape)
 {
     const gt_result *best = gt_ledger_best(&tuner->ledger, shape);
-    if (!best || !gt_tuner_searches(tuner, shape))
+    if (!best || !gt_tuner_searches(tuner, shape) || gt_tuner_keeps_to_list(tuner))
         return;
     gt_point point = tuner->ledger.configs[best->config].point;
     for (int param = 0; param < tuner->ledger.space.count; param++) {

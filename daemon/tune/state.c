@@ -8,6 +8,11 @@ bool gt_tuner_searches(const gt_tuner *tuner, int shape)
     return tuner->options.mode == GT_TUNE_SEARCH && !task->pinned && !task->done && !task->why;
 }
 
+bool gt_tuner_keeps_to_list(const gt_tuner *tuner)
+{
+    return tuner->ledger.space.op->listed_configs.count > 0 && !tuner->options.explore;
+}
+
 int gt_tuner_open_shapes(const gt_tuner *tuner)
 {
     int count = 0;

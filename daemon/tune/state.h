@@ -160,6 +160,8 @@ void gt_effort_adopt(gt_tuner *tuner, int config);
 /* Shapes of the job that are still to be searched. */
 int gt_tuner_open_shapes(const gt_tuner *tuner);
 bool gt_tuner_searches(const gt_tuner *tuner, int shape);
+/* Whether the op lists its configs, and the job is to try no others. */
+bool gt_tuner_keeps_to_list(const gt_tuner *tuner);
 
 /* How a config has failed at a shape, unless it is having another try. */
 gt_why gt_tuner_why(const gt_tuner *tuner, int shape, int config);

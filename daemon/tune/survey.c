@@ -26,6 +26,11 @@ static void list_starts(gt_tuner *tuner, int shape, const gt_ints *seeds)
         gt_tuner_suggest(tuner, shape, task->imports.items[i]);
     if (!gt_tuner_searches(tuner, shape))
         return;
+    const gt_fields_list *listed = &tuner->ledger.space.op->listed_configs;
+    for (int i = 0; i < listed->count; i++)
+        gt_tuner_suggest(tuner, shape, gt_ledger_config(&tuner->ledger, &listed->items[i]));
+    if (gt_tuner_keeps_to_list(tuner))
+        return;
     for (int i = 0; i < GT_NEIGHBOURS; i++)
         gt_tuner_suggest(tuner, shape, task->neighbours[i].index);
     for (int i = 0; i < seeds->count && task->starts.count < most_starts(tuner); i++)

@@ -8,6 +8,7 @@
 #include "schema/ops/constraints.h"
 #include "schema/ops/kernel.h"
 #include "schema/ops/manifest_fields.h"
+#include "schema/ops/manifest_lists.h"
 #include "schema/ops/manifest_place.h"
 #include "schema/ops/manifest_space.h"
 #include "schema/util/decode.h"
@@ -122,10 +123,10 @@ static bool read_expressions(const cJSON *manifest, gt_op *op, gt_error *error)
 
 static bool read_op(const cJSON *manifest, const char *folder, gt_op *op, gt_error *error)
 {
-    static const char *const known[] = {"name",   "description", "runner",       "device",
-                                        "gpus",   "regime",      "timeout_s",    "shape",
-                                        "params", "constraints", "memory_bytes", "compile_ahead",
-                                        NULL};
+    static const char *const known[] = {
+        "name",         "description",   "runner",         "device",        "gpus",
+        "regime",       "timeout_s",     "shape",          "params",        "constraints",
+        "memory_bytes", "compile_ahead", "listed_configs", "listed_shapes", NULL};
     if (!gt_field_check_spelling(manifest, known, error) || !read_name(manifest, op, error) ||
         !gt_field_text(manifest, "description", &op->description, error))
         return false;
@@ -136,7 +137,7 @@ static bool read_op(const cJSON *manifest, const char *folder, gt_op *op, gt_err
         return gt_fail(error, "out of memory");
     return read_runner(manifest, op, error) && read_conditions(manifest, op, error) &&
            gt_manifest_read_space(manifest, op, error) && read_gpus(manifest, op, error) &&
-           read_expressions(manifest, op, error);
+           gt_manifest_read_lists(manifest, op, error) && read_expressions(manifest, op, error);
 }
 
 /* The caller frees `*text` in any case. */
@@ -190,6 +191,8 @@ void gt_op_free(gt_op *op)
     }
     for (int i = 0; i < op->param_count; i++)
         free(op->params[i].values);
+    free(op->listed_configs.items);
+    free(op->listed_shapes.items);
     gt_field_free_texts(op->command);
     gt_field_free_texts(op->constraints);
     gt_user_kernel_free(op->kernel);

@@ -18,6 +18,13 @@ static void add_texts(cJSON *object, const char *name, char *const *texts)
         cJSON_AddItemToArray(list, cJSON_CreateString(*texts));
 }
 
+static void add_list(cJSON *object, const char *name, const gt_fields_list *fields)
+{
+    cJSON *list = fields->count > 0 ? cJSON_AddArrayToObject(object, name) : NULL;
+    for (int i = 0; i < fields->count; i++)
+        cJSON_AddItemToArray(list, gt_json_from_fields(&fields->items[i]));
+}
+
 static void add_axis(cJSON *shape, const gt_axis *axis)
 {
     cJSON *object = cJSON_AddObjectToObject(shape, axis->name);
@@ -79,6 +86,8 @@ cJSON *gt_manifest_to_json(const gt_op *op)
     cJSON *params = cJSON_AddObjectToObject(manifest, "params");
     for (int i = 0; i < op->param_count; i++)
         add_param(params, &op->params[i]);
+    add_list(manifest, "listed_configs", &op->listed_configs);
+    add_list(manifest, "listed_shapes", &op->listed_shapes);
     add_texts(manifest, "constraints", op->constraints);
     if (op->memory_bytes)
         cJSON_AddStringToObject(manifest, "memory_bytes", op->memory_bytes);

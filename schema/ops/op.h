@@ -38,6 +38,11 @@ typedef struct {
 } gt_param;
 
 typedef struct {
+    gt_fields *items;
+    int count;
+} gt_fields_list;
+
+typedef struct {
     char name[GT_NAME_SIZE];
     char *description; /* "" if none */
     char *folder;
@@ -54,6 +59,8 @@ typedef struct {
     int bucket_axis; /* index, or -1 */
     gt_param params[GT_MAX_FIELDS];
     int param_count;
+    gt_fields_list listed_configs; /* if any, a job tries only these unless it explores */
+    gt_fields_list listed_shapes;  /* for `tune --all` */
     char **constraints;
     int constraint_count;
     char *memory_bytes;            /* expression over the axes, or NULL */

@@ -29,6 +29,7 @@ static bool flag(const gt_request *request, const char *name)
 static bool read_options(gt_request *request, gt_job_options *options)
 {
     options->share = flag(request, "share");
+    options->explore = flag(request, "explore");
     return gt_param_seconds(request, "budget", LEAST_BUDGET_S, MOST_BUDGET_S, &options->budget_s) &&
            gt_param_int(request, "trials", 1, INT_MAX, &options->trials) &&
            gt_param_int(request, "seed", 0, INT64_MAX, &options->seed);

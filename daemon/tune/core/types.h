@@ -21,6 +21,7 @@ typedef enum {
 /* {0} is a search at default effort without compile workers. */
 typedef struct {
     gt_tune_mode mode;
+    bool explore; /* search beyond the op's listed configs */
     uint64_t seed;
     int trials;      /* cap on distinct pairs of shape and config, resumed ones included; 0: none */
     double budget_s; /* cap on the search's time; 0: none */
