@@ -24,6 +24,9 @@ add_executable(tunectl
   commands/op_check.c commands/ops.c commands/recheck.c commands/regressions.c
   commands/report.c commands/shape_options.c
   commands/shape_request.c commands/shard.c commands/status.c commands/tune.c commands/winners.c)
+target_sources(tunectl PRIVATE capture/recording.c commands/capture.c commands/listed_ops.c)
+gputune_embed(tunectl gt_capture_hook BASE ${CMAKE_CURRENT_SOURCE_DIR}/capture
+              FILES ${CMAKE_CURRENT_SOURCE_DIR}/capture/sitecustomize.py)
 file(GLOB templates CONFIGURE_DEPENDS templates/*/*.json templates/*/*.cu templates/*/*.py)
 gputune_embed(tunectl gt_templates BASE ${CMAKE_CURRENT_SOURCE_DIR}/templates FILES ${templates})
 target_link_libraries(tunectl PRIVATE gt_tunectl gt_ops gputune_static)

@@ -13,6 +13,8 @@ typedef enum {
     GT_OPT_TRIALS,
     GT_OPT_SHARE,
     GT_OPT_SEED,
+    GT_OPT_ALL,
+    GT_OPT_EXPLORE,
     GT_OPT_TAG,
     GT_OPT_BASELINE,
     GT_OPT_FAIL_OVER,

@@ -13,8 +13,8 @@ const gt_command gt_commands[] = {
      .min_words = 1,
      .max_words = GT_ANY_NUMBER,
      .options = TAKES(WAIT) | TAKES(VERBOSE) | TAKES(DRY_RUN) | TAKES(BUDGET) | TAKES(TRIALS) |
-                TAKES(SHARE) | TAKES(SEED) | TAKES(SHAPES) | TAKES(MODEL) | TAKES(TP) | TAKES(EP) |
-                TAKES(SHARD),
+                TAKES(SHARE) | TAKES(SEED) | TAKES(ALL) | TAKES(EXPLORE) | TAKES(SHAPES) |
+                TAKES(MODEL) | TAKES(TP) | TAKES(EP) | TAKES(SHARD),
      .run = gt_run_tune,
      .summary = "find the fastest config for each shape",
      .details =
@@ -230,6 +230,15 @@ const gt_command gt_commands[] = {
      .summary = "write a working kernel and manifest to start from",
      .details = "Makes the folder NAME, which may be a path. It replaces no file.",
      .examples = {"new my_ops/axpy", "new my_ops/softmax --triton"}},
+    {.name = "capture",
+     .usage = "DIR -- COMMAND...",
+     .min_words = 1,
+     .max_words = GT_ANY_NUMBER,
+     .run = gt_run_capture,
+     .summary = "make ops of the @triton.autotune kernels that a command runs",
+     .details = "Runs the command unchanged, and adds an op to DIR for each kernel. Stop a server "
+                "with Ctrl-C. 'tune --all' then tunes them. Needs no daemon.",
+     .examples = {"capture ./ops -- python train.py", "capture ./ops -- vllm serve ./model"}},
     {.name = "help",
      .usage = "[COMMAND]",
      .max_words = 1,

@@ -25,6 +25,7 @@ const gt_command *gt_command_find(const char *name, gt_error *error);
 gt_exit gt_run_backup(gt_session *session);
 gt_exit gt_run_bench(gt_session *session);
 gt_exit gt_run_cancel(gt_session *session);
+gt_exit gt_run_capture(gt_session *session);
 gt_exit gt_run_doctor(gt_session *session);
 gt_exit gt_run_export(gt_session *session);
 gt_exit gt_run_get(gt_session *session);

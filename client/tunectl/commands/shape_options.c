@@ -58,6 +58,23 @@ static gt_exit read_files(gt_session *session, const cJSON *given, gt_shape_requ
     return status;
 }
 
+/* Without any axes, those that the manifest lists. */
+static gt_exit add_plain_shapes(gt_session *session, const cJSON *given, cJSON *shapes)
+{
+    cJSON *op = NULL;
+    gt_exit status =
+        given->child ? GT_EXIT_DONE : gt_fetch_op(session, session->arguments->words[0], &op);
+    const cJSON *shape = NULL;
+    cJSON_ArrayForEach(shape, gt_json_get(op, "listed_shapes"))
+    {
+        cJSON_AddItemToArray(shapes, gt_json_copy(shape));
+    }
+    if (!shapes->child)
+        cJSON_AddItemToArray(shapes, gt_json_copy(given));
+    cJSON_Delete(op);
+    return status;
+}
+
 gt_exit gt_shape_request_read(gt_session *session, gt_shape_request *request)
 {
     const gt_arguments *arguments = session->arguments;
@@ -76,7 +93,7 @@ gt_exit gt_shape_request_read(gt_session *session, gt_shape_request *request)
     else if (gt_given(arguments, GT_OPT_SHAPES))
         status = read_files(session, given, request);
     else
-        cJSON_AddItemToArray(shapes, gt_json_copy(given));
+        status = add_plain_shapes(session, given, shapes);
     cJSON_Delete(given);
     if (status == GT_EXIT_DONE && gt_given(arguments, GT_OPT_SHARD))
         status = gt_shape_request_shard(session, request);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "client/tunectl/commands/commands.h"
+#include "client/tunectl/commands/listed_ops.h"
 #include "client/tunectl/commands/shape_options.h"
 #include "client/tunectl/io/values.h"
 #include "client/tunectl/view/spread.h"
@@ -17,6 +18,8 @@ static void add_search_options(cJSON *params, const gt_arguments *arguments)
         cJSON_AddTrueToObject(params, "dry_run");
     if (gt_given(arguments, GT_OPT_SHARE))
         cJSON_AddTrueToObject(params, "share");
+    if (gt_given(arguments, GT_OPT_EXPLORE))
+        cJSON_AddTrueToObject(params, "explore");
     if (gt_given(arguments, GT_OPT_BUDGET))
         cJSON_AddNumberToObject(params, "budget", options[GT_OPT_BUDGET].seconds);
     if (gt_given(arguments, GT_OPT_TRIALS))
@@ -114,7 +117,8 @@ static gt_exit present(gt_session *session, const cJSON *result, cJSON *answers,
 
 static gt_exit present_all(gt_session *session, const op_request *parts, int count)
 {
-    cJSON *answers = count > 1 && session->json ? gt_must(cJSON_CreateArray()) : NULL;
+    bool several = count > 1 || gt_given(session->arguments, GT_OPT_ALL);
+    cJSON *answers = several && session->json ? gt_must(cJSON_CreateArray()) : NULL;
     gt_exit status = GT_EXIT_DONE;
     gt_exit outcome = GT_EXIT_DONE;
     for (int i = 0; i < count && status == GT_EXIT_DONE; i++) {
@@ -166,12 +170,13 @@ static gt_exit queue_all(gt_session *session, op_request *parts, int count)
 static int split_ops(const gt_arguments *arguments, char *names, op_request *parts)
 {
     int count = 0;
-    for (; names && count < MAX_OPS; count++) {
-        const char **words = gt_must(calloc(arguments->word_count, sizeof *words));
+    for (; names; count++) {
+        const char **words = gt_must(calloc(arguments->word_count + 1, sizeof *words));
         memcpy(words, arguments->words, arguments->word_count * sizeof *words);
         words[0] = strsep(&names, ",");
         parts[count] = (op_request){.arguments = *arguments};
         parts[count].arguments.words = words;
+        parts[count].arguments.word_count += arguments->word_count == 0;
     }
     return count;
 }
@@ -192,13 +197,13 @@ static bool check_op_list(const gt_arguments *arguments, gt_error *error)
     return true;
 }
 
-gt_exit gt_run_tune(gt_session *session)
+static gt_exit tune_ops(gt_session *session, char *names)
 {
     const gt_arguments *whole = session->arguments;
-    if (!check_op_list(whole, &session->error))
-        return GT_EXIT_BAD_INPUT;
-    char *names = gt_format("%s", whole->words[0]);
-    op_request parts[MAX_OPS];
+    size_t most = 1;
+    for (const char *at = names; *at; at++)
+        most += *at == ',';
+    op_request *parts = gt_alloc_array(most, sizeof *parts);
     int count = split_ops(whole, names, parts);
     gt_exit status = queue_all(session, parts, count);
     if (status == GT_EXIT_DONE)
@@ -209,6 +214,22 @@ gt_exit gt_run_tune(gt_session *session)
         gt_shape_request_free(&parts[i].request);
         free(parts[i].arguments.words);
     }
+    free(parts);
+    return status;
+}
+
+gt_exit gt_run_tune(gt_session *session)
+{
+    char *names = NULL;
+    gt_exit status = GT_EXIT_BAD_INPUT;
+    if (gt_given(session->arguments, GT_OPT_ALL)) {
+        status = gt_name_listed_ops(session, &names);
+    } else if (check_op_list(session->arguments, &session->error)) {
+        names = gt_format("%s", session->arguments->words[0]);
+        status = GT_EXIT_DONE;
+    }
+    if (status == GT_EXIT_DONE)
+        status = tune_ops(session, names);
     free(names);
     return status;
 }

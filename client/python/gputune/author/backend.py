@@ -15,13 +15,13 @@ from gputune_triton.protocol import Failure, Fields, Sample, describe
 from gputune_triton.timing import Timer
 
 
-class CallableBackend:
-    def __init__(self, definition: Definition) -> None:
+class ProblemBackend:
+    """Checks and times the problem that a subclass prepares."""
+
+    def __init__(self, kernel_hash: str) -> None:
         use_daemon_cache()
         torch.set_grad_enabled(False)
-        self._definition = definition
-        # Before anything runs, and imports more.
-        self._hash = definition.kernel_hash()
+        self._hash = kernel_hash
         self._builder = functools.cache(Builder)
         self._timer = functools.cache(Timer)
         self._problem: Problem | None = None
@@ -35,16 +35,6 @@ class CallableBackend:
             "kernel": self._hash,
             "toolchain": f"torch {torch.__version__}, Triton {triton.__version__}",
         }
-
-    def compile(self, arch: str, shape: Fields, config: Fields) -> None:
-        if calls := dry_run(self._definition, shape, config):
-            self._builder(Device.from_arch(arch)).build(calls)
-
-    def prepare(self, shape: Fields, sustained: bool) -> Fields:
-        self._problem, self._sustained = None, sustained
-        default = self._definition.default_config(as_keywords(shape))
-        self._problem = Problem(self._definition, shape, default)
-        return {"default": default}
 
     def _prepared(self) -> Problem:
         if not self._problem:
@@ -66,3 +56,20 @@ class CallableBackend:
 
     def is_poisoned(self) -> bool:
         return context_is_poisoned()
+
+
+class CallableBackend(ProblemBackend):
+    def __init__(self, definition: Definition) -> None:
+        # Before anything runs, and imports more.
+        super().__init__(definition.kernel_hash())
+        self._definition = definition
+
+    def compile(self, arch: str, shape: Fields, config: Fields) -> None:
+        if calls := dry_run(self._definition, shape, config):
+            self._builder(Device.from_arch(arch)).build(calls)
+
+    def prepare(self, shape: Fields, sustained: bool) -> Fields:
+        self._problem, self._sustained = None, sustained
+        default = self._definition.default_config(as_keywords(shape))
+        self._problem = Problem(self._definition, shape, default)
+        return {"default": default}

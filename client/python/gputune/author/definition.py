@@ -26,6 +26,7 @@ class Definition:
     rtol: float | None = None
     atol: float | None = None
     sources: Sequence[ModuleType | str | os.PathLike[str]] = ()
+    least_rtol: float = 0  # for floats, where their dtype sets the tolerance
 
     def default_config(self, shape: Fields) -> Fields:
         params = read_json(Path("op.json"))["params"]

@@ -54,7 +54,8 @@ def _mismatch(actual: torch.Tensor, expected: torch.Tensor, definition: Definiti
     if actual.is_complex() and expected.is_complex():
         actual, expected = torch.view_as_real(actual), torch.view_as_real(expected)
     actual, expected = actual.reshape(-1), expected.reshape(-1).to(actual.device)
-    rtol = RTOL.get(actual.dtype, 0) if definition.rtol is None else definition.rtol
+    usual = max(RTOL[actual.dtype], definition.least_rtol) if actual.dtype in RTOL else 0
+    rtol = usual if definition.rtol is None else definition.rtol
     atol = rtol * _typical_size(expected) if definition.atol is None else definition.atol
     for start in range(0, actual.numel(), CHUNK):
         got, wanted = actual[start : start + CHUNK], expected[start : start + CHUNK]

@@ -53,7 +53,11 @@ def _globals_used(statement: ast.stmt) -> list[str]:
     """Those of a kernel or class. Triton and class bodies read globals past `__missing__`."""
     body: list[ast.stmt] = getattr(statement, "body", [])
     names = [node for part in body for node in ast.walk(part) if isinstance(node, ast.Name)]
-    return sorted({name.id for name in names if isinstance(name.ctx, ast.Load)})
+    own = {node.arg for node in ast.walk(statement) if isinstance(node, ast.arg)}
+    own |= {name.id for name in names if isinstance(name.ctx, ast.Store)}
+    used = {name.id for name in names if isinstance(name.ctx, ast.Load)}
+    # A script's global may share its name with a kernel's local, and binding it would run work.
+    return sorted(used - own if isinstance(statement, ast.FunctionDef) else used)
 
 
 class Namespace(dict[str, Any]):

@@ -1,0 +1,113 @@
+"""Other people's autotuned kernels, as their users call them. Run by ../autotune.py."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+import torch
+from triton.runtime.autotuner import Autotuner
+
+import gputune.autotune  # noqa: F401
+from gputune.autotune.kernel import Launch
+from gputune.autotune.space import Space
+
+ROUNDS = 100
+
+
+def normal(*shape, dtype=torch.bfloat16):
+    return torch.randn(shape, dtype=dtype, device="cuda")
+
+
+def gated_delta_rule(tokens, heads=16, width=128):
+    from fla.ops.gated_delta_rule import chunk_gated_delta_rule
+
+    q, k, v = (normal(1, tokens, heads, width) for _ in range(3))
+    decay = torch.nn.functional.logsigmoid(normal(1, tokens, heads, dtype=torch.float32)) / 16
+    beta = normal(1, tokens, heads).sigmoid()
+    inputs = [tensor.requires_grad_() for tensor in (q, k, v, decay, beta)]
+    out, _ = chunk_gated_delta_rule(*inputs, use_qk_l2norm_in_kernel=True)
+    out.backward(torch.randn_like(out))
+    return [out.detach(), *(tensor.grad for tensor in inputs)]
+
+
+def mamba2(tokens, heads=64, width=64, groups=8, state=128, chunk=128):
+    from vllm.model_executor.layers.mamba.ops.ssd_combined import mamba_chunk_scan_combined_varlen
+
+    def integers(values):
+        return torch.tensor(list(values), dtype=torch.int32, device="cuda")
+
+    x, chunks = normal(tokens, heads, width), tokens // chunk
+    out = torch.empty_like(x)
+    states = mamba_chunk_scan_combined_varlen(
+        x,
+        normal(tokens, heads) - 4,
+        -torch.rand(heads, device="cuda").exp(),
+        normal(tokens, groups, state),
+        normal(tokens, groups, state),
+        chunk,
+        cu_seqlens=integers([0, tokens]),
+        cu_chunk_seqlens=integers(range(0, tokens + 1, chunk)),
+        last_chunk_indices=integers([chunks - 1]),
+        seq_idx=integers([0] * chunks),
+        out=out,
+        D=normal(heads, dtype=torch.float32),
+        dt_softplus=True,
+    )
+    return [out, states]
+
+
+def observe():
+    """The first launch for each key, with its config and the seconds that Triton tuned it for."""
+    seen, run = {}, Autotuner.run
+
+    def observed(tuner, *args, grid, warmup, **kwargs):
+        known, tuner.bench_time = len(tuner.cache), 0
+        result = run(tuner, *args, grid=grid, warmup=warmup, **kwargs)
+        if len(tuner.cache) > known:
+            name = tuner.base_fn.__name__ + (f"#{known + 1}" if known else "")
+            seen[name] = Launch(tuner, grid, args, kwargs), tuner.best_config, tuner.bench_time
+        return result
+
+    Autotuner.run = observed
+    return seen
+
+
+def time_against(seen, peer):
+    sys.path.append(str(Path(__file__).parents[1]))
+    from gpu_timing import Stopwatch
+
+    watch, times = Stopwatch(), {}
+    for name, (launch, ours, _) in seen.items():
+        theirs = Space(launch.tuner).config(peer[name]["config"])
+        launches = {config: lambda c=config, run=launch.run: run(c) for config in (ours, theirs)}
+        for start in launches.values():
+            start()
+        medians = watch.medians_us(launches, ROUNDS)
+        times[name] = medians[ours], medians[theirs]
+    return times
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("report", type=Path)
+    parser.add_argument("--tokens", type=int, default=8192)
+    parser.add_argument("--models", nargs="+", default=["gated_delta_rule", "mamba2"])
+    parser.add_argument("--against", type=Path, help="time these configs against that report's")
+    options = parser.parse_args()
+    seen = observe()
+    torch.manual_seed(0)
+    outputs = [tensor for model in options.models for tensor in globals()[model](options.tokens)]
+    torch.save([tensor.cpu() for tensor in outputs], options.report.with_suffix(".pt"))
+    report = {
+        name: {"config": Space(launch.tuner).fields(config), "tuning_s": seconds}
+        for name, (launch, config, seconds) in seen.items()
+    }
+    if options.against:
+        for name, times in time_against(seen, json.loads(options.against.read_text())).items():
+            report[name]["times_us"] = times
+    options.report.write_text(json.dumps(report))
+
+
+if __name__ == "__main__":
+    main()

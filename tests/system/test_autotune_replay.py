@@ -1,0 +1,172 @@
+"""A captured launch comes back as it was, and its kernel compiles without a GPU."""
+
+import json
+import random
+import sys
+
+import pytest
+from harness import ROOT
+
+torch = pytest.importorskip("torch")
+triton = pytest.importorskip("triton")
+
+import triton.language as tl  # noqa: E402
+from triton.tools.tensor_descriptor import TensorDescriptor  # noqa: E402
+
+from gputune.autotune import arguments, capture, loading  # noqa: E402
+from gputune.autotune.folder import MAX_LAUNCHES, Folder  # noqa: E402
+from gputune.autotune.kernel import Launch, Origin, Unreplayable, autotuner_in  # noqa: E402
+from gputune.autotune.runner import CapturedBackend  # noqa: E402
+from gputune.autotune.space import Space  # noqa: E402
+from gputune_triton.builder import Builder  # noqa: E402
+from gputune_triton.device import Device  # noqa: E402
+from gputune_triton.protocol import Failure  # noqa: E402
+
+
+def replayed(**values):
+    recording = arguments.Recording(values)
+    description = json.loads(json.dumps(recording.description))
+    assert sum(tensor.nbytes for tensor in recording.data) <= arguments.LAUNCH_BYTES
+    tensors = arguments.make_tensors(description, recording.data, "cpu")
+    return [arguments.decode(value, tensors) for value in description["values"].values()]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_views_keep_their_layout_values_and_shared_memory(seed):
+    dice = random.Random(seed)
+    dtype = dice.choice([torch.bfloat16, torch.float8_e4m3fn, torch.int32, torch.bool])
+    whole = (3 * torch.randn(dice.choice([9, 2000]), 20, 16)).to(dtype)
+
+    def view():
+        part = whole[dice.randrange(8) :][:3, :: dice.randint(1, 3), dice.randrange(5) :]
+        return dice.choice([part, part.mT, part[:1].expand(4, -1, -1), part[:0], part[0, 0, 0]])
+
+    before = view(), view()
+    after = replayed(a=before[0], b=before[1])
+    for old, new in zip(before, after, strict=True):
+        assert (new.dtype, new.stride()) == (old.dtype, old.stride())
+        assert torch.equal(new.float(), old.float())
+        assert new.storage_offset() % 16 == old.storage_offset() % 16
+    apart = [b.storage_offset() - a.storage_offset() for a, b in (before, after)]
+    assert apart[0] == apart[1]
+    assert after[0].untyped_storage().data_ptr() == after[1].untyped_storage().data_ptr()
+
+
+def test_large_tensors_get_similar_values_and_indices_their_own():
+    torch.manual_seed(0)
+    decay, indices = -3 - torch.rand(1 << 20), torch.randperm(1 << 20)
+    decay[::5] = float("nan")
+    decay[1::5] = 1e30
+    many = {f"x{number}": torch.rand(1 << 19) for number in range(9)}
+    new_decay, new_indices, *_ = replayed(decay=decay, indices=indices, **many)
+    assert new_decay.min() >= -4 and new_decay.max() <= -3 and new_decay.std() > 0.2
+    assert torch.equal(new_indices, indices)
+
+
+def test_other_arguments_keep_their_types():
+    x = torch.ones(16, 16)
+    plain = [None, True, 2**40, float("inf"), "silu", (1, (2.0, [3])), tl.float16, torch.int8]
+    descriptor = TensorDescriptor.from_tensor(x, [4, 16])
+    *same, new = replayed(**{f"a{i}": value for i, value in enumerate(plain)}, d=descriptor)
+    assert repr(same) == repr(plain)
+    assert new.block_shape == [4, 16] and torch.equal(new.base, x)
+
+
+@pytest.mark.parametrize(
+    "make, words",
+    [
+        (lambda: len, "argument a is a builtin_function"),
+        (lambda: torch.tensor([torch.ones(1 << 20).data_ptr(), 0]), "a holds addresses"),
+        (lambda: torch.zeros(3 << 20, dtype=torch.int64), "integer tensors exceed 16 MiB"),
+        (lambda: torch.ones(1, device="meta"), "one device"),
+    ],
+)
+def test_what_cannot_be_replayed_is_named(make, words):
+    with pytest.raises(Unreplayable, match=words):
+        arguments.Recording({"x": torch.ones(1), "a": make()})
+
+
+def test_configs_of_mixed_kinds_come_back():
+    configs = [
+        triton.Config({"TILE": (4, 8), "SCALE": 0.5, "TYPE": tl.float16}, maxnreg=128),
+        triton.Config({"TILE": (48,), "SCALE": 1, "TYPE": None, "EXTRA": True}),
+    ]
+    space = Space(type("Tuner", (), {"configs": configs}))
+    assert [space.config(fields) for fields in space.listed] == configs
+    mixed = space.config(space.listed[1] | {n: space.listed[0][n] for n in ("TILE", "maxnreg")})
+    assert mixed.kwargs == {"TILE": (4, 8), "SCALE": 1, "TYPE": None, "EXTRA": True}
+    assert mixed.maxnreg == 128
+
+
+SCRIPT = """
+import triton
+import triton.language as tl
+
+CONFIGS = []
+for block in (24, 32):
+    CONFIGS.append(triton.Config({"BLOCK": block}))
+
+@triton.autotune(CONFIGS, key=["n"])
+@triton.jit
+def fill(out, n, BLOCK: tl.constexpr):
+    tl.store(out + tl.arange(0, BLOCK), n)
+"""
+
+
+@pytest.fixture
+def script(tmp_path, monkeypatch):
+    """Only running all of it gives its configs. Returns its file and its autotuner."""
+    monkeypatch.setenv("GPUTUNE_CACHE_DIR", str(tmp_path / "cache"))
+    for name in ("TRITON_CACHE_DIR", "TRITON_DISABLE_LINE_INFO", "TRITON_STORE_BINARY_ONLY"):
+        monkeypatch.setenv(name, str(tmp_path / "cache") if "DIR" in name else "1")
+    file = tmp_path / "train.py"
+    file.write_text(SCRIPT)
+    scope = {"__file__": str(file), "__name__": "__main__"}
+    exec(compile(SCRIPT, file, "exec"), scope)
+    return file, scope["fill"]
+
+
+def record(folder, tuner, n):
+    launch = Launch(tuner, (1,), (torch.zeros(32), n), {})
+    return capture.record(folder, launch, tuner.configs)
+
+
+def test_a_script_is_run_whole_only_if_guarded_and_compiles_ahead(script, tmp_path, monkeypatch):
+    file, tuner = script
+    entry = record(tmp_path, tuner, 5)
+    monkeypatch.chdir(tmp_path / entry["op"])
+    with torch.enable_grad():
+        with pytest.raises(Failure, match="importing the script would run it"):
+            CapturedBackend(Origin.of(tuner))
+        file.write_text(SCRIPT + 'if __name__ == "__main__":\n    raise SystemExit\n')
+        backend = CapturedBackend(Origin.of(tuner))
+    backend.device, backend._compiler = "cpu", Builder(Device(90))
+    # Launching needs a GPU, so what is prepared is the config that reached that step.
+    monkeypatch.setattr("gputune.autotune.runner.Problem", lambda *_: None)
+    assert backend.prepare(entry["shape"], False)["default"]["BLOCK"] == 32
+    assert len(list(tmp_path.rglob("fill.cubin"))) == 1
+
+
+def test_launches_are_bounded_and_go_with_the_code(script, tmp_path):
+    tuner = script[1]
+    for n in [*range(MAX_LAUNCHES), 0]:
+        folder = Folder(tmp_path / record(tmp_path, tuner, n)["op"])
+    with pytest.raises(Unreplayable, match="first 64 keys"):
+        record(tmp_path, tuner, -1)
+    tuner.configs.reverse()
+    record(tmp_path, tuner, -1)
+    assert [launch["shape"]["n"] for launch in folder.launches()] == [-1]
+    assert len(list(folder.path.glob("launches/*"))) == 2
+
+
+def test_vllms_kernels_load_without_vllm():
+    release = ROOT / ".deps/releases/vllm-0.35.0"
+    if not release.exists():
+        pytest.skip("no source of vLLM")
+    module = "vllm.model_executor.layers.mamba.ops.ssd_chunk_state"
+    file = release / f"{module.replace('.', '/')}.py"
+    origin = Origin(module, str(file), "_chunk_state_fwd_kernel", False)
+    tuner = autotuner_in(loading.definition_alone(origin))
+    assert Origin.of(tuner).attribute == origin.attribute
+    assert len(Space(tuner).listed) == len(tuner.configs) > 1
+    assert module not in sys.modules
