@@ -8,7 +8,8 @@ add_library(gt_base STATIC
 target_link_libraries(gt_base PUBLIC gt_json PkgConfig::uv Threads::Threads)
 
 add_library(gt_gpus STATIC
-  gpus/devices.c gpus/gpu_lock.c gpus/idle_memory.c gpus/nvml.c gpus/placement.c)
+  gpus/devices.c gpus/gpu_lock.c gpus/idle_memory.c gpus/nvml.c gpus/placement.c
+  gpus/reservations.c)
 target_link_libraries(gt_gpus PUBLIC gt_base ${CMAKE_DL_LIBS})
 
 add_library(gt_runners STATIC
@@ -36,13 +37,13 @@ add_library(gt_doctor STATIC
 target_link_libraries(gt_doctor PUBLIC gt_node)
 
 add_library(gt_report STATIC
-  report/effects.c report/failures.c report/history.c report/metrics.c report/report.c
-  report/rows.c)
+  report/comparisons.c report/effects.c report/failures.c report/history.c report/metrics.c
+  report/report.c report/rows.c)
 target_link_libraries(gt_report PUBLIC gt_base gt_store PRIVATE PkgConfig::sqlite)
 
 set(methods
-  app_request.c backup.c bench.c doctor.c get.c jobs.c metrics.c pins.c recheck.c report.c
-  request.c request_log.c status.c subject.c submit.c transfer.c winners.c)
+  app_request.c backup.c bench.c comparisons.c doctor.c get.c jobs.c metrics.c pins.c recheck.c
+  report.c request.c request_log.c reservations.c status.c subject.c submit.c transfer.c winners.c)
 list(TRANSFORM methods PREPEND server/methods/)
 add_library(gt_methods STATIC ${methods})
 target_link_libraries(gt_methods PUBLIC gt_doctor gt_queue gt_report)

@@ -201,7 +201,7 @@ static void keep_states(void *data)
         if (task->started_at < device->released_at)
             continue; /* it may still show our own runner */
         keep_state(task->devices, device, &task->states[i]);
-        device->locked = task->locked[i] && !device->job;
+        device->locked = task->locked[i] && !device->job && !device->reserved;
         if (!device->job)
             device->busy = device->state.process_count > 0;
     }
@@ -256,7 +256,7 @@ bool gt_devices_take(gt_devices *devices, gt_device_set set, int64_t job, bool l
         if (!gt_device_in(set, i))
             continue;
         device->lock = -1;
-        if (lock && device->kind == GT_DEVICE_GPU &&
+        if (lock && device->kind == GT_DEVICE_GPU && !device->reserved &&
             !gt_gpu_lock(device->info.uuid, &device->lock)) {
             device->locked = true;
             gt_devices_release(devices, taken);

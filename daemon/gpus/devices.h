@@ -15,6 +15,7 @@ typedef struct {
     int lock;    /* held for `job`, or -1 */
     bool locked; /* by another daemon */
     bool busy;
+    bool reserved; /* by a client, whose reservation has the lock */
     gt_idle_memory idle_memory;
     gt_error start_failure; /* "" unless a runner failed on it alone, and none has started since */
     double set_aside_s;

@@ -1,11 +1,13 @@
 /* The queue's list of jobs, and their changes of state. */
 #pragma once
 
+#include "daemon/gpus/reservations.h"
 #include "daemon/queue/run.h"
 
 typedef struct {
     gt_node *node;
     TAILQ_HEAD(, gt_job) jobs;
+    gt_reservations reservations;
     bool paused;
     /* Called when a job has a new revision, or has left the queue for the store. */
     void (*on_change)(void *observer, int64_t id);

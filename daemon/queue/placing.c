@@ -64,12 +64,25 @@ static bool spreads(const gt_job *job)
     return job->options.mode != GT_TUNE_BENCH;
 }
 
+/* The reservation in which one of the job's requesters lets it run, or NULL. */
+static const gt_reservation *own_reservation(const gt_queue *queue, const gt_job *job)
+{
+    const gt_reservation *found = NULL;
+    for (int i = 0; !found && i < job->requesters.count; i++)
+        found = gt_reservations_open_to(&queue->reservations, job->requesters.items[i].uid);
+    return found;
+}
+
 /* Returns the devices that later jobs may not have. */
 static gt_device_set place(gt_queue *queue, gt_job *job, const gt_slot *slots,
                            gt_device_set reserved)
 {
     if (job->contention.beside_requesters)
         job->need.beside_requesters = gt_requesters_gpus(&job->requesters, &queue->node->devices);
+    const gt_reservation *own = own_reservation(queue, job);
+    gt_device_set closed = gt_reservations_held(&queue->reservations) & ~(own ? own->devices : 0);
+    reserved |= closed;
+    job->need.share |= own && own->need.share;
     int open = gt_job_count_shapes(job, GT_SHAPE_OPEN);
     gt_assignment placement = gt_assign(slots, queue->node->devices.count, reserved, &job->need,
                                         spreads(job) && open > 0 ? open : 1);
@@ -86,11 +99,12 @@ static gt_device_set place(gt_queue *queue, gt_job *job, const gt_slot *slots,
         wait_for(queue, job, "the driver's report on the GPU");
         break;
     case GT_WAIT_TURN:
+        closed &= placement.withheld;
         if (job->requesters.count > 0 && job->state == GT_JOB_QUEUED) {
             placement.withheld = devices_to_take(queue, job, slots, reserved);
             ask_for_way(queue, placement.withheld);
         }
-        wait_for(queue, job, "earlier jobs to finish");
+        wait_for(queue, job, closed ? "a reservation of the GPU to end" : "earlier jobs to finish");
         break;
     case GT_WAIT_DAEMON:
         wait_for(queue, job, "another gputuned to finish its job on the GPU");
@@ -114,7 +128,7 @@ static gt_device_set place(gt_queue *queue, gt_job *job, const gt_slot *slots,
                         "the daemon no longer has the devices that it needs");
         break;
     }
-    return placement.withheld;
+    return placement.withheld & ~gt_reservations_held(&queue->reservations);
 }
 
 /* Whether a running job may have further parts. */
@@ -173,6 +187,8 @@ void gt_queue_place(gt_queue *queue)
     for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link))
         for (gt_part *part = LIST_FIRST(&job->parts); part; part = LIST_NEXT(part, link))
             part->giving_way = false;
-    gt_device_set reserved = place_all(queue, true, slots, 0);
-    offer_idle(queue, slots, place_all(queue, false, slots, reserved));
+    gt_device_set reserved = gt_reservations_place(&queue->reservations, &queue->node->devices);
+    ask_for_way(queue, reserved);
+    reserved = place_all(queue, false, slots, place_all(queue, true, slots, reserved));
+    offer_idle(queue, slots, reserved | gt_reservations_held(&queue->reservations));
 }

@@ -104,11 +104,46 @@ static bool active(const gt_job *job)
     return !job->finishing && !job->dormant;
 }
 
+static void interrupt_on(gt_queue *queue, gt_device_set devices)
+{
+    for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link))
+        for (gt_part *part = LIST_FIRST(&job->parts); part; part = LIST_NEXT(part, link))
+            if (part->devices & devices)
+                gt_run_interrupt(part->run);
+}
+
+void gt_queue_renew(gt_queue *queue, gt_reservation *reservation, bool tuning)
+{
+    reservation->renewed_at = gt_now();
+    reservation->tuning = tuning;
+    if (!tuning)
+        interrupt_on(queue, reservation->devices);
+    schedule(queue);
+}
+
+void gt_queue_release(gt_queue *queue, gt_reservation *reservation)
+{
+    /* Those jobs have no lock of their own. */
+    interrupt_on(queue, reservation->devices);
+    gt_reservations_remove(&queue->reservations, reservation, &queue->node->devices);
+    schedule(queue);
+}
+
+static void release_lapsed(gt_queue *queue)
+{
+    for (int i = queue->reservations.count - 1; i >= 0; i--)
+        if (gt_now() - queue->reservations.items[i].renewed_at > GT_RESERVATION_LAPSE_S)
+            gt_queue_release(queue, &queue->reservations.items[i]);
+}
+
 static void on_tick(uv_timer_t *timer)
 {
     gt_queue *queue = timer->data;
-    bool any = false;
+    release_lapsed(queue);
+    bool any = queue->reservations.count > 0;
     bool on_gpu = false;
+    for (int i = 0; i < queue->reservations.count; i++)
+        on_gpu |= !queue->reservations.items[i].devices;
     for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link)) {
         if (!active(job) || (queue->paused && LIST_EMPTY(&job->parts)))
             continue;

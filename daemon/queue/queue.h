@@ -18,6 +18,9 @@ void gt_queue_adopt(gt_queue *queue, gt_rechecks *made);
 void gt_queue_wake(gt_queue *queue, gt_job *job);
 void gt_queue_cancel(gt_queue *queue, gt_job *job);
 void gt_queue_pause(gt_queue *queue, bool paused);
+/* Without `tuning`, jobs leave the reservation's GPUs. */
+void gt_queue_renew(gt_queue *queue, gt_reservation *reservation, bool tuning);
+void gt_queue_release(gt_queue *queue, gt_reservation *reservation);
 /* After a reload. A running job whose manifest changed goes back into the queue; if the manifest
  * is gone or broken, the job runs on with what it has. */
 void gt_queue_follow_catalog(gt_queue *queue);

@@ -19,4 +19,5 @@ typedef struct {
 
 void gt_report_add_history(gt_store *store, const gt_report_points *points, cJSON *family);
 void gt_report_add_effects(gt_store *store, const gt_report_points *points, cJSON *family);
+void gt_report_add_comparisons(gt_store *store, const gt_report_scope *scope, cJSON *report);
 void gt_report_add_failures(gt_store *store, const gt_report_scope *scope, cJSON *report);

@@ -116,6 +116,7 @@ cJSON *gt_report_make(gt_store *store, const gt_report_scope *scope, gt_error *e
     gt_put_fields(report, "shape", &scope->axes);
     add_totals(store, scope, report);
     add_families(store, scope, report);
+    gt_report_add_comparisons(store, scope, report);
     gt_report_add_failures(store, scope, report);
     if (gt_db_report(store, error))
         return report;

@@ -26,6 +26,7 @@ static const param_type OPERATOR_TEXT = {cJSON_String, "a string", true};
 static const param_type OPERATOR_FLAG = {cJSON_True | cJSON_False, "true or false", true};
 static const param_type VALUES = {cJSON_Array, "an array of values of the bucket axis", false};
 static const param_type ROWS = {cJSON_Array, "an array of rows", false};
+static const param_type OBJECT = {cJSON_Object, "an object", false};
 static const param_type SHAPE = {cJSON_Object, "an object of axis to value", false};
 static const param_type SHAPES = {
     cJSON_Object | cJSON_Array, "an object of axis to values, or an array of such objects", false};
@@ -136,6 +137,18 @@ static const method METHODS[] = {
      gt_method_backup,
      false,
      {{"backup", &TEXT, false}, {"offset", &NUMBER, false}}},
+    {"reserve",
+     GT_ACCESS_QUOTA,
+     gt_method_reserve,
+     false,
+     {{"gpus", &NUMBER, false}, {"among", &TEXT, false}, {"share", &OPERATOR_FLAG, false}}},
+    {"renew",
+     GT_ACCESS_OWNER,
+     gt_method_renew,
+     false,
+     {{"reservation", &NUMBER, true}, {"tuning", &FLAG, false}}},
+    {"release", GT_ACCESS_OWNER, gt_method_release, false, {{"reservation", &NUMBER, true}}},
+    {"compare", GT_ACCESS_QUOTA, gt_method_compare, true, {{"result", &OBJECT, true}}},
     {"pause", GT_ACCESS_OPERATOR, gt_method_pause, false, {{0}}},
     {"resume", GT_ACCESS_OPERATOR, gt_method_resume, false, {{0}}},
     {"get",

@@ -31,3 +31,13 @@ CREATE TRIGGER keep_removed_winner BEFORE DELETE ON winners BEGIN
     VALUES (old.shape, old.config, old.origin, old.time_us, old.environment, old.checked_kernel,
             old.provenance, (SELECT max(at) FROM winner_changes WHERE shape = old.shape));
 END;
+
+-- What `tunectl compare` measured.
+CREATE TABLE comparisons (
+    id INTEGER PRIMARY KEY,
+    owner INTEGER NOT NULL,
+    target TEXT NOT NULL,
+    result TEXT NOT NULL, -- JSON
+    at REAL NOT NULL
+) STRICT;
+CREATE INDEX comparisons_by_owner ON comparisons (owner);

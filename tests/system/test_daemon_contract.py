@@ -25,6 +25,7 @@ def test_every_method_keeps_to_the_socket_schema(daemon, toy):
         "import": {"source": "s", "rows": [key | {"target": "Toy", "config": {"a": 1, "b": 2}}]},
         "export": {"op": "toy"},
         "backup": {},
+        "compare": {"result": {"setup": {"model": "m", "engine": "e", "target": "t"}, "loads": []}},
         "status": {},
         "ops": {},
         "doctor": {"op": "toy"},

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/tunectl/compare/difference.h"
 #include "schema/choices.h"
 #include "schema/util/memory.h"
 #include "schema/util/text.h"
@@ -24,7 +25,8 @@ static const struct {
 
 const gt_option gt_options[GT_OPTION_COUNT] = {
     [GT_OPT_WAIT] = {"wait", NULL, "follow the job and print its results", GT_TAKES_NOTHING, 0, 0},
-    [GT_OPT_VERBOSE] = {"verbose", NULL, "print the winning configs too", GT_TAKES_NOTHING, 0, 0},
+    [GT_OPT_VERBOSE] = {"verbose", NULL, "print the winning configs too, or keep an engine's logs",
+                        GT_TAKES_NOTHING, 0, 0},
     [GT_OPT_DRY_RUN] = {"dry-run", NULL, "list the shapes that would be tuned, and queue nothing",
                         GT_TAKES_NOTHING, 0, 0},
     [GT_OPT_BUDGET] = {"budget", "TIME",
@@ -75,6 +77,15 @@ const gt_option gt_options[GT_OPTION_COUNT] = {
     [GT_OPT_EP] = {"ep", "N,...",
                    "with --model: expert-parallel sizes, which divide the number of experts",
                    GT_TAKES_TEXT, 0, 0},
+    [GT_OPT_ENGINE] = {"engine", "NAME", "vllm (the default) or sglang", GT_TAKES_TEXT, 0, 0},
+    [GT_OPT_LOAD] =
+        {"load", "LOAD",
+         "throughput, one_user, 32_users, or REQUESTS,PROMPT,OUTPUT in tokens; may be repeated",
+         GT_TAKES_TEXTS, 0, 0},
+    [GT_OPT_ROUNDS] = {"rounds", "N", "start each side N times (else 2)", GT_TAKES_INTEGER, 1,
+                       GT_MAX_ROUNDS},
+    [GT_OPT_REPEATS] = {"repeats", "N", "time each load N times in each start (else 3)",
+                        GT_TAKES_INTEGER, 2, GT_MAX_REPEATS},
     [GT_OPT_SHARD] = {"shard", "I/N", "take only part I of N of the shapes; count from 0 or from 1",
                       GT_TAKES_TEXT, 0, 0},
     [GT_OPT_FORMAT] = {"format", "NAME", "vllm, sglang, mori or gputune", GT_TAKES_TEXT, 0, 0},

@@ -14,7 +14,8 @@
 
 enum { START_LIMIT_S = 120, STOP_LIMIT_MS = 20000, STOP_POLL_MS = 2 };
 
-static const char **command_line(const char *program, const gt_arguments *arguments)
+static const char **command_line(const char *program, const char *state_dir,
+                                 const gt_arguments *arguments)
 {
     const gt_option_value *ops = &arguments->options[GT_OPT_OPS];
     const char **argv = gt_must(calloc(2 * ops->count + 5, sizeof(const char *)));
@@ -22,7 +23,7 @@ static const char **command_line(const char *program, const gt_arguments *argume
     argv[count++] = program;
     argv[count++] = "--private";
     argv[count++] = "--state-dir";
-    argv[count++] = arguments->options[GT_OPT_LOCAL].text;
+    argv[count++] = state_dir;
     for (int i = 0; i < ops->count; i++) {
         argv[count++] = "--ops";
         argv[count++] = ops->texts[i];
@@ -30,8 +31,8 @@ static const char **command_line(const char *program, const gt_arguments *argume
     return argv;
 }
 
-bool gt_private_daemon_spawn(gt_private_daemon *daemon, const gt_arguments *arguments,
-                             gt_error *error)
+bool gt_private_daemon_spawn(gt_private_daemon *daemon, const char *state_dir,
+                             const gt_arguments *arguments, gt_error *error)
 {
     int input[2];
     int output[2];
@@ -44,7 +45,7 @@ bool gt_private_daemon_spawn(gt_private_daemon *daemon, const gt_arguments *argu
 
     char program[PATH_MAX];
     gt_find_program("gputuned", program);
-    const char **argv = command_line(program, arguments);
+    const char **argv = command_line(program, state_dir, arguments);
     int failure =
         gt_spawn_program(argv, (int[]){input[0], output[1], fileno(daemon->log)}, &daemon->pid);
     free(argv);

@@ -19,8 +19,8 @@ typedef struct {
 } gt_private_daemon;
 
 /* Starts the process. */
-bool gt_private_daemon_spawn(gt_private_daemon *daemon, const gt_arguments *arguments,
-                             gt_error *error);
+bool gt_private_daemon_spawn(gt_private_daemon *daemon, const char *state_dir,
+                             const gt_arguments *arguments, gt_error *error);
 
 /* Waits until `socket` is known. If the daemon fails without saying why, `error` is not empty. */
 gt_exit gt_private_daemon_await(gt_private_daemon *daemon, gt_error *error);

@@ -21,7 +21,8 @@ void gt_session_begin(gt_session *session, const gt_arguments *arguments)
                             .out = gt_screen_open(stdout),
                             .err = gt_screen_open(stderr),
                             .json = gt_given(arguments, GT_OPT_JSON),
-                            .local = gt_given(arguments, GT_OPT_LOCAL)};
+                            .local = gt_given(arguments, GT_OPT_LOCAL),
+                            .state_dir = arguments->options[GT_OPT_LOCAL].text};
     gt_interrupt_guard(&session->daemon);
 }
 
@@ -61,11 +62,25 @@ static void await_listener(const char *path)
         poll(NULL, 0, START_POLL_MS);
 }
 
+bool gt_session_fall_back(gt_session *session, const char *state_dir)
+{
+    const char *named = getenv("GPUTUNE_SOCKET");
+    gputune *usual = NULL;
+    if (session->local || gt_given(session->arguments, GT_OPT_SOCKET) || (named && *named) ||
+        gputune_open(NULL, 0, &usual) != GPUTUNE_OK)
+        return false;
+    session->local = nobody_listens(gputune_socket(usual));
+    session->state_dir = state_dir;
+    gputune_close(usual);
+    return session->local;
+}
+
 static gt_exit open_handle(gt_session *session)
 {
     const char *socket = session->arguments->options[GT_OPT_SOCKET].text;
     if (session->local) {
-        if (!gt_private_daemon_spawn(&session->daemon, session->arguments, &session->error))
+        if (!gt_private_daemon_spawn(&session->daemon, session->state_dir, session->arguments,
+                                     &session->error))
             return GT_EXIT_NO_DAEMON;
         gt_exit status = gt_private_daemon_await(&session->daemon, &session->error);
         gt_private_daemon_relay(&session->daemon, &session->err);

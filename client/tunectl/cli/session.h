@@ -9,7 +9,8 @@ typedef struct {
     const gt_arguments *arguments;
     gt_screen out, err;
     bool json, local;
-    gputune *handle; /* opened by the first call */
+    const char *state_dir; /* of the private daemon */
+    gputune *handle;       /* opened by the first call */
     gt_private_daemon daemon;
     gt_error error; /* printed when the command ends */
 } gt_session;
@@ -21,6 +22,10 @@ void gt_session_begin(gt_session *session, const gt_arguments *arguments);
 
 /* Stops a private daemon, prints the error if `status` is one, and returns the final status. */
 gt_exit gt_session_end(gt_session *session, gt_exit status);
+
+/* Before the first call: if the user named no daemon and none runs, uses a private one as --local
+ * would, and returns true. Keeps `state_dir`. */
+bool gt_session_fall_back(gt_session *session, const char *state_dir);
 
 /* `params` may be NULL. The caller deletes `*result`, which is NULL on failure. */
 gt_exit gt_call(gt_session *session, const char *method, const cJSON *params, cJSON **result);

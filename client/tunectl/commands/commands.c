@@ -104,6 +104,19 @@ const gt_command gt_commands[] = {
                 "series of its own.",
      .examples = {"bench", "bench fused_moe --tag nightly --fail-over 3%",
                   "bench cpu_gemm m=16,64 n=256 k=256 --csv timings.csv"}},
+    {.name = "compare",
+     .usage = "--model PATH [-- ENGINE FLAGS]",
+     .max_words = GT_ANY_NUMBER,
+     .options = TAKES(MODEL) | TAKES(TP) | TAKES(ENGINE) | TAKES(LOAD) | TAKES(ROUNDS) |
+                TAKES(REPEATS) | TAKES(SHARE) | TAKES(VERBOSE),
+     .run = gt_run_compare,
+     .summary = "measure how much faster vLLM or SGLang serves with gputune",
+     .details = "Starts the engine as it ships and with the plug-in, in turn, on GPUs that the "
+                "daemon reserves. A model without weights gets random ones. The result is stored "
+                "for 'tunectl report'. --verbose keeps the engine's logs.",
+     .examples = {"compare --model ./Qwen3-30B-A3B",
+                  "compare --model ./Qwen3-30B-A3B --engine sglang --tp 2 --load 16,2000,200",
+                  "compare --model ./Qwen3-30B-A3B -- --max-model-len 4096"}},
     {.name = "regime",
      .usage = "OP [rested|sustained]",
      .min_words = 1,

@@ -26,6 +26,7 @@ gt_exit gt_run_backup(gt_session *session);
 gt_exit gt_run_bench(gt_session *session);
 gt_exit gt_run_cancel(gt_session *session);
 gt_exit gt_run_capture(gt_session *session);
+gt_exit gt_run_compare(gt_session *session);
 gt_exit gt_run_doctor(gt_session *session);
 gt_exit gt_run_export(gt_session *session);
 gt_exit gt_run_get(gt_session *session);

@@ -98,6 +98,8 @@ static void write_overview_row(FILE *page, const cJSON *family, int number)
 static void write_overview(FILE *page, const cJSON *report)
 {
     const cJSON *family = gt_first_of(report, "families");
+    if (!family && gt_first_of(report, "comparisons"))
+        return;
     if (!family) {
         gt_html(page, "<section><p>Nothing has been measured here yet. <code>tunectl tune</code> "
                       "and <code>tunectl bench</code> fill this page.</p></section>\n");
@@ -139,6 +141,7 @@ void gt_write_report_page(FILE *page, const cJSON *report)
 {
     write_head(page, report);
     write_tiles(page, report);
+    gt_write_comparisons(page, report);
     write_overview(page, report);
     int number = 0;
     for (const cJSON *family = gt_first_of(report, "families"); family; family = family->next)

@@ -1,4 +1,4 @@
-/* The parts of the page. All but the last take one of the report's families. */
+/* The parts of the page. All but the last two take one of the report's families. */
 #pragma once
 
 #include "client/tunectl/io/values.h"
@@ -11,4 +11,5 @@ void gt_write_time_charts(FILE *page, const cJSON *family);
 void gt_write_winner_table(FILE *page, const cJSON *family);
 void gt_write_history(FILE *page, const cJSON *family);
 void gt_write_effects(FILE *page, const cJSON *family, bool open);
+void gt_write_comparisons(FILE *page, const cJSON *report);
 void gt_write_failures(FILE *page, const cJSON *report);

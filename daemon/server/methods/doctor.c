@@ -81,6 +81,8 @@ static bool choose_gpus(const gt_devices *devices, int wanted, bool share, gt_de
         return true;
     gt_slot slots[GT_MAX_DEVICES];
     gt_devices_slots(devices, slots);
+    for (int i = 0; i < devices->gpu_count; i++)
+        slots[i].taken |= devices->items[i].reserved;
     gt_need need = {.kind = GT_DEVICE_GPU, .count = wanted, .share = share};
     gt_placement placement = gt_place(slots, devices->count, 0, &need);
     *chosen = placement.devices;

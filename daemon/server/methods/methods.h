@@ -39,11 +39,15 @@ void gt_method_regime(void *data);
 void gt_method_pin(void *data);
 void gt_method_unpin(void *data);
 void gt_method_rollback(void *data);
+void gt_method_reserve(void *data);
+void gt_method_renew(void *data);
+void gt_method_release(void *data);
 void gt_method_report(void *data);
 void gt_method_metrics(void *data);
 
 /* These run on the store's thread, and only fill in the result or the error. */
 void gt_method_ops(void *data);
+void gt_method_compare(void *data);
 void gt_method_import(void *data);
 void gt_method_export(void *data);
 void gt_method_list(void *data);

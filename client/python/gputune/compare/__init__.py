@@ -1,0 +1,1 @@
+"""One run of an engine for `tunectl compare`, which starts it. See docs/engines/compare.md."""

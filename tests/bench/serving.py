@@ -1,0 +1,215 @@
+"""Qwen3-30B-A3B in real vLLM, on its Triton back end and with the plug-in, by `tunectl compare`.
+
+It starts from an empty store, and so also shows what the plug-in adds to a first and a later start.
+"""
+
+import argparse
+import fnmatch
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("GPUTUNE_BUILD", ROOT / "build")).resolve()
+
+MODEL = {
+    "architectures": ["Qwen3MoeForCausalLM"],
+    "model_type": "qwen3_moe",
+    "torch_dtype": "bfloat16",
+    "vocab_size": 151936,
+    "tie_word_embeddings": False,
+    "num_hidden_layers": 48,
+    "hidden_size": 2048,
+    "rms_norm_eps": 1e-6,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 4,
+    "head_dim": 128,
+    "max_position_embeddings": 40960,
+    "rope_theta": 1e6,
+    "num_experts": 128,
+    "num_experts_per_tok": 8,
+    "moe_intermediate_size": 768,
+    "norm_topk_prob": True,
+    "hidden_act": "silu",
+}
+FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
+FORMATS = {"bf16": {}, "fp8": {"quantization_config": FP8}}
+GOALS = {
+    "bf16/throughput": 1.13,
+    "bf16/one_user": 1.10,
+    "bf16/32_users": 1.05,
+    "fp8/throughput": 1.18,
+    "fp8/one_user": 1.08,
+    "fp8/32_users": 1.08,
+}
+MOST_FIRST_START_S, MOST_SECOND_START_S, MOST_KV_LOSS = 45, 2, 0.01
+# The logits have a deviation of 1. docs/benchmarks.md says where these lie between rounding and a
+# wrong layer.
+MOST_LOGPROB_RMS = {"bf16": 0.05, "fp8": 0.08}
+
+# Graphs for decoding and no torch.compile, which would double the time of a start.
+GRAPHS = {"mode": 0, "cudagraph_mode": "FULL_DECODE_ONLY"}
+GRAPHS |= {"cudagraph_capture_sizes": [1, 2, 4, 8, 16, 32, 64, 128]}
+FLAGS = [
+    *("--moe-backend", "triton", "--no-enable-prefix-caching", "--gpu-memory-utilization", "0.94"),
+    *("--max-model-len", "2048", "--max-num-seqs", "128", "--max-num-batched-tokens", "8192"),
+    *("--compilation-config", json.dumps(GRAPHS)),
+    *("--kernel-config", json.dumps({"enable_jit_warmup": False, "enable_cutedsl_warmup": False})),
+]
+VARIABLES = {
+    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # every repeat then forms the same batches
+    "VLLM_USE_DEEP_GEMM": "0",  # it compiles for minutes
+    "VLLM_USE_FLASHINFER_SAMPLER": "0",
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "HF_HUB_OFFLINE": "1",
+}
+
+
+def install_plugin(site):
+    """The environment in which vLLM finds this checkout's plug-in by its entry point."""
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-index", "--no-build-isolation"]
+    subprocess.run([*pip, "--no-deps", "--target", site, ROOT / "client/python"], check=True)
+    paths = [str(site), os.environ.get("GPUTUNE_VLLM_SOURCE"), os.environ.get("PYTHONPATH")]
+    ours = {"PYTHONPATH": ":".join(filter(None, paths)), "GPUTUNE_LIBRARY_DIR": str(BUILD / "lib")}
+    return VARIABLES | dict(os.environ) | ours
+
+
+def compare(options, name, loads, scratch, variables):
+    (model := scratch / f"Qwen3-30B-A3B-{name}").mkdir()
+    config = MODEL | FORMATS[name] | {"num_hidden_layers": options.layers}
+    (model / "config.json").write_text(json.dumps(config))
+    command = [BUILD / "bin/tunectl", "--local", scratch / f"{name}-state", "--json", "compare"]
+    command += ["--model", model, "--verbose", *(f"--load={load}" for load in loads)]
+    command += [f"--rounds={options.rounds}", f"--repeats={options.repeats}"]
+    command += ["--share"] * options.share + ["--", *FLAGS, *options.flags]
+    done = subprocess.run(command, env=variables, stdout=subprocess.PIPE, check=False)
+    if done.returncode != 0:
+        return None
+    (BUILD / f"bench/serving-{name}.json").write_bytes(done.stdout)
+    return json.loads(done.stdout)
+
+
+def report_speed(name, result):
+    """Prints the figures, and yields the goals that they miss. So do the next two."""
+    print(
+        f"{'tokens a second':18}{'stock':>9}{'gputune':>9}{'gain':>8}{'noise':>7}{'goal':>6}",
+        end="",
+    )
+    print("  first token  per token")
+    for load in result["loads"]:
+        case, rate = f"{name}/{load['name']}", load["tokens_per_s"]
+        print(
+            f"{case:18}{rate['stock']:9.0f}{rate['gputune']:9.0f}{rate['speedup']:7.3f}x"
+            f"{rate['noise']:7.1%}{GOALS[case]:6.2f}{load['first_token_s']['speedup']:12.3f}x"
+            f"{load['per_token_s']['speedup']:10.3f}x"
+        )
+        if rate["speedup"] < GOALS[case]:
+            yield case
+
+
+def report_outputs(name, result):
+    outputs, most = result["outputs"], MOST_LOGPROB_RMS[name]
+    print(f"log-probabilities differ by {outputs['logprob_rms']} (RMS; at most {most}),", end=" ")
+    print(f"and {outputs['same_choices']} of {outputs['steps']} steps chose the same token")
+    if outputs["logprob_rms"] is None or outputs["logprob_rms"] > most:
+        yield f"{name}: the logits"
+    if not any("gputune's kernel" in line for line in result["plugin"]):
+        yield f"{name}: the plug-in ran no kernel of ours"
+
+
+def report_starts(name, result):
+    """Against stock's last start: its first also fills caches that the plug-in's then finds."""
+    stock, ours = result["runs"][::2], result["runs"][1::2]
+    print("stock started in", " and ".join(f"{run['start_s']:.1f} s" for run in stock))
+    limits = {"first": MOST_FIRST_START_S, "second": MOST_SECOND_START_S}
+    for run, (which, most_s) in zip(ours, limits.items(), strict=False):
+        extra_s = run["start_s"] - stock[-1]["start_s"]
+        kv_change = run["kv_tokens"] / stock[-1]["kv_tokens"] - 1
+        print(f"the {which} start took {extra_s:+.1f} s (at most {most_s}),", end=" ")
+        print(f"with a KV cache of {run['kv_tokens']} tokens ({kv_change:+.2%})")
+        if extra_s > most_s or kv_change < -MOST_KV_LOSS:
+            yield f"{name}: the {which} start"
+
+
+def floor_us(name, load, layers, ceilings):
+    """The longer of the layers' products, and of reading each decoding step's weights."""
+    hidden, experts, topk = (
+        MODEL[k] for k in ("hidden_size", "num_experts", "num_experts_per_tok")
+    )
+    heads = MODEL["num_attention_heads"] + MODEL["num_key_value_heads"]
+    attention = 2 * hidden * heads * MODEL["head_dim"]
+    expert = 3 * hidden * MODEL["moe_intermediate_size"]
+    chosen = experts * (1 - (1 - topk / experts) ** load["requests"])
+    width = 1 if name == "fp8" else 2
+    step_bytes = width * layers * (attention + chosen * expert) + 2 * hidden * MODEL["vocab_size"]
+    flops = 2 * layers * (attention + topk * expert) * tokens_in(load)
+    return max(load["output_tokens"] * step_bytes / ceilings[0], flops * width / 2 / ceilings[1])
+
+
+def tokens_in(load):
+    return load["requests"] * (load["prompt_tokens"] + load["output_tokens"])
+
+
+def write_rows(results, layers):
+    # Only now, as the engines must have the GPU to themselves.
+    from gpu_timing import Stopwatch, write_table
+
+    ceilings, rows = Stopwatch().ceilings(), []
+    for name, result in results.items():
+        for load in result["loads"]:
+            ours, stock = (
+                1e6 * tokens_in(load) / load["tokens_per_s"][side] for side in ("gputune", "stock")
+            )
+            floor = floor_us(name, load, layers, ceilings)
+            rows.append((f"{name}/{load['name']}", ours, "vllm_triton", stock, floor))
+    return write_table("serving", rows)
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", default="*", help=f"a pattern for {', '.join(GOALS)}")
+    parser.add_argument("--rounds", type=int, default=2, help="starts of each side")
+    parser.add_argument("--repeats", type=int, default=2, help="of each load in each start")
+    parser.add_argument("--layers", type=int, default=MODEL["num_hidden_layers"])
+    parser.add_argument("--share", action="store_true", help="do not wait for an idle GPU")
+    parser.add_argument("flags", nargs="*", help="for vLLM, after --")
+    return parser.parse_args()
+
+
+def main():
+    options = parse_options()
+    cases = [
+        c.split("/")
+        for c in GOALS
+        if fnmatch.fnmatch(c, options.cases) or c.startswith(f"{options.cases}/")
+    ]
+    if not cases:
+        sys.exit(f"no case matches {options.cases!r}")
+    sys.stdout.reconfigure(line_buffering=True)
+    (BUILD / "bench").mkdir(exist_ok=True)
+    results, missed = {}, []
+    with tempfile.TemporaryDirectory(prefix="gputune-serving-") as scratch:
+        variables = install_plugin(Path(scratch, "site"))
+        for name in dict.fromkeys(name for name, _ in cases):
+            loads = [load for format, load in cases if format == name]
+            if not (result := compare(options, name, loads, Path(scratch), variables)):
+                missed.append(f"{name}: it did not run")
+                continue
+            results[name] = result
+            print(f"\n{name} in vLLM {result['engine_version']} on {result['setup']['target']}")
+            print(*result["plugin"], sep="\n")
+            for report in report_speed, report_outputs, report_starts:
+                missed += report(name, result)
+    if results:
+        print("\nwrote", write_rows(results, options.layers))
+    if missed:
+        sys.exit(f"missed: {'; '.join(missed)}")
+
+
+if __name__ == "__main__":
+    main()
