@@ -1,14 +1,16 @@
 """What the torch ops share: the client, plans by bucket and config, and registration."""
 
+import bisect
 import functools
 import os
 import warnings
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
-from gputune._text import Fields
-from gputune.client import Client, Config
+from gputune._text import Fields, fields_text
+from gputune.client import Client
 from gputune.errors import InvalidError
 from gputune.plans import Arguments, Plan, kernel_hash
 
@@ -66,21 +68,43 @@ class TunedOp:
     ) -> None:
         self._op, self._bucket_axis, self._device, self._axes = op, bucket_axis, device, axes
         self._cache_dir = client().cache_dir
-        self._plans: dict[tuple[int, bytes], Plan] = {}
+        self._plans: dict[tuple[int, object], Plan] = {}
+        self._held_sizes: list[int] = []
+        self._held_plans: list[Plan] = []
+        self._last_held: Fields | None = None
         shape = {**axes, "kernel": kernel_hash(op)}
         self.table = client().bind(op, shape, torch.cuda.get_device_name(device))
 
+    def hold(self, configs: Mapping[int, Fields | None], cache_dir: str | None = None) -> None:
+        """Loads a plan for each size, and runs those from now on, with no lookups.
+
+        None is the default config. Values above the largest size take its config.
+        """
+        self._cache_dir = cache_dir or self._cache_dir
+        sizes = sorted(configs)
+        with ThreadPoolExecutor() as compilers:
+            plans = list(compilers.map(lambda size: self._plan_for(size, configs[size]), sizes))
+        self._held_sizes, self._held_plans, self._last_held = sizes, plans, configs[sizes[-1]]
+
+    def _plan_for(self, most: int, config: Fields | None) -> Plan:
+        key = most, fields_text(config or "")
+        return self._plans.get(key) or self._plans.setdefault(key, self._make(most, config))
+
     def plan(self, value: int) -> Plan:
         """For the present winner, or else the default. It may take more than `value`."""
-        config = self.table.lookup(value)
+        if (index := bisect.bisect_left(self._held_sizes, value)) < len(self._held_plans):
+            return self._held_plans[index]
         # Powers of two bound both the number of plans and the workspace that goes unused.
         most = 1 << (value - 1).bit_length()
+        if self._held_plans:
+            return self._plan_for(most, self._last_held)
+        config = self.table.lookup(value)
         if config is not None and value <= config.bucket < most:
             most = config.bucket
         key = most, b"" if config is None else config.key
         return self._plans.get(key) or self._plans.setdefault(key, self._make(most, config))
 
-    def _make(self, most: int, config: Config | None) -> Plan:
+    def _make(self, most: int, config: Fields | None) -> Plan:
         shape = {**self._axes, self._bucket_axis: most}
         try:
             return make_plan(self._op, shape, config, self._device, self._cache_dir)
