@@ -59,9 +59,10 @@ static void print_summary(gt_session *session, const cJSON *result)
     gt_table_column(&table, "shapes", GT_RIGHT);
     gt_table_column(&table, "kernel", GT_PROSE);
     for (const cJSON *op = ops->child; op; op = op->next) {
+        const char *dot = strrchr(gt_json_text(op, "kernel", ""), '.');
         gt_table_cell(&table, GT_PLAIN, "%s", gt_json_text(op, "op", ""));
         gt_table_cell(&table, GT_PLAIN, "%d", cJSON_GetArraySize(gt_json_get(op, "shapes")));
-        gt_table_cell(&table, GT_PLAIN, "%s", gt_json_text(op, "kernel", ""));
+        gt_table_cell(&table, GT_PLAIN, "%s", dot ? dot + 1 : "");
     }
     gt_table_finish(&table, out);
     for (const cJSON *entry = gt_json_get(result, "skipped")->child; entry; entry = entry->next)

@@ -76,7 +76,10 @@ class Origin:
     def op(self) -> str:
         """Kernels of one name are common: vLLM and SGLang each carry copies of fla's."""
         stem = re.sub(r"\W", "_", self.attribute.lower(), flags=re.ASCII)
-        return f"{stem[: NAME_BYTES - 7]}_{digest(f'{self.module}:{self.attribute}', 6)}"
+        stem = stem.replace("_kernel", "")
+        # Long names in one family differ at their ends.
+        stem = stem if len(stem) <= NAME_BYTES - 7 else f"{stem[:16]}_{stem[-15:]}"
+        return f"{stem}_{digest(f'{self.module}:{self.attribute}', 6)}"
 
 
 def _is_foreign(module: str) -> bool:
