@@ -25,13 +25,13 @@ static const engine_kind ENGINES[] = {{"vllm", "vLLM", "GPUTUNE_VLLM_PYTHON"},
 
 typedef struct {
     const engine_kind *engine;
-    gt_workload workload;
+    gt_load_plan workload;
     int64_t gpus;
     char *config; /* the path of config.json */
     char *flags;  /* as they are stored */
 } compare_request;
 
-static bool read_workload(const gt_arguments *arguments, gt_workload *workload, gt_error *error)
+static bool read_workload(const gt_arguments *arguments, gt_load_plan *workload, gt_error *error)
 {
     const gt_option_value *options = arguments->options;
     workload->rounds =

@@ -19,7 +19,7 @@ typedef struct {
     gt_session *session;
     gt_reserved_gpus *gpus;
     const gt_engine_command *command;
-    const gt_workload *workload;
+    const gt_load_plan *workload;
     int run; /* from 0. The odd ones have gputune */
     int steps_done;
 } engine_runs;
@@ -31,7 +31,7 @@ static const char *side_of(int run)
 
 static void show_progress(const engine_runs *self, const char *doing, int seconds)
 {
-    const gt_workload *workload = self->workload;
+    const gt_load_plan *workload = self->workload;
     int steps = 2 * workload->rounds * (2 + workload->load_count * (1 + workload->repeats));
     char *label = gt_format("Run %d of %d", self->run + 1, 2 * workload->rounds);
     char *detail = gt_format("%s %s: %s", self->command->name, side_of(self->run), doing);
@@ -65,7 +65,8 @@ static gt_exit explain_failure(const engine_runs *self, const gt_engine_process 
 }
 
 /* `*answer` is NULL on failure. */
-static gt_exit await(engine_runs *self, gt_engine_process *engine, const char *doing, cJSON **answer)
+static gt_exit await(engine_runs *self, gt_engine_process *engine, const char *doing,
+                     cJSON **answer)
 {
     gt_engine_state state = GT_ENGINE_WORKING;
     *answer = NULL;
@@ -138,7 +139,8 @@ static gt_exit start(engine_runs *self, gt_engine_process *engine, cJSON *run)
 }
 
 /* Repeat 0 warms up. */
-static gt_exit measure(engine_runs *self, gt_engine_process *engine, const gt_load *load, cJSON *run)
+static gt_exit measure(engine_runs *self, gt_engine_process *engine, const gt_load *load,
+                       cJSON *run)
 {
     cJSON *samples = gt_must(cJSON_CreateArray());
     cJSON_AddItemToArray(gt_json_group(run, "samples"), samples);
@@ -240,7 +242,7 @@ static gt_exit run_batch(engine_runs *self, int count, cJSON *runs)
 }
 
 gt_exit gt_run_engines(gt_session *session, gt_reserved_gpus *gpus,
-                       const gt_engine_command *command, const gt_workload *workload, cJSON *runs)
+                       const gt_engine_command *command, const gt_load_plan *workload, cJSON *runs)
 {
     char *uuids = gt_format("%s", "");
     const cJSON *uuid = NULL;

@@ -14,4 +14,4 @@ typedef struct {
 /* Appends to `runs` as gt_summarise_runs wants them. Each also has the engine's `version`, and in
  * `plugin` what the plug-in said. */
 gt_exit gt_run_engines(gt_session *session, gt_reserved_gpus *gpus,
-                       const gt_engine_command *command, const gt_workload *workload, cJSON *runs);
+                       const gt_engine_command *command, const gt_load_plan *workload, cJSON *runs);

@@ -20,7 +20,7 @@ static void put(cJSON *object, const char *name, double figure)
 }
 
 /* With `tokens`, the rate of those in that time. Null if the engine did not give the figure. */
-static cJSON *compare_figure(const gt_workload *workload, const cJSON *runs, int load,
+static cJSON *compare_figure(const gt_load_plan *workload, const cJSON *runs, int load,
                              const char *name, double tokens)
 {
     gt_side_samples sides[2] = {{.rounds = workload->rounds, .repeats = workload->repeats},
@@ -48,7 +48,7 @@ static cJSON *compare_figure(const gt_workload *workload, const cJSON *runs, int
     return json;
 }
 
-static cJSON *compare_load(const gt_workload *workload, const cJSON *runs, int index)
+static cJSON *compare_load(const gt_load_plan *workload, const cJSON *runs, int index)
 {
     const gt_load *load = &workload->loads[index];
     cJSON *json = gt_must(cJSON_CreateObject());
@@ -115,7 +115,7 @@ static cJSON *compare_outputs(const cJSON *runs)
     return json;
 }
 
-void gt_summarise_runs(const gt_workload *workload, const cJSON *runs, cJSON *result)
+void gt_summarise_runs(const gt_load_plan *workload, const cJSON *runs, cJSON *result)
 {
     cJSON_AddNumberToObject(result, "repeats", workload->repeats);
     int index = 0;

@@ -8,9 +8,9 @@ typedef struct {
     gt_load loads[GT_MAX_LOADS];
     int load_count;
     int rounds, repeats;
-} gt_workload;
+} gt_load_plan;
 
 /* Adds `runs`, `loads` and `outputs` to `result`. The runs are stock and gputune in turn. Each is
  * the engine's answer to `start`, with its `answers` to the probe and, in `samples`, an array of
  * its answers for each load. */
-void gt_summarise_runs(const gt_workload *workload, const cJSON *runs, cJSON *result);
+void gt_summarise_runs(const gt_load_plan *workload, const cJSON *runs, cJSON *result);
