@@ -11,6 +11,8 @@ gputune_op(moe_backend)
 gputune_op(mori_combine)
 gputune_op(mori_dispatch)
 gputune_op(sglang_moe)
+gputune_op(sglang_moe_pair)
 gputune_op(vllm_moe)
+gputune_op(vllm_moe_pair)
 
 gputune_cuda_op_libraries()

@@ -17,6 +17,7 @@ from fused_moe import MAIN
 
 # isort: split
 import torch
+import triton
 import vllm_peer
 from gpu_timing import Stopwatch, add_tuning_options, tunectl, write_table
 
@@ -167,7 +168,10 @@ def main():
 
     watch = Stopwatch()
     ceilings = watch.ceilings()
-    print(f"{torch.cuda.get_device_name()}, {vllm_peer.release().title}. Times in microseconds.")
+    print(
+        f"{torch.cuda.get_device_name()}, {vllm_peer.release().title}, Triton {triton.__version__}."
+    )
+    print("Times in microseconds.")
     rows, missed = [], []
     for model in models:
         times = {
@@ -177,7 +181,9 @@ def main():
         for shape in shapes[model][: len(SWEEP)]:
             row, case = times[shape["tokens"]], f"{model}/{shape['tokens']}"
             floor = floor_us(shape, ceilings)
-            rows += [(case, row["ours"], f"vllm_{peer}", row[peer], floor) for peer in PEERS]
+            rows += [
+                (case, row["ours"], vllm_peer.peer_name(peer), row[peer], floor) for peer in PEERS
+            ]
     print("\nwrote", write_table("vllm", rows))
     if missed:
         sys.exit(f"over 1% slower at some size, or no faster by geomean: {', '.join(missed)}")

@@ -6,13 +6,14 @@ import sys
 from pathlib import Path
 
 import torch
+import triton
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parents[1] / "kernels/runner/python"))
 from gputune_triton.builder import Builder  # noqa: E402
 from gputune_triton.calls import run_all  # noqa: E402
 from gputune_triton.device import Device  # noqa: E402
-from gputune_triton.moe.engines import VLLM  # noqa: E402
+from gputune_triton.engines import VLLM  # noqa: E402
 from gputune_triton.moe.layer import Layer, Matrix, Operands, fake_calls  # noqa: E402
 from gputune_triton.moe.problem import empty_on  # noqa: E402
 from gputune_triton.moe.release import Release  # noqa: E402
@@ -40,6 +41,11 @@ def why_absent():
     except Failure as failure:
         return str(failure)
     return None
+
+
+def peer_name(config):
+    """Such as vllm_shipped_triton3.8: what a config is worth depends on the compiler."""
+    return f"vllm_{config}_triton{'.'.join(triton.__version__.split('.')[:2])}"
 
 
 def share_cache(state):

@@ -116,7 +116,7 @@ def test_the_triton_runner_is_whole_and_starts_from_its_manifest(box, prefix):
 
     assert modules(prefix / "share/gputune/triton") == modules(ROOT / "kernels/runner/python")
     assert modules(prefix / "share/gputune/python") >= modules(ROOT / "kernels/runner/python") - {
-        Path("moe_runner.py")
+        Path("engine_runner.py")
     }
     folder = prefix / "share/gputune/ops/vllm_moe"
     runner = " ".join(json.loads((folder / "op.json").read_text())["runner"])

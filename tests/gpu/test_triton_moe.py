@@ -47,6 +47,46 @@ def test_a_release_is_checked_and_timed_in_every_format(gpu, tmp_path, release):
         assert reply["ok"] or (reply["why"] == "compile" and "USE_TMA" in reply["message"]), reply
 
 
+OTHER_LAYERS = {
+    "expert_parallel": {"experts": 4, "global_experts": 32, "topk": 6},
+    "no_gate": {"gated": False},
+    "no_gate_fp8": {"gated": False, "dtype": "fp8_e4m3"},
+    "refined_blocks": FORMATS["fp8_blocks"] | {"block_n": 64, "intermediate": 192},
+}
+
+
+@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("layer", OTHER_LAYERS)
+def test_the_engines_own_choice_is_right_for_other_layers(tmp_path, release, layer):
+    with TritonRunner(tmp_path, release) as runner:
+        runner.hello()
+        if layer == "refined_blocks" and runner.op == "vllm_moe":
+            assert runner.ask("prepare", shape=SHAPE | OTHER_LAYERS[layer])["why"] == "invalid"
+            return
+        for tokens in (300, 1):
+            shape = SHAPE | OTHER_LAYERS[layer] | {"tokens": tokens}
+            default = runner.must("prepare", shape=shape)["default"]
+            runner.must("check", config=default)
+            assert min(runner.must("measure", configs=[default] * 2)["time_us"]) > 0
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_pair_is_right_with_and_without_tma(gpu, tmp_path, release):
+    with TritonRunner(tmp_path, release, "moe_pair") as runner:
+        hello = runner.ask("hello", protocol=1, op=runner.op)
+        if "reads no pair" in hello.get("message", "") or hello["arch"] != "sm_90":
+            pytest.skip("needs Hopper, and a release that reads _down tables")
+        shape = SHAPE | FORMATS["fp8_blocks"] | {"hidden": 4096}
+        default = runner.must("prepare", shape=shape)["default"]
+        pairs = [
+            default | {"USE_TMA": up, "down_USE_TMA": down, "down_BLOCK_SIZE_N": 64}
+            for up, down in ((False, False), (False, True), (True, True))
+        ]
+        for config in pairs:
+            runner.must("check", config=config)
+        assert min(runner.must("measure", configs=pairs)["time_us"]) > 0
+
+
 def test_bad_configs_are_caught_and_only_a_fault_costs_the_process(tmp_path):
     with TritonRunner(tmp_path, TOY_ENGINE) as runner:
         runner.hello()

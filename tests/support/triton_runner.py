@@ -34,6 +34,7 @@ FORMATS = {
     "fp16": {"dtype": "fp16"},
     "fp8": {"dtype": "fp8_e4m3"},
     "fp8_blocks": {"dtype": "fp8_e4m3", "block_n": 128, "block_k": 128},
+    "fp8_channels": {"dtype": "fp8_e4m3", "per_channel_quant": True},
 }
 
 
@@ -52,10 +53,10 @@ def tile(block_m=16, block_n=64, block_k=32, group=1, warps=4, stages=3):
 
 
 class TritonRunner(Runner):
-    def __init__(self, cache, source, **variables):
-        self.op = f"{engine_of(source)}_moe"
+    def __init__(self, cache, source, family="moe", **variables):
+        self.op = f"{engine_of(source)}_{family}"
         self.process = subprocess.Popen(
-            [SCRIPT, engine_of(source)],
+            [SCRIPT, engine_of(source), family],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

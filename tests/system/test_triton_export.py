@@ -11,7 +11,7 @@ triton = pytest.importorskip("triton")
 pytest.importorskip("torch")
 
 from gputune_triton.device import Device  # noqa: E402
-from gputune_triton.moe.engines import ENGINES  # noqa: E402
+from gputune_triton.engines import ENGINES  # noqa: E402
 from gputune_triton.moe.release import Release  # noqa: E402
 from gputune_triton.moe.shape import Shape  # noqa: E402
 

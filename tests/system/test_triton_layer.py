@@ -1,5 +1,6 @@
 """The runner's layer, routing and choice of config, on the processor."""
 
+import dataclasses
 import inspect
 import itertools
 import json
@@ -27,9 +28,9 @@ from triton_runner import (  # noqa: E402
 
 from gputune_triton.builder import AbsentDriver  # noqa: E402
 from gputune_triton.device import Device  # noqa: E402
-from gputune_triton.moe import space  # noqa: E402
+from gputune_triton.engines import ENGINES  # noqa: E402
+from gputune_triton.moe import pair, space  # noqa: E402
 from gputune_triton.moe.backend import work  # noqa: E402
-from gputune_triton.moe.engines import ENGINES  # noqa: E402
 from gputune_triton.moe.layer import fake_calls  # noqa: E402
 from gputune_triton.moe.problem import Problem  # noqa: E402
 from gputune_triton.moe.release import Release  # noqa: E402
@@ -46,9 +47,9 @@ def load(source, capability=90, **options):
     return Release(engine, engine.package_under(source), Device(capability, "Toy GPU"), **options)
 
 
-def verdict(source, tokens, config):
+def verdict(source, tokens, config, shape=SHAPE):
     try:
-        Case(load(source, 80), Problem(SHAPE, "cpu"), tokens).check(config)
+        Case(load(source, 80), Problem(shape, "cpu"), tokens).check(config)
     except Failure as failure:
         return failure.why
     return "right"
@@ -83,6 +84,64 @@ def test_a_release_matches_the_reference(interpret, release):
         assert interpret(release, tokens, tile(16, 128, 64)) == "right"
     if load(release).layer_reads_tma:
         assert interpret(release, SHAPE.tokens, tile(16, 64, 32) | {"USE_TMA": True}) == "right"
+
+
+@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize(
+    "axes",
+    [
+        {"experts": 2, "global_experts": 8, "topk": 3},
+        {"experts": 4, "gated": False},
+    ],
+    ids=["expert_parallel", "no_gate"],
+)
+def test_other_layers_match_the_reference(interpret, release, axes):
+    shape = dataclasses.replace(SHAPE, **axes)
+    for tokens in (1, shape.tokens):
+        assert interpret(release, tokens, tile(16, 128, 64), shape) == "right"
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_each_product_of_a_pair_gets_its_own_row(interpret, release):
+    engine = load(release, without_torch=True)
+    if not engine.reads_pairs:
+        pytest.skip("this release has no _down tables")
+    config = engine.as_pair(tile(16, 64, 64, warps=8), tile(64, 128, 32) | {"USE_TMA": True})
+    assert pair.split(config)[1]["BLOCK_SIZE_M"] == 16
+    up, _, down, _ = fake_calls(engine, Shape(512, 8, 2, 4096, 256, "fp8_e4m3", 128, 128), config)
+    assert [(c.kwargs["BLOCK_SIZE_N"], c.kwargs["num_warps"]) for c in (up, down)] == [
+        (64, 8),
+        (128, 4),
+    ]
+    assert [a.block_shape for a in down.args if len(getattr(a, "block_shape", ())) == 2] == [
+        [16, 32]
+    ]
+    if engine.engine.name == "sglang":
+        split = dataclasses.replace(SHAPE, experts=2, global_experts=8)
+        assert interpret(release, SHAPE.tokens, config, split) == "right"
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_alignment_is_skipped_where_the_engine_skips_it(release):
+    engine, few = load(release), Shape(4, 128, 8, 256, 128)
+    assert engine.skips_alignment(few) == (engine.engine.name == "vllm")
+    assert not engine.skips_alignment(few.with_tokens(5))
+    assert not engine.skips_alignment(Shape(1, 64, 8, 256, 128, global_experts=128))
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_with_expert_parallelism_an_expert_gets_its_share_of_the_whole(release):
+    shape = Shape(256, 16, 8, 16, 16, global_experts=128)
+    routings = Routings(load(release), shape, timed_routings(shape, "cpu")[0])
+    rows = []
+    for index in range(len(routings)):
+        ids, slots, tile_experts, padded = routings.assignment(index, 16)
+        [places] = (slots[: int(padded)] < shape.slots).nonzero(as_tuple=True)
+        assert ids.flatten()[slots[places]].tolist() == tile_experts[places // 16].tolist()
+        rows.append(int((tile_experts[places // 16] >= 0).sum()))
+        assert rows[-1] == (ids >= 0).sum()
+    assert sum(rows) / len(rows) / shape.experts == pytest.approx(256 * 8 / 128, rel=0.05)
+    assert work(Device(90), shape)["flops"] == 2 * 3 * 16 * 16 * 256
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -217,6 +276,10 @@ def test_a_table_for_the_second_product_is_noticed(source, tmp_path, monkeypatch
     )
     assert not release.has_down_table(SHAPE)
     assert release.has_down_table(Shape(20, 8, 2, 128, 32)) == reads_them
+    if release.reads_pairs:
+        # vLLM passes over a _down row that does not ask for TMA.
+        width = 128 if release.engine.name == "sglang" else 64
+        assert release.installed_pair(Shape(20, 8, 2, 128, 32))["down_BLOCK_SIZE_N"] == width
 
 
 def test_the_floor_is_the_slower_of_arithmetic_and_memory():

@@ -22,7 +22,7 @@ from triton_runner import (
     tile,
 )
 
-from gputune_triton.moe.engines import SGLANG, VLLM, version_of
+from gputune_triton.engines import SGLANG, VLLM, version_of
 
 SHAPE = moe_shape(64, 8, 2, 256, 128)
 needs_triton = pytest.mark.skipif(

@@ -7,7 +7,7 @@ case "${1:-}" in
 vllm) variable=GPUTUNE_VLLM_PYTHON python=${GPUTUNE_VLLM_PYTHON:-python3} ;;
 sglang) variable=GPUTUNE_SGLANG_PYTHON python=${GPUTUNE_SGLANG_PYTHON:-python3} ;;
 *)
-    echo "usage: $0 vllm|sglang" >&2
+    echo "usage: $0 vllm|sglang [FAMILY]" >&2
     exit 2
     ;;
 esac
@@ -25,4 +25,4 @@ if ! "$python" -S -c 'import sys; sys.exit(sys.version_info < (3, 10))' </dev/nu
     done
     exit 1
 fi
-exec "$python" "$here/moe_runner.py" "$1"
+exec "$python" "$here/engine_runner.py" "$@"

@@ -22,6 +22,7 @@ from gputune_triton.protocol import Failure, describe
 
 # Processor time, so that a busy machine or a stopped worker does not spoil a config.
 COMPILE_LIMIT_S = 40
+TOO_LARGE = "needs "  # starts the outcome of a kernel that compiled, but does not fit
 
 
 def use_daemon_cache() -> Path:
@@ -32,6 +33,12 @@ def use_daemon_cache() -> Path:
     os.environ.setdefault("TRITON_DISABLE_LINE_INFO", "1")
     os.environ.setdefault("TRITON_STORE_BINARY_ONLY", "1")
     return Path(os.environ.get("TRITON_CACHE_DIR") or Path.home() / ".triton/cache")
+
+
+def toolchain() -> str:
+    import torch
+
+    return f"Triton {triton.__version__}, CUDA {torch.version.cuda}"
 
 
 class AbsentDriver:
@@ -73,13 +80,15 @@ def _digest(text: str) -> str:
 
 
 def _build_launch_stub(compiled: Any, claims: Path) -> None:
-    """Triton makes one with a C compiler for each signature, so only the first child to meet a
+    """Triton 3.6 makes one with a C compiler for each signature, so only the first child to meet a
     signature does this. If it fails, the real launch tries again and reports why."""
-    with contextlib.suppress(Exception):
-        from triton.backends.nvidia.driver import CudaLauncher
+    from triton.backends.nvidia import driver
 
+    if not hasattr(driver, "make_launcher"):
+        return  # later releases have one launcher for all kernels
+    with contextlib.suppress(Exception):
         (claims / f"{_digest(repr(compiled.src.signature))}.stub").touch(exist_ok=False)
-        CudaLauncher(compiled.src, compiled.metadata)
+        driver.CudaLauncher(compiled.src, compiled.metadata)
 
 
 class Builder:
@@ -107,6 +116,18 @@ class Builder:
         problems = [self._finish(outcome) for outcome in dict.fromkeys(self.start(calls))]
         if any(problems):
             raise Failure("compile", next(filter(None, problems)))
+
+    def require(self, calls: Iterable[KernelCall], what: str) -> None:
+        """Builds what must compile anywhere, so that a broken toolchain is not held against each
+        config in turn. A GPU with too little shared memory is no such fault."""
+        problems = [self._finish(outcome) for outcome in dict.fromkeys(self.start(calls))]
+        for problem in problems:
+            if problem and not problem.startswith(TOO_LARGE):
+                raise Failure(
+                    "error",
+                    f"the toolchain is broken: Triton {triton.__version__} in {sys.executable} "
+                    f"cannot compile even {what}: {problem}",
+                )
 
     def _finish(self, outcome: Path) -> str:
         child = self._children.pop(outcome, None)
@@ -151,6 +172,8 @@ class Builder:
         compiled = call.compile()
         needed, limit = compiled.metadata.shared, self._device.shared_bytes
         if needed > limit:
-            return f"needs {needed} bytes of shared memory, and {self._device.arch} has {limit}"
+            return (
+                f"{TOO_LARGE}{needed} bytes of shared memory, and {self._device.arch} has {limit}"
+            )
         _build_launch_stub(compiled, self._outcomes)
         return ""

@@ -48,6 +48,7 @@ class Recorder:
 
     def __init__(self, kernel: Any) -> None:
         self.kernel = kernel
+        self.name: str = kernel.__name__
         self._calls: list[KernelCall] = []
 
     def __getitem__(self, grid: Any) -> Callable[..., None]:

@@ -41,6 +41,10 @@ class FakeTensor:
         strides = tuple(math.prod(self.shape[after + 1 :]) for after in range(self.ndim))
         return strides if axis is None else strides[axis]
 
+    def view(self, *sizes: int) -> "FakeTensor":
+        rest = self.numel() // abs(math.prod(sizes))
+        return FakeTensor([rest if size < 0 else size for size in sizes], self.dtype.name)
+
     def dim(self) -> int:
         return self.ndim
 

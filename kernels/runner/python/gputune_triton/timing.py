@@ -30,7 +30,7 @@ SETTLED_CHANGE = 0.01
 HOLD_LIMIT_NS = tl.constexpr(200_000_000)
 REST_LIMIT_NS = tl.constexpr(1_000_000_000)
 CLOCK_WINDOW_NS = tl.constexpr(8_000)
-# The board is host memory that the GPU sees: two flags, then two clock rates for each sample.
+# The state is host memory that the GPU sees: two flags, then two clock rates for each sample.
 RELEASED, GAVE_UP, CLOCKS = tl.constexpr(0), tl.constexpr(1), tl.constexpr(2)
 HOLD, BEFORE, AFTER, AFTER_AND_REST = (tl.constexpr(step) for step in range(4))
 
@@ -63,26 +63,26 @@ def _clock_mhz() -> tl.tensor:
 
 
 @triton.jit(do_not_specialize=["step", "sample"])
-def _pace(board: tl.tensor, began_ns: tl.tensor, step: tl.tensor, sample: tl.tensor) -> None:
+def _pace(state: tl.tensor, began_ns: tl.tensor, step: tl.tensor, sample: tl.tensor) -> None:
     """All steps around a sample are one kernel, as each kernel costs a start-up compile."""
     now = _now_ns()
     if step == HOLD:
         deadline = now + HOLD_LIMIT_NS
-        while (tl.load(board + RELEASED, volatile=True) == 0) & (now <= deadline):
+        while (tl.load(state + RELEASED, volatile=True) == 0) & (now <= deadline):
             now = _now_ns()
-        tl.store(board + GAVE_UP, (now > deadline).to(tl.int32))
+        tl.store(state + GAVE_UP, (now > deadline).to(tl.int32))
     elif step == BEFORE:
-        tl.store(board + CLOCKS + 2 * sample, _clock_mhz())
+        tl.store(state + CLOCKS + 2 * sample, _clock_mhz())
         tl.store(began_ns, _now_ns())
     else:
-        tl.store(board + CLOCKS + 2 * sample + 1, _clock_mhz())
+        tl.store(state + CLOCKS + 2 * sample + 1, _clock_mhz())
         # Resting as long as the sample took halves the duty, which keeps below the power cap.
         if step == AFTER_AND_REST:
             _tick_after(now + tl.minimum(now - tl.load(began_ns), REST_LIMIT_NS))
 
 
-def pacing_call(board: Any, began_ns: Any, step: Any = HOLD, sample: int = 0) -> KernelCall:
-    return KernelCall(_pace, (1,), (board, began_ns, step.value, sample), {"num_warps": 1})
+def pacing_call(state: Any, began_ns: Any, step: Any = HOLD, sample: int = 0) -> KernelCall:
+    return KernelCall(_pace, (1,), (state, began_ns, step.value, sample), {"num_warps": 1})
 
 
 def _in_turn(first: Launch, second: Launch) -> Launch:
@@ -117,7 +117,7 @@ class Timer:
     def __init__(self) -> None:
         l2_bytes = torch.cuda.get_device_properties(0).L2_cache_size
         self._eviction = torch.ones(EVICTION_L2_SIZES * l2_bytes // 4, device="cuda")
-        self._board = torch.zeros(CLOCKS.value + 2 * BATCH, dtype=torch.int32, pin_memory=True)
+        self._state = torch.zeros(CLOCKS.value + 2 * BATCH, dtype=torch.int32, pin_memory=True)
         self._began_ns = torch.zeros(1, dtype=torch.int64, device="cuda")
         self._events = [
             [torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(BATCH)
@@ -126,7 +126,7 @@ class Timer:
 
     def step(self, step: Any = HOLD, sample: int = 0) -> KernelCall:
         """The timer's own kernel, which a Builder can compile ahead."""
-        return pacing_call(self._board, self._began_ns, step, sample)
+        return pacing_call(self._state, self._began_ns, step, sample)
 
     def sample(
         self, launches: Sequence[Launch], sustained: bool = False, restore: Launch = lambda: None
@@ -165,17 +165,17 @@ class Timer:
         self, launches: Sequence[Launch], sustained: bool, restore: Launch
     ) -> list[Sample]:
         self._warm_up([_in_turn(restore, launch) for launch in launches], sustained)
-        self._board.zero_()
+        self._state.zero_()
         try:
             self._queue(launches, sustained, restore)
         finally:
-            self._board[RELEASED.value] = 1
+            self._state[RELEASED.value] = 1
             torch.cuda.synchronize()
         self._last_busy_s = time.monotonic()
-        board = self._board.tolist()
+        state = self._state.tolist()
         samples = []
         for index, (start, stop) in enumerate(self._events[: len(launches)]):
-            clock_mhz = min(board[CLOCKS.value + 2 * index :][:2])
-            gave_up = bool(board[GAVE_UP.value])
+            clock_mhz = min(state[CLOCKS.value + 2 * index :][:2])
+            gave_up = bool(state[GAVE_UP.value])
             samples.append(Sample(1000 * start.elapsed_time(stop), clock_mhz, gave_up))
         return samples

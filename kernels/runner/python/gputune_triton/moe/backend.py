@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import triton
-
-from gputune_triton.builder import Builder
+from gputune_triton.builder import Builder, toolchain
 from gputune_triton.device import Device, context_is_poisoned
-from gputune_triton.moe import space
-from gputune_triton.moe.engines import Engine
+from gputune_triton.engines import Engine
+from gputune_triton.moe import pair, space
 from gputune_triton.moe.layer import fake_calls
 from gputune_triton.moe.release import KERNEL, TRITON_DEFAULTS, Release
 from gputune_triton.moe.shape import Shape
@@ -21,27 +19,29 @@ if TYPE_CHECKING:
 
 PROBE = Shape(tokens=64, experts=8, topk=2, hidden=256, intermediate=256)
 DOWN_TABLE_NOTE = (
-    "the engine also has a _down table for this model's second product, which gputune neither "
-    "times nor replaces: these times use one config for both products, so the real gain may be "
-    "smaller"
+    "the engine also has a _down table for this model's second product, and these times use one "
+    "config for both, so the real gain may be smaller; {engine}_moe_pair tunes both tables"
 )
 
 
 def work(device: Device, shape: Shape) -> Fields:
-    expert_weights = 3 * shape.hidden * shape.intermediate
-    chosen = shape.experts * (1 - (1 - shape.topk / shape.experts) ** shape.tokens)
+    expert_weights = shape.hidden * (shape.up_rows + shape.intermediate)
+    chosen = shape.experts * (1 - (1 - shape.topk / shape.routed_experts) ** shape.tokens)
     token_bytes = shape.tokens * shape.hidden * (shape.operand_bytes + 2)
-    flops = 2 * expert_weights * shape.slots
+    flops = 2 * expert_weights * shape.slots * shape.experts // shape.routed_experts
     moved_bytes = round(chosen * expert_weights * shape.operand_bytes + token_bytes)
     floor_us = device.floor_us(flops, moved_bytes, shape.is_fp8)
     return {"flops": flops, "bytes": moved_bytes} | ({"floor_us": floor_us} if floor_us else {})
 
 
 class MoeBackend:
-    def __init__(self, engine: Engine, package: Path) -> None:
-        self._engine, self._package = engine, package
+    """With `pairs`, a config also has the second product's row (pair.py)."""
+
+    def __init__(self, engine: Engine, package: Path, pairs: bool = False) -> None:
+        self._engine, self._package, self._pairs = engine, package, pairs
+        self._toolchain_works = False
         self._builder = functools.cache(Builder)
-        self._phantom_release = functools.cache(
+        self._fake_release = functools.cache(
             lambda device: Release(engine, package, device, without_torch=True)
         )
 
@@ -60,24 +60,33 @@ class MoeBackend:
             raise Failure("error", "no shape is prepared")
         return self._session.case
 
-    def hello(self) -> Fields:
-        import torch
+    def _shape(self, release: Release, fields: Fields) -> Shape:
+        shape = Shape.parse(fields)
+        if self._engine.name == "vllm" and shape.down_block_shape != shape.block_shape:
+            raise Failure("invalid", "hidden and intermediate must be multiples of block_k")
+        if self._pairs and self._engine.name == "vllm" and release.device.capability != 90:
+            raise Failure("invalid", "vLLM reads _down tables on Hopper only; tune vllm_moe")
+        return shape
 
+    def hello(self) -> Fields:
         release = self._release
+        if self._pairs and not release.reads_pairs:
+            instead = f"{self._engine.name}_moe"
+            raise Failure("error", f"{release.title} reads no pair of tables; tune {instead}")
         # A release that cannot be driven is refused here, before any shape or config is blamed.
         fake_calls(release, PROBE, release.installed_config(PROBE))
-        versions = f"Triton {triton.__version__}, CUDA {torch.version.cuda}"
         return {
             "target": release.device.name,
             "arch": release.device.arch,
             "kernel": release.kernel_hash,
-            "toolchain": f"{release.title}, {versions}",
+            "toolchain": f"{release.title}, {toolchain()}",
         }
 
     def compile(self, arch: str, shape: Fields, config: Fields) -> None:
-        device, sizes, config = Device.from_arch(arch), Shape.parse(shape), TRITON_DEFAULTS | config
+        device, config = Device.from_arch(arch), TRITON_DEFAULTS | config
+        release = self._fake_release(device)
+        sizes = self._shape(release, shape)
         space.refuse_unfit(device, sizes, config)
-        release = self._phantom_release(device)
         self._builder(device).build(
             call
             for tokens in space.token_counts_suited(sizes, config)
@@ -86,16 +95,37 @@ class MoeBackend:
         )
 
     def prepare(self, shape: Fields, sustained: bool) -> Fields:
-        sizes, release = Shape.parse(shape), self._release
+        release = self._release
+        sizes, builder = self._shape(release, shape), self._builder(release.device)
         default = release.installed_config(sizes)
-        # The layer's own kernels compile while the operands are made.
-        calls = fake_calls(release, sizes, default)
-        self._builder(release.device).start(c for c in calls if c.kernel.__name__ != KERNEL)
+        shipped, heuristic = (
+            release.config_with_tables(sizes, None),
+            release.heuristic_config(sizes),
+        )
+        # Our own kernels compile while the operands are made. The first time, the engine's do too.
+        calls = fake_calls(release, sizes, heuristic)
+        builder.start(c for c in calls if c.kernel.__name__ != KERNEL or not self._toolchain_works)
         self._session.prepare(sizes, sustained)
-        notes = {"note": DOWN_TABLE_NOTE} if release.has_down_table(sizes) else {}
-        seeds = [release.config_with_tables(sizes, None), release.heuristic_config(sizes)]
-        seeds += space.starting_points(sizes)
-        return {"default": default, "seeds": seeds, **work(release.device, sizes), **notes}
+        if not self._toolchain_works:
+            builder.require(calls, f"{release.title}'s default config")
+            self._toolchain_works = True
+        seeds = [shipped, heuristic, *space.starting_points(sizes)]
+        reply = work(release.device, sizes)
+        if self._pairs:
+            default = release.installed_pair(sizes)
+            seeds = self._pair_seeds(sizes, default, seeds)
+        elif release.has_down_table(sizes):
+            reply["note"] = DOWN_TABLE_NOTE.format(engine=self._engine.name)
+        return {"default": default, "seeds": seeds, **reply}
+
+    def _pair_seeds(self, shape: Shape, default: Fields, rows: list[Fields]) -> list[Fields]:
+        """The shipped pair, then each row for both products, with TMA and without."""
+        with self._release.tables_in(None):
+            seeds = [self._release.installed_pair(shape)]
+        for row in (pair.split(default)[0], *rows):
+            with_tma = row | {pair.TMA: True}
+            seeds += [self._release.as_pair(row), self._release.as_pair(row, with_tma)]
+        return [seed for index, seed in enumerate(seeds) if seed not in seeds[:index]]
 
     def check(self, config: Fields) -> None:
         self._session.check(self._case(), TRITON_DEFAULTS | config)

@@ -6,7 +6,14 @@ from typing import Any
 
 import torch
 
-from gputune_triton.moe.layer import Layer, Matrix, Operands, row_scale_sizes, weight_scale_sizes
+from gputune_triton.moe.layer import (
+    Block,
+    Layer,
+    Matrix,
+    Operands,
+    row_scale_sizes,
+    weight_scale_sizes,
+)
 from gputune_triton.moe.release import Release
 from gputune_triton.moe.routing import choose
 from gputune_triton.moe.shape import Shape
@@ -15,7 +22,8 @@ from gputune_triton.protocol import Failure
 ROUNDOFF = {"bfloat16": 2**-8, "float16": 2**-11, "float8_e4m3fn": 2**-4}
 FP8_DEVIATION = 64.0  # of stored values, which end at 448
 MAX_COPIES = 2
-ACTIVATION_SCALE = 0.125  # for fp8 without blocks, as a calibrated checkpoint would hold
+# For fp8 with one scale a tensor, as a calibrated checkpoint would hold: with a gate, and without.
+ACTIVATION_SCALE = {True: 0.125, False: 0.5}
 
 
 def empty_on(device: str, sizes: Sequence[int], dtype: str) -> Any:
@@ -28,28 +36,39 @@ def tolerance(shape: Shape) -> float:
     return 3 * ROUNDOFF[shape.result_dtype] + (ROUNDOFF[shape.operand_dtype] if shape.is_fp8 else 0)
 
 
-def _dequantised(values: Any, scales: Any, block_rows: int, block_columns: int) -> Any:
+def _dequantised(values: Any, scales: Any, block: Block) -> Any:
     if scales is None:
         return values.float()
-    if scales.ndim == 2:
-        scales = scales.repeat_interleave(block_rows, 0)[: len(values)]
-        scales = scales.repeat_interleave(block_columns, 1)
+    if block:
+        scales = scales.repeat_interleave(block[0], 0)[: len(values)]
+        scales = scales.repeat_interleave(block[1], 1)
     return values.float() * scales
+
+
+def _activated(shape: Shape, projected: Any) -> Any:
+    if not shape.gated:
+        return projected.relu().square()
+    gate, up = projected.chunk(2, 1)
+    return torch.nn.functional.silu(gate) * up
 
 
 def reference(shape: Shape, operands: Operands, ids: Any) -> Any:
     """Plain torch in fp32, which shares nothing with the kernel or the token alignment."""
 
-    def expert_matrix(matrix: Matrix, expert: int) -> Any:
+    def product(rows: Any, matrix: Matrix, expert: int, block: Block) -> Any:
         scales = None if matrix.scales is None else matrix.scales[expert]
-        return _dequantised(matrix.values[expert], scales, shape.block_n, shape.block_k)
+        return rows @ _dequantised(matrix.values[expert], scales, block).T
 
-    x = _dequantised(operands.x.values, operands.x.scales, 1, shape.block_k)
+    x = _dequantised(
+        operands.x.values, operands.x.scales, [1, shape.block_k] if shape.block_k else None
+    )
     out = torch.zeros_like(x)
-    for expert in sorted(set(ids.flatten().tolist())):
+    for expert in sorted(set(ids.flatten().tolist()) & set(range(shape.experts))):
         token, choice = (ids == expert).nonzero(as_tuple=True)
-        gate, up = (x[token] @ expert_matrix(operands.gate_up, expert).T).chunk(2, 1)
-        result = (torch.nn.functional.silu(gate) * up) @ expert_matrix(operands.down, expert).T
+        projected = product(x[token], operands.gate_up, expert, shape.block_shape)
+        result = product(
+            _activated(shape, projected), operands.down, expert, shape.down_block_shape
+        )
         out[token] += result * operands.weights[token, choice, None]
     return out
 
@@ -63,17 +82,24 @@ class Problem:
         self._empty = functools.partial(empty_on, device)
         tokens, hidden, inner = shape.tokens, shape.hidden, shape.intermediate
         self._operands = Operands(
-            x=self._random((tokens, hidden), row_scale_sizes(shape, tokens, hidden), 1),
-            gate_up=self._random_weights(2 * inner, hidden, hidden**-0.5),
-            down=self._random_weights(hidden, inner, 2 * inner**-0.5),
+            x=self._random(
+                (tokens, hidden), row_scale_sizes(shape, tokens, hidden, shape.block_shape), 1
+            ),
+            gate_up=self._random_weights(shape.up_rows, hidden, shape.block_shape, hidden**-0.5),
+            down=self._random_weights(hidden, inner, shape.down_block_shape, 2 * inner**-0.5),
             weights=self._uniform((tokens, shape.topk), 0.25, 1.25) / shape.topk,
             out=self._empty((tokens, hidden), shape.result_dtype),
         )
         if shape.is_fp8:
-            self._operands.activation_scale = torch.full((1,), ACTIVATION_SCALE, device=device)
+            self._operands.activation_scale = torch.full(
+                (1,), ACTIVATION_SCALE[shape.gated], device=device
+            )
         # Lopsided, so that a check meets experts with many tiles, part of one, and none.
-        popularity = self._uniform((1, shape.experts), -3, 3).exp()
+        popularity = self._uniform((1, shape.routed_experts), -3, 3).exp()
         self.ids = choose(popularity, tokens, shape.topk, self._generator)[0]
+        # Even the check of one token must reach an expert of this GPU.
+        if self.ids[0].min() >= shape.experts:
+            self.ids[0, 0] = 0
         self._expected = reference(shape, self._operands, self.ids)
         # Where the weights lie in memory favours one config or another by up to a percent, and
         # each layer of a model lies elsewhere. So timed launches take copies in turn.
@@ -101,13 +127,14 @@ class Problem:
         # Scales differ widely, so that a kernel that reads the wrong one fails.
         return Matrix(values, self._uniform(scale_sizes, 0.4, 1.4) * deviation / FP8_DEVIATION)
 
-    def _random_weights(self, rows: int, width: int, deviation: float) -> Matrix:
-        scale_sizes = weight_scale_sizes(self.shape, rows, width)
+    def _random_weights(self, rows: int, width: int, block: Block, deviation: float) -> Matrix:
+        scale_sizes = weight_scale_sizes(self.shape, rows, width, block)
         return self._random((self.shape.experts, rows, width), scale_sizes, deviation)
 
     def layer(self, release: Release, tokens: int) -> Layer:
         whole = self._operands
-        x_scales = whole.x.scales[:tokens] if self.shape.block_k else whole.x.scales
+        by_row = self.shape.block_k or self.shape.per_channel_quant
+        x_scales = whole.x.scales[:tokens] if by_row else whole.x.scales
         operands = Operands(
             x=Matrix(whole.x.values[:tokens], x_scales),
             gate_up=whole.gate_up,
@@ -121,7 +148,8 @@ class Problem:
     def verify(self, out: Any) -> None:
         """`out` must come from the routing `ids`."""
         expected = self._expected[: len(out)]
-        errors = (out.float() - expected).norm(dim=1) / expected.norm(dim=1)
+        # A token that has no expert on this GPU must come out as zeros.
+        errors = (out.float() - expected).norm(dim=1) / expected.norm(dim=1).clamp(min=1e-30)
         worst, allowed = errors.max().item(), tolerance(self.shape)
         if not worst <= allowed:  # so that NaN fails
             raise Failure("wrong", f"a row is off by {worst:.2%}, where {allowed:.2%} is allowed")

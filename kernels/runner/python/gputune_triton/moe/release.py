@@ -1,14 +1,10 @@
-"""One installed release of an engine: its kernel, its launch code and its choice of config."""
+"""An engine's mixture-of-experts kernel, its launch code and its choice of config."""
 
-import ast
-import contextlib
 import functools
-import hashlib
-import inspect
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, Literal
 
 import triton
 import triton.language as tl
@@ -16,42 +12,28 @@ import triton.language as tl
 from gputune_triton import fake_tensor
 from gputune_triton.calls import KernelCall, Recorder
 from gputune_triton.device import Device
-from gputune_triton.moe.engines import Engine, version_of
+from gputune_triton.engines import Engine
+from gputune_triton.fake_tensor import FakeTensor
+from gputune_triton.installation import Installation, call_by_name, parameters_of
+from gputune_triton.moe.pair import TMA, join
+from gputune_triton.moe.places import PLACES, SGLANG_LAYER, VLLM_LAYER
 from gputune_triton.moe.shape import Shape
-from gputune_triton.moe.stand_ins import stand_ins
-from gputune_triton.protocol import Failure, Fields, describe
-from gputune_triton.source import Package, SourceError
+from gputune_triton.protocol import Fields
 
 KERNEL = "fused_moe_kernel"
-SGLANG_LAYER = "srt/layers/moe/moe_runner/triton_utils/fused_moe.py"
 # Triton compiles anew when one of these is or is not a multiple of 16, to the same instructions.
 TOKEN_COUNTS = ("EM", "num_valid_tokens")
 TRITON_DEFAULTS = {"num_warps": 4, "num_stages": 3}
+# The launchers of some releases quantise their input, which the layer has done already.
+QUANTISERS = ("scaled_fp8_quant", "per_token_group_quant_fp8", "sglang_per_token_group_quant_fp8")
 FEATURES_UNUSED = {
     "B_zp": None,
     "bias": None,
     "use_int8_w8a8": False,
     "use_int8_w8a16": False,
     "use_int4_w4a16": False,
-    "per_channel_quant": False,
     "is_marlin": False,
 }
-
-
-@functools.cache
-def _parameters(function: Callable[..., Any]) -> dict[str, bool]:
-    """Whether each must be given."""
-    listed = inspect.signature(function).parameters.values()
-    named = [p for p in listed if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    return {p.name: p.default is p.empty for p in named}
-
-
-def call_by_name(function: Callable[..., Any], values: Fields) -> Any:
-    """Passes those of `values` that the function takes."""
-    parameters = _parameters(function)
-    if unknown := [name for name, needed in parameters.items() if needed and name not in values]:
-        raise SourceError(f"{function.__name__} needs {', '.join(unknown)}, unknown to gputune")
-    return function(**{name: values[name] for name in parameters if name in values})
 
 
 def _normalised(config: Fields) -> Fields:
@@ -60,14 +42,7 @@ def _normalised(config: Fields) -> Fields:
     return kept | {name: kept.get(name, value) for name, value in TRITON_DEFAULTS.items()}
 
 
-def _set_variable(name: str, value: str | None) -> str | None:
-    before = os.environ.pop(name, None)
-    if value is not None:
-        os.environ[name] = value
-    return before
-
-
-class Release:
+class Release(Installation):
     """With `without_torch`, it launches on fakes only. With `specialise`, the kernel is left
     exactly as the engine compiles it, at the price of up to four compiles in place of one."""
 
@@ -80,59 +55,82 @@ class Release:
         without_torch: bool = False,
         specialise: bool = False,
     ) -> None:
-        self.engine, self.folder, self.device = engine, folder, device
-        self.title = f"{engine.title} {version_of(folder)}"
+        self._places = places = PLACES[engine.name]
         self._input_scale: Any = None
-        replaced = stand_ins(device, lambda rows, *args, **kwargs: (rows, self._input_scale))
+        self._unaligned: dict[Shape, bool] = {}
+        replaced: Fields = dict.fromkeys(
+            QUANTISERS, lambda rows, *args, **kwargs: (rows, self._input_scale)
+        )
         if without_torch:
             replaced["torch"] = fake_tensor.TORCH
-        self.package = Package(folder, engine.name, replaced)
-        with self._understanding():
-            namespace, name = self.package.find(engine.kernel_modules, engine.launchers)
-            self._launcher = namespace[name]
-            kernel = self._function(engine.kernel_modules, KERNEL)
+        super().__init__(engine, folder, device, replaced)
+        with self.understanding():
+            self._namespace, name = self.package.find(places.kernel_modules, places.launchers)
+            self._launcher: Callable[..., Any] = self._namespace[name]
+            kernel = self.function(places.kernel_modules, KERNEL)
             if not specialise:
                 counts = [name for name in TOKEN_COUNTS if name in kernel.arg_names]
                 kernel = triton.jit(kernel.fn, do_not_specialize=counts)
-            self._recorder = namespace[KERNEL] = Recorder(kernel)
-        code = "\n".join(map(ast.unparse, self.package.functions))
-        self.kernel_hash = hashlib.sha256(code.encode()).hexdigest()[:16]
-
-    @contextlib.contextmanager
-    def _understanding(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            cause = str(error) if isinstance(error, SourceError) else describe(error)
-            raise Failure(
-                "error",
-                f"cannot use {self.title} in {self.folder}: {cause}. Update gputune, or set "
-                f"{self.engine.source_variable} to another release",
-            ) from error
-
-    def _function(self, modules: tuple[str, ...], name: str) -> Any:
-        namespace, _ = self.package.find(modules, (name,))
-        return namespace[name]
+            self._recorder = self._namespace[KERNEL] = Recorder(kernel)
+        self.kernel_hash = self.code_hash()
 
     def config_function(self, name: str) -> Any:
-        return self._function(self.engine.config_modules, name)
+        return self.function(self._places.config_modules, name)
 
     @functools.cached_property
     def layer_reads_tma(self) -> bool:
         """Newer SGLang takes USE_TMA out of a config before its launcher sees it. Older releases
         do so for _down tables alone, and fail on the key in any other, as they must here."""
-        layer = self.folder / SGLANG_LAYER
-        return layer.exists() and b' config.pop("USE_TMA"' in layer.read_bytes()
+        return self.mentions(SGLANG_LAYER, f' config.pop("{TMA}"')
+
+    @property
+    def reads_pairs(self) -> bool:
+        """Whether it reads a _down table, and USE_TMA in both."""
+        return self.layer_reads_tma or "A_is_sorted" in parameters_of(self._launcher)
+
+    @functools.cached_property
+    def remote_slots(self) -> Literal["dropped", "by_expert", "together"]:
+        """What becomes of slots whose expert is on another GPU. Those that are not dropped get
+        tiles, which the kernel fills with zeros."""
+        if self.engine.name == "sglang":
+            return "together"
+        drops = self.mentions(VLLM_LAYER, "ignore_invalid_experts=skip_invalid")
+        return "dropped" if drops else "by_expert"
 
     def skips_alignment(self, shape: Shape) -> bool:
         """With few tokens, newer vLLM gives each slot a tile of its own."""
-        able = "naive_block_assignment" in self._recorder.kernel.arg_names
-        return able and 4 * shape.slots <= shape.experts
+        if shape not in self._unaligned:
+            able = "naive_block_assignment" in self._recorder.kernel.arg_names
+            with self.understanding():
+                self._unaligned[shape] = able and self._ask_to_skip(shape)
+        return self._unaligned[shape]
+
+    def _ask_to_skip(self, shape: Shape) -> bool:
+        names = self._namespace
+        if not names.offers("_prepare_expert_assignment"):
+            # The rule from before it had a function of its own.
+            return not shape.is_split and 4 * shape.slots <= shape.experts
+        values = {
+            "topk_ids": FakeTensor((shape.tokens, shape.topk), "int32"),
+            "config": {"BLOCK_SIZE_M": 16},
+            "num_tokens": shape.tokens,
+            "top_k_num": shape.topk,
+            "global_num_experts": shape.routed_experts,
+            "expert_map": FakeTensor((shape.routed_experts,), "int32") if shape.is_split else None,
+            "block_shape": shape.block_shape,
+        }
+        real = names["torch"]
+        names["moe_align_block_size"] = lambda *args, **kwargs: ("aligned",)
+        names["torch"] = SimpleNamespace(int32=None, full=lambda *args, **kwargs: None)
+        try:
+            return call_by_name(names["_prepare_expert_assignment"], values)[0] is None
+        finally:
+            names["torch"] = real
 
     def aligned_length(self, shape: Shape, block_m: int) -> int:
         """The room that the engine makes for the padded slots, which sets the grid's size."""
-        experts = shape.experts + self.engine.spare_experts
-        return min(shape.slots * block_m, shape.slots + experts * (block_m - 1))
+        groups = shape.experts + 1 if self.remote_slots == "together" else shape.routed_experts
+        return min(shape.slots * block_m, shape.slots + groups * (block_m - 1))
 
     def product(self, shape: Shape, arguments: Fields) -> list[KernelCall]:
         """What the engine's launcher would run for one product."""
@@ -140,16 +138,9 @@ class Release:
         formats = {
             "compute_type": getattr(tl, shape.result_dtype),
             "use_fp8_w8a8": shape.is_fp8,
-            "block_shape": shape.block_shape,
+            "per_channel_quant": shape.per_channel_quant,
         }
-        with self._understanding():
-            try:
-                call_by_name(self._launcher, FEATURES_UNUSED | formats | arguments)
-            finally:
-                calls = self._recorder.take()
-            if not calls:
-                raise SourceError(f"{self._launcher.__name__} did not launch {KERNEL}")
-        return calls
+        return self.record(self._launcher, self._recorder, FEATURES_UNUSED | formats | arguments)
 
     def _ask(self, function: str, shape: Shape, **more: Any) -> Any:
         values = FEATURES_UNUSED | {
@@ -159,15 +150,20 @@ class Release:
             "K": shape.hidden,
             "topk": shape.topk,
             "top_k": shape.topk,
-            "w1_shape": (shape.experts, 2 * shape.intermediate, shape.hidden),
+            "w1_shape": (shape.experts, shape.up_rows, shape.hidden),
             "w2_shape": (shape.experts, shape.hidden, shape.intermediate),
             "dtype": "fp8_w8a8" if shape.is_fp8 else None,
+            "per_channel_quant": shape.per_channel_quant,
             "block_shape": shape.block_shape,
             "block_n": shape.block_n,
             "block_k": shape.block_k,
         }
-        with self._understanding():
+
+        def choose() -> Any:
+            getattr(self.config_function("get_moe_configs"), "cache_clear", lambda: None)()
             return call_by_name(self.config_function(function), values | more)
+
+        return self.read_tables(choose)
 
     def has_down_table(self, shape: Shape) -> bool:
         """Whether the installation has a separate table for the second product."""
@@ -180,26 +176,22 @@ class Release:
 
     def installed_config(self, shape: Shape) -> Fields:
         """What the engine would run in this environment."""
-        with self._understanding():
-            getattr(self.config_function("get_moe_configs"), "cache_clear", lambda: None)()
-        try:
-            return _normalised(self._ask("try_get_optimal_moe_config", shape))
-        except Failure as failure:
-            variable = self.engine.tables_variable
-            if variable not in os.environ:
-                raise
-            self.config_with_tables(shape, None)  # fails too if the release is to blame
-            raise Failure(
-                "error",
-                f"{self.title} cannot read its tables from {variable}={os.environ[variable]}: "
-                f"{describe(failure.__cause__ or failure)}. Repair them or unset the variable",
-            ) from failure
+        return _normalised(self._ask("try_get_optimal_moe_config", shape))
+
+    def installed_pair(self, shape: Shape) -> Fields:
+        """The same, with the second product's config."""
+        up = self.installed_config(shape)
+        table = self._ask("get_moe_configs", shape, down_moe=True)
+        down = table[min(table, key=lambda tokens: abs(tokens - shape.tokens))] if table else None
+        return self.as_pair(up, down and _normalised(down))
+
+    def as_pair(self, up: Fields, down: Fields | None = None) -> Fields:
+        """Spells out what the engine does without a _down row, or without USE_TMA in a row."""
+        if self.engine.name == "sglang":
+            return join({TMA: False} | up, {TMA: False} | (down or up))
+        return join({TMA: True} | up, down if down and down.get(TMA) else up | {TMA: False})
 
     def config_with_tables(self, shape: Shape, folder: Path | None) -> Fields:
         """What it would run if told to read `folder`; with None, as the release was shipped."""
-        variable = self.engine.tables_variable
-        before = _set_variable(variable, str(folder) if folder else None)
-        try:
+        with self.tables_in(folder):
             return self.installed_config(shape)
-        finally:
-            _set_variable(variable, before)

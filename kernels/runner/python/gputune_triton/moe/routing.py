@@ -39,11 +39,12 @@ def timed_routings(shape: Shape, device: str) -> tuple[Any, int]:
     middle of each quarter of that distribution, which is representative and leaves out the luck.
     """
     generator = torch.Generator(device).manual_seed(shape.tokens)
-    count = max(STRATA, min(DRAWN, MAX_SCORES // (shape.tokens * shape.experts)))
+    count = max(STRATA, min(DRAWN, MAX_SCORES // (shape.tokens * shape.routed_experts)))
     imbalance = MAX_IMBALANCE * torch.rand(count, 1, generator=generator, device=device)
-    favour = torch.randn(count, shape.experts, generator=generator, device=device)
+    favour = torch.randn(count, shape.routed_experts, generator=generator, device=device)
     ids = choose((imbalance * favour).exp(), shape.tokens, shape.topk, generator)
-    idle = [row.count(0) for row in _slots_per_expert(ids.flatten(1), shape.experts).tolist()]
+    loads = _slots_per_expert(ids.flatten(1), shape.routed_experts)[:, : shape.experts]
+    idle = [row.count(0) for row in loads.tolist()]
     middles = [sorted(idle)[(2 * part + 1) * count // (2 * STRATA)] for part in range(STRATA)]
     if middles[0] == middles[-1]:
         middles = middles[:1]
@@ -58,12 +59,15 @@ def _aligned_rows(table: Any) -> Any:
 
 
 class Routings:
-    """Several routings of one shape, [routings, tokens, topk], aligned all at once."""
+    """Several routings of one shape, [routings, tokens, topk], aligned all at once.
+
+    With expert parallelism, this GPU has the first of the experts.
+    """
 
     def __init__(self, release: Release, shape: Shape, ids: Any) -> None:
         self._release, self._shape = release, shape
         self._experts = ids.flatten(1).long()
-        self._ids = _aligned_rows(self._experts)
+        self._ids = _aligned_rows(self._experts.where(self._experts < shape.experts, -1))
         self._tables: dict[int, tuple[Any, Any, Any]] = {}
 
     def __len__(self) -> int:
@@ -81,14 +85,23 @@ class Routings:
             padded_count = experts.new_full((routings, 1), shape.slots * block_m)
             return None, self._ids, _aligned_rows(padded_count)
         length = self._release.aligned_length(shape, block_m)
-        counts = _slots_per_expert(experts, shape.experts)
+        # SGLang sorts all the remote slots first, as one more expert.
+        first = int(self._release.remote_slots == "together")
+        groups = self._ids.long() + 1 if first else experts
+        counts = _slots_per_expert(groups, first + shape.routed_experts)
         padding = -counts % block_m
         ends = (counts + padding).cumsum(1)
-        sorted_experts, slots = experts.sort(stable=True)
+        sorted_experts, slots = groups.sort(stable=True)
         padding_before = (padding.cumsum(1) - padding).gather(1, sorted_experts)
         places = padding_before + torch.arange(shape.slots, device=experts.device)
         # Padding holds the first number that is not a slot, which the kernel masks.
         sorted_slots = experts.new_full((routings, length), shape.slots).scatter_(1, places, slots)
         starts = torch.arange(0, length, block_m, device=experts.device).repeat(routings, 1)
-        tile_experts = torch.searchsorted(ends, starts, right=True)
-        return _aligned_rows(sorted_slots), _aligned_rows(tile_experts), _aligned_rows(ends[:, -1:])
+        tile_experts = torch.searchsorted(ends, starts, right=True) - first
+        tile_experts = tile_experts.where(tile_experts < shape.experts, -1)
+        last = shape.experts - 1 if self._release.remote_slots == "dropped" else -1
+        return (
+            _aligned_rows(sorted_slots),
+            _aligned_rows(tile_experts),
+            _aligned_rows(ends[:, last, None]),
+        )

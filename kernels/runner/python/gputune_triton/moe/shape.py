@@ -1,6 +1,7 @@
 """The axes of vllm_moe and sglang_moe."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 
 from gputune_triton.protocol import Failure, Fields
@@ -18,6 +19,9 @@ class Shape:
     dtype: str = "bf16"
     block_n: int = 0
     block_k: int = 0
+    global_experts: int = 0  # with expert parallelism, where `experts` are this GPU's
+    gated: bool = True
+    per_channel_quant: bool = False
 
     @staticmethod
     def parse(fields: Fields) -> "Shape":
@@ -33,15 +37,19 @@ class Shape:
         if self.dtype not in OPERAND_DTYPES:
             accepted = ", ".join(OPERAND_DTYPES)
             raise Failure("invalid", f"cannot tune dtype={self.dtype}; expected {accepted}")
-        if self.topk > self.experts:
+        if self.routed_experts < self.experts:
+            raise Failure("invalid", "global_experts must be 0, or at least experts")
+        if self.topk > self.routed_experts:
             raise Failure("invalid", "topk must not exceed experts")
+        if self.per_channel_quant and (not self.is_fp8 or self.block_k):
+            raise Failure("invalid", "per_channel_quant needs dtype=fp8_e4m3, without blocks")
         if not (self.block_n or self.block_k):
             return
         if not self.is_fp8:
             raise Failure("invalid", "block_n and block_k need dtype=fp8_e4m3")
         if any(size < 32 or size & (size - 1) for size in (self.block_n, self.block_k)):
             raise Failure("invalid", "block_n and block_k must be powers of two, from 32")
-        if self.hidden % self.block_k or self.intermediate % self.block_k:
+        if self.hidden % self.block_k or self.intermediate % min(self.block_n, self.block_k):
             raise Failure("invalid", "hidden and intermediate must be multiples of block_k")
 
     def with_tokens(self, tokens: int) -> "Shape":
@@ -53,12 +61,32 @@ class Shape:
         return self.tokens * self.topk
 
     @property
+    def routed_experts(self) -> int:
+        """Those among which a token chooses."""
+        return self.global_experts or self.experts
+
+    @property
+    def is_split(self) -> bool:
+        return self.routed_experts > self.experts
+
+    @property
+    def up_rows(self) -> int:
+        return self.intermediate * (2 if self.gated else 1)
+
+    @property
     def is_fp8(self) -> bool:
         return self.dtype == "fp8_e4m3"
 
     @property
     def block_shape(self) -> list[int] | None:
         return [self.block_n, self.block_k] if self.block_k else None
+
+    @property
+    def down_block_shape(self) -> list[int] | None:
+        """Where a shard ends inside a block, SGLang narrows the blocks along that axis alone."""
+        if self.block_k and self.intermediate % self.block_k:
+            return [self.block_k, math.gcd(self.block_k, self.intermediate)]
+        return self.block_shape
 
     @property
     def operand_dtype(self) -> str:

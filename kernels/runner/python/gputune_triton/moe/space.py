@@ -1,6 +1,7 @@
 """What can be said of a config before compiling it."""
 
 from gputune_triton.device import Device
+from gputune_triton.moe import pair
 from gputune_triton.moe.shape import Shape
 from gputune_triton.protocol import Failure, Fields
 
@@ -32,6 +33,12 @@ def least_shared_bytes(device: Device, shape: Shape, config: Fields) -> int:
 
 
 def refuse_unfit(device: Device, shape: Shape, config: Fields) -> None:
+    for row in pair.split(config):
+        if row is not None:
+            _refuse_row(device, shape, row)
+
+
+def _refuse_row(device: Device, shape: Shape, config: Fields) -> None:
     for name in PARAMETERS:
         value = config.get(name)
         if type(value) is not int or value < (0 if name == "num_stages" else 1):
@@ -48,7 +55,7 @@ def refuse_unfit(device: Device, shape: Shape, config: Fields) -> None:
 
 
 def starting_points(shape: Shape) -> list[Fields]:
-    points = next(points for most, points in STARTS if shape.slots <= most * shape.experts)
+    points = next(points for most, points in STARTS if shape.slots <= most * shape.routed_experts)
     configs = [dict(zip(PARAMETERS, point, strict=True)) for point in points]
     for config in configs:
         # The same bytes in each stage, within one block of scales.
@@ -63,7 +70,7 @@ def token_counts_suited(shape: Shape, config: Fields) -> list[int]:
     block_m = config["BLOCK_SIZE_M"]
     counts = [shape.tokens]
     for tokens in (1 << power for power in range(13)):
-        rows = tokens * shape.topk / shape.experts
+        rows = tokens * shape.topk / shape.routed_experts
         if rows / 8 <= block_m <= max(16, 8 * rows):
             counts.append(tokens)
     return counts

@@ -1,13 +1,13 @@
-"""The runner of vllm_moe and sglang_moe. run.sh starts it in the engine's interpreter."""
+"""The runner of the engines' Triton kernels. run.sh starts it in the engine's interpreter."""
 
 import importlib.util
 import sys
 
-from gputune_triton.moe.engines import ENGINES, Engine
+from gputune_triton.engines import ENGINES, Engine
 from gputune_triton.protocol import Backend, Failure, serve
 
 
-def start(engine: Engine) -> Backend:
+def start(engine: Engine, family: str = "moe") -> Backend:
     package = engine.find_package()
     for needed in ("torch", "triton"):
         if importlib.util.find_spec(needed) is None:
@@ -18,8 +18,8 @@ def start(engine: Engine) -> Backend:
             )
     from gputune_triton.moe.backend import MoeBackend
 
-    return MoeBackend(engine, package)
+    return MoeBackend(engine, package, pairs=family == "moe_pair")
 
 
 if __name__ == "__main__":
-    serve(lambda: start(ENGINES[sys.argv[1]]))
+    serve(lambda: start(ENGINES[sys.argv[1]], *sys.argv[2:]))

@@ -12,8 +12,6 @@ import triton.language as tl
 from gputune_triton.device import Device
 
 OTHER_HARDWARE = ("rocm", "hip", "xpu", "cpu", "tpu", "npu", "musa", "gfx95_supported")
-# The launchers of some releases quantise their input, which the layer has done already.
-QUANTISERS = ("scaled_fp8_quant", "per_token_group_quant_fp8", "sglang_per_token_group_quant_fp8")
 
 
 def _always(value: object) -> Callable[..., Any]:
@@ -58,7 +56,7 @@ class _Logger:
             print(text, file=sys.stderr)
 
 
-def stand_ins(device: Device, quantise: Callable[..., Any]) -> dict[str, Any]:
+def stand_ins(device: Device) -> dict[str, Any]:
     not_deterministic = SimpleNamespace(enable_deterministic_inference=False)
     return {
         "triton": triton,
@@ -70,7 +68,6 @@ def stand_ins(device: Device, quantise: Callable[..., Any]) -> dict[str, Any]:
         "vllm_is_batch_invariant": _always(False),
         # SGLang
         **_hardware_tests(),
-        **dict.fromkeys(QUANTISERS, quantise),
         "get_device_name": _always(device.name),
         "is_sm90_supported": _always(device.capability // 10 == 9),
         "is_arch_support_pdl": _always(device.capability >= 90),

@@ -1,4 +1,4 @@
-"""Where each engine keeps its kernel, and how to find the user's installation."""
+"""The serving engines, and how to find the user's installation."""
 
 import importlib.util
 import os
@@ -12,15 +12,10 @@ from gputune_triton.protocol import Failure
 
 @dataclass(frozen=True)
 class Engine:
-    """Modules and functions have moved between releases; the newest comes first."""
-
     name: str
     title: str
-    kernel_modules: tuple[str, ...]
-    config_modules: tuple[str, ...]
-    launchers: tuple[str, ...]
+    top_folder: str  # tells its package from the folders around it
     tables_variable: str  # names a folder of the user's own tables
-    spare_experts: int  # its token alignment leaves room for this many more
 
     @property
     def python_variable(self) -> str:
@@ -45,9 +40,8 @@ class Engine:
         )
 
     def package_under(self, source: Path) -> Path:
-        top_folders = {module.partition(".")[0] for module in self.kernel_modules}
         for folder in (source / "python" / self.name, source / self.name, source):
-            if any((folder / top).is_dir() for top in top_folders):
+            if (folder / self.top_folder).is_dir():
                 return folder.resolve()
         found = f"no {self.title} source" if source.is_dir() else "no such folder"
         raise Failure(
@@ -65,31 +59,6 @@ def version_of(package: Path) -> str:
     return "(unknown version)"
 
 
-VLLM = Engine(
-    name="vllm",
-    title="vLLM",
-    kernel_modules=("model_executor.layers.fused_moe.fused_moe",),
-    config_modules=("model_executor.layers.fused_moe.fused_moe",),
-    launchers=("invoke_fused_moe_triton_kernel", "invoke_fused_moe_kernel"),
-    tables_variable="VLLM_TUNED_CONFIG_FOLDER",
-    spare_experts=0,
-)
-SGLANG = Engine(
-    name="sglang",
-    title="SGLang",
-    kernel_modules=(
-        "kernels.ops.moe.fused_moe_triton_kernels",
-        "srt.layers.moe.moe_runner.triton_utils.fused_moe_triton_kernels",
-        "srt.layers.moe.fused_moe_triton.fused_moe_triton_kernels",
-        "srt.layers.moe.fused_moe_triton.fused_moe",
-    ),
-    config_modules=(
-        "srt.layers.moe.moe_runner.triton_utils.fused_moe_triton_config",
-        "srt.layers.moe.fused_moe_triton.fused_moe_triton_config",
-        "srt.layers.moe.fused_moe_triton.fused_moe",
-    ),
-    launchers=("invoke_fused_moe_kernel",),
-    tables_variable="SGLANG_MOE_CONFIG_DIR",
-    spare_experts=1,
-)
+VLLM = Engine("vllm", "vLLM", "model_executor", "VLLM_TUNED_CONFIG_FOLDER")
+SGLANG = Engine("sglang", "SGLang", "srt", "SGLANG_MOE_CONFIG_DIR")
 ENGINES = {engine.name: engine for engine in (VLLM, SGLANG)}
