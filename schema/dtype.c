@@ -9,7 +9,7 @@ static const gt_dtype dtypes[] = {
     {"fp16", 16, {"float16", "half", "f16"}},
     {"fp32", 32, {"float32", "float", "f32", "single"}},
     {"fp64", 64, {"float64", "double", "f64"}},
-    {"fp8_e4m3", 8, {"fp8", "float8_e4m3fn", "fp8_e4m3fn", "e4m3"}},
+    {"fp8_e4m3", 8, {"fp8", "float8_e4m3fn", "fp8_e4m3fn", "e4m3", "fp8_w8a8"}},
     {"fp8_e4m3_fnuz", 8, {"float8_e4m3fnuz", "fp8_e4m3fnuz"}},
     {"fp8_e5m2", 8, {"float8_e5m2", "e5m2"}},
     {"fp4", 4, {"float4_e2m1fn_x2", "fp4_e2m1", "e2m1"}},

@@ -4,7 +4,7 @@
 typedef struct {
     const char *name; /* the spelling that is stored */
     int bits;
-    const char *aliases[5];
+    const char *aliases[6];
 } gt_dtype;
 
 /* Accepts any letter case and a "torch.", "tl.", "np." or "numpy." prefix. NULL if unknown. */

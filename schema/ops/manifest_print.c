@@ -44,6 +44,8 @@ static void add_axis(cJSON *shape, const gt_axis *axis)
     }
     if (axis->has_default)
         cJSON_AddItemToObject(object, "default", gt_json_from_value(&axis->default_value));
+    if (axis->default_fits_all)
+        cJSON_AddTrueToObject(object, "default_fits_all");
     if (axis->hide_default)
         cJSON_AddTrueToObject(object, "hide_default");
     cJSON_AddBoolToObject(object, "runtime", axis->runtime);

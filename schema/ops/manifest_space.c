@@ -85,10 +85,12 @@ static bool read_default(const cJSON *spec, gt_axis *axis, gt_error *error)
     const cJSON *item = gt_field_given(spec, "default");
     gt_error cause;
     axis->has_default = item != NULL;
-    if (!gt_field_bool(spec, "hide_default", &axis->hide_default, error))
+    if (!gt_field_bool(spec, "hide_default", &axis->hide_default, error) ||
+        !gt_field_bool(spec, "default_fits_all", &axis->default_fits_all, error))
         return false;
-    if (axis->hide_default && !item)
-        return gt_fail(error, "hide_default applies only to an axis with a default");
+    if ((axis->hide_default || axis->default_fits_all) && !item)
+        return gt_fail(error, "%s applies only to an axis with a default",
+                       axis->hide_default ? "hide_default" : "default_fits_all");
     /* A default of 0 on a size is how a manifest says "absent". */
     if (cJSON_IsNumber(item) && cJSON_GetNumberValue(item) == 0 && !gt_field_given(spec, "min") &&
         axis->value_count == 0)
@@ -137,8 +139,9 @@ static bool claim_bucket(const cJSON *spec, gt_op *op, gt_axis *axis, gt_error *
 
 static bool read_axis(const cJSON *spec, gt_op *op, gt_error *error)
 {
-    static const char *const known[] = {"match", "clamp", "sweep",   "values",       "default",
-                                        "min",   "max",   "runtime", "hide_default", NULL};
+    static const char *const known[] = {
+        "match", "clamp",   "sweep",        "values",           "default", "min",
+        "max",   "runtime", "hide_default", "default_fits_all", NULL};
     gt_axis *axis = &op->axes[op->axis_count++];
     for (size_t i = 0; spec->string[i]; i++)
         axis->name[i] = gt_lower(spec->string[i]);

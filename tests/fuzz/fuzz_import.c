@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client/tunectl/model/model_shapes.h"
+#include "client/tunectl/model/engine.h"
 #include "client/tunectl/tables/registry.h"
 #include "schema/fields_json.h"
 #include "schema/ops/manifest.h"
@@ -38,7 +38,7 @@ static void export(const gt_file_format *format, const cJSON *rows)
 {
     cJSON *op = format->op ? gt_manifest_to_json(fuzz_op(format->op)) : NULL;
     gt_outputs outputs = {0};
-    format->plan(format, rows, &(gt_export_options){true, op}, &outputs);
+    format->plan(format, rows, &(gt_export_options){.allow_partial = true, .op = op}, &outputs);
     for (const gt_output *output = outputs.items; output && output < outputs.items + outputs.count;
          output++) {
         const char *path = output->path;
@@ -77,11 +77,15 @@ static void read_model(const char *path)
     cJSON *given = cJSON_CreateObject(), *op = gt_manifest_to_json(fuzz_op("sglang_moe"));
     gt_model model;
     gt_error error = {""};
-    if (gt_model_read(path, given, true, &model, &error) &&
-        gt_model_suits(&model, op, given, &error))
-        cJSON_Delete(gt_model_shape(&model, op, given, (gt_split){"tp", 2}, &error));
-    else
+    gt_layer shares[GT_MAX_SHARES];
+    if (!gt_model_read(path, given, true, &model, &error) ||
+        !gt_layer_suits(&model.layer, op, given, &error))
         require_message(&error);
+    else
+        for (int i = 0; i < GT_ENGINE_COUNT; i++)
+            if (gt_engine_split(&gt_engines[i], &model, &model.layer, (gt_split){4, 1 + i}, shares,
+                                &error))
+                cJSON_Delete(gt_layer_shape(&shares[0], op, given));
     gt_model_free(&model);
     cJSON_Delete(op);
     cJSON_Delete(given);

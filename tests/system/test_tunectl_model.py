@@ -68,21 +68,57 @@ def test_each_split_is_printed_and_swept_or_skipped(ctl):
     assert "by tp 3" in ctl.error("tune", "vllm_moe", "--model", "model", "--tp", "3")
 
 
+def files(ctl, *words, **op):
+    names = ctl.json(*plan(*words, "--target", "G", **op))["files"]
+    return [name.replace(",device_name=G", "").removesuffix(".json") for name in names]
+
+
 def test_expert_parallelism_divides_the_experts(ctl):
-    expected = [(4, 2, 4096, 14336, "bf16"), (1, 1, 4096, 14336, "bf16")]
-    assert layers(ctl, config(ctl), "--ep", "2,3,8") == expected
+    path = config(ctl)
+    assert files(ctl, path, "--ep", "2,3") == [f"E={count},N=14336" for count in (4, 3, 2)]
+    assert files(ctl, path, "--ep", "2,3", op="sglang_moe") == ["E=4,N=14336"]
 
 
-def test_block_scales_must_divide_the_share(ctl):
-    path = config(ctl, moe_intermediate_size=768, quantization_config=BLOCKS)
-    result = ctl.json(*plan(path, "--tp", "2,4"))
-    assert [(s["intermediate"], s["block_n"], s["block_k"]) for s in result["shapes"]] == [
-        (384, 128, 128)
+def test_tp_and_ep_together(ctl):
+    path = config(ctl)
+    assert files(ctl, path, "--tp-size=8", "--ep-size=2,8", op="sglang_moe") == [
+        "E=4,N=3584",
+        "E=1,N=14336",
     ]
-    assert "192 does not divide by the block shape [128, 128]" in result["skipped"][0]["why"]
-    (plain,) = ctl.json(*plan(path, "--tp", "4", "dtype=bfloat16"))["shapes"]
-    assert (plain["dtype"], plain["block_n"]) == ("bf16", 0)
-    assert "quantization_config" in ctl.error(*plan(path, op="fused_moe"))
+    assert files(ctl, path, "--tp", "2", "--ep", "2,4") == ["E=4,N=14336", "E=2,N=14336"]
+    assert "give --ep 4" in ctl.json(*plan(path, "--tp", "4", "--ep", "2"))["skipped"][0]["why"]
+
+
+def test_blocks_that_the_share_cuts_are_refined_as_each_engine_does(ctl):
+    path = config(ctl, moe_intermediate_size=768, quantization_config=BLOCKS)
+    names = "E=8,N={},dtype=fp8_w8a8,block_shape=[{}]".format
+    expected = [names(384, "128,128"), names(192, "64,64"), names(96, "32,32")]
+    assert files(ctl, path, "--tp", "2,4,8,16") == expected
+    assert files(ctl, path, "--tp", "4,16", op="sglang_moe") == [names(192, "64, 128")]
+    assert files(ctl, path, "--tp", "4", "dtype=fp8_w8a8") == [names(192, "64,64")]
+    assert files(ctl, path, "--tp", "4", "dtype=bfloat16") == ["E=8,N=192"]
+    assert "experts are fp8" in ctl.run(*plan(path, "dtype=bfloat16")).stderr
+    blocks = compressed(strategy="block", block_structure=[128, 128])
+    path = config(ctl, moe_intermediate_size=768, quantization_config=blocks)
+    (skipped,) = ctl.json(*plan(path, "--tp", "4"))["skipped"]
+    assert "192 does not divide by the block shape [128, 128]" in skipped["why"]
+
+
+@pytest.mark.parametrize(
+    ("architecture", "experts", "words", "expected"),
+    [
+        ("DeepseekV3ForCausalLM", 256, (), 257),
+        ("DeepseekV3ForCausalLM", 256, ("--ep", "2"), 128),
+        ("DeepseekV3ForCausalLM", 384, (), 384),
+        ("DeepseekV32ForCausalLM", 256, (), 256),
+        ("GlmMoeDsaForCausalLM", 256, (), 257),
+        ("Glm4MoeLiteForCausalLM", 64, (), 65),
+    ],
+)
+def test_sglang_fuses_a_shared_expert_by_architecture(ctl, architecture, experts, words, expected):
+    path = config(ctl, architectures=[architecture], num_local_experts=experts, n_shared_experts=1)
+    assert layers(ctl, path, *words, op="sglang_moe")[0][:2] == (expected, 2 + expected % 2)
+    assert layers(ctl, path)[0][:2] == (experts, 2)
 
 
 def test_a_split_that_does_not_fit_the_gpu_is_skipped(node):
@@ -99,6 +135,13 @@ UNUSUAL = [
     ({"num_zero_experts": 4}, (8, 2, 4096, 14336, "bf16"), "num_zero_experts"),
     ({"num_experts_per_tok": None, "moe_topk": [4, 4]}, (8, 4, 4096, 14336, "bf16"), ""),
     ({"text_config": {"hidden_size": 64, "dtype": "float16"}}, (8, 2, 64, 14336, "fp16"), ""),
+    ({"expert_hidden_dim": 512}, (8, 2, 4096, 512, "bf16"), ""),
+    ({"expert_width": 14336}, (8, 2, 4096, 14336, "bf16"), ""),
+    (
+        {"quantization_config": BLOCKS | {"fmt": "float8_e4m3fn"}, "torch_dtype": None},
+        (8, 2, 4096, 14336, "fp8_e4m3"),
+        "",
+    ),
     ({"time_step_limit": [0, float("inf")]}, (8, 2, 4096, 14336, "bf16"), ""),
     ({"quantization_config": compressed()}, (8, 2, 4096, 14336, "fp8_e4m3"), "other than Triton"),
 ]
@@ -123,7 +166,7 @@ UNCLEAR = [
     ({"torch_dtype": None}, "torch_dtype", "dtype=bf16"),
     ({"torch_dtype": "float32"}, "torch_dtype is 'float32'", "dtype=bf16"),
     ({"quantization_config": {"quant_method": "awq"}}, "quant_method is 'awq'", "dtype=bf16"),
-    ({"quantization_config": compressed(strategy="channel")}, "strategy", "dtype=bf16"),
+    ({"quantization_config": compressed(strategy="group")}, "strategy", "dtype=bf16"),
     ({"quantization_config": BLOCKS | {"weight_block_size": [1]}}, "block_size", "dtype=bf16"),
     ({"quantization_config": BLOCKS, "expert_dtype": "fp4"}, "expert_dtype", "dtype=bf16"),
 ]
@@ -134,6 +177,32 @@ def test_what_is_unclear_is_named_and_an_axis_overrides_it(ctl):
         path = config(ctl, **changes)
         assert cause in ctl.error(*plan(path)), changes
         assert layers(ctl, path, override) == [(8, 2, 4096, 14336, "bf16")], changes
+
+
+MIXED = {"quant_algo": "MIXED_PRECISION"}
+MIXED["quantized_layers"] = {"0.q": {"quant_algo": "FP8"}, "0.experts": {"quant_algo": "NVFP4"}}
+FOUR_BITS = [
+    {"quantization_config": BLOCKS | {"store_dtype": "mxfp4"}},
+    {"quantization_config": BLOCKS | {"expert_dtype": "fp4"}},
+    {"quantization_config": BLOCKS, "expert_dtype": "fp4"},
+    {"quantization_config": BLOCKS | MIXED},
+    {"quantization_config": {"quant_method": "gptq", "bits": 4}},
+    {"quantization_config": compressed(num_bits=4, type="int", strategy="group")},
+]
+
+
+def test_4_bit_experts_are_refused_without_advice_that_leads_to_a_dead_file(ctl):
+    for changes in FOUR_BITS:
+        path = config(ctl, **changes)
+        message = ctl.error(*plan(path))
+        assert "stored in 4 bits" in message and "dtype=" not in message, changes
+        assert "will not use the results" in ctl.run(*plan(path, "dtype=fp8")).stderr
+
+
+def test_advice_says_that_sizes_are_not_split(ctl):
+    path = config(ctl, expert_input_dim=512)
+    assert "on each GPU (divided by tp)" in ctl.error(*plan(path, "--tp", "4"))
+    assert "not divided by tp" in ctl.run(*plan(path, "--tp", "4", "intermediate=14336")).stderr
 
 
 def test_quantisation_in_a_file_beside_the_config(ctl):
@@ -165,7 +234,7 @@ def test_other_back_ends_are_warned_of(node, gpu, warned):
 
 def test_misuse(ctl):
     path = config(ctl)
-    assert "not both" in ctl.error(*plan(path, "--tp", "2", "--ep", "2"))
+    assert "--dry-run" in ctl.error("tune", "vllm_moe", "--model", path, "--target", "G")
     assert "2,4,8" in ctl.error(*plan(path, "--tp", "2,0"))
     assert "--model" in ctl.error("tune", "vllm_moe", "--tp", "2")
     assert "expert layer" in ctl.error(*plan(path, op="cpu_gemm"))

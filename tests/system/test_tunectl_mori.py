@@ -63,6 +63,12 @@ def test_lookup_is_exact_but_for_a_clamped_ceiling_on_tokens(ctl):
     assert ctl.json(*lookup(64))["target"] == "AMD Instinct MI300X"
 
 
+def test_a_rule_without_top_k_holds_for_any(ctl):
+    ctl.run("import", save(ctl.cwd / NAME, table(rule(64, 2, 1), rule(64, 3, 1, topk=6))))
+    assert [blocks(ctl, 64, f"topk={topk}") for topk in (0, 6, 8)] == [2, 3, 2]
+    assert "MORI_EP_LAUNCH_CONFIG_MODE=AUTO" in ctl.text(*EXPORT)
+
+
 def test_the_early_form_holds_both_phases(ctl):
     early = HEAD | {"ep_size": 2, "quant_type": "fp8_direct_cast"}
     early["dispatch_rules"] = [rule(64, 1, 5)]

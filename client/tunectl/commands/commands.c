@@ -9,19 +9,20 @@
 
 const gt_command gt_commands[] = {
     {.name = "tune",
-     .usage = "OP AXIS=V[,V...]...",
-     .min_words = 1,
+     .usage = "[OP] AXIS=V[,V...]",
      .max_words = GT_ANY_NUMBER,
      .options = TAKES(WAIT) | TAKES(VERBOSE) | TAKES(DRY_RUN) | TAKES(BUDGET) | TAKES(TRIALS) |
                 TAKES(SHARE) | TAKES(SEED) | TAKES(ALL) | TAKES(EXPLORE) | TAKES(SHAPES) |
-                TAKES(MODEL) | TAKES(TP) | TAKES(EP) | TAKES(SHARD),
+                TAKES(MODEL) | TAKES(TP) | TAKES(EP) | TAKES(SHARD) | TAKES(TARGET),
      .run = gt_run_tune,
      .summary = "find the fastest config for each shape",
      .details =
          "Tunes every combination of the values. A bucket axis that is left out takes the "
          "op's sweep; 'tunectl ops OP' shows the axes. A config replaces the one in use "
          "only by beating it in a duel. With --local, tune always waits. Several ops, as OP,OP, "
-         "get a job each, on the same shapes.",
+         "get a job each, on the same shapes. With --model and no op, it tunes what the installed "
+         "engine uses. The engine's 'Config file not found' line, or the name in it, can stand for "
+         "the axes.",
      .examples = {"tune fused_moe experts=8 topk=2 hidden=4096 intermediate=7168 dtype=bf16 --wait",
                   "--local state tune cpu_gemm m=1,16,64 n=256 k=256 --budget 10s",
                   "tune cpu_gemm --shapes shapes.csv --dry-run",

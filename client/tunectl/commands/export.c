@@ -6,7 +6,9 @@
 #include "client/tunectl/cli/axes.h"
 #include "client/tunectl/commands/commands.h"
 #include "client/tunectl/io/values.h"
+#include "client/tunectl/model/installed.h"
 #include "client/tunectl/tables/folder.h"
+#include "client/tunectl/tables/moe_name.h"
 #include "client/tunectl/tables/registry.h"
 #include "client/tunectl/view/units.h"
 #include "schema/choices.h"
@@ -68,30 +70,73 @@ static gt_exit check_axes(gt_session *session, const cJSON *op, const cJSON *giv
     return GT_EXIT_DONE;
 }
 
+/* Appends the rows of the op, or of all ops for NULL. */
+static gt_exit fetch_rows(gt_session *session, const char *op, cJSON *rows)
+{
+    cJSON *params = gt_must(cJSON_CreateObject());
+    if (op)
+        cJSON_AddStringToObject(params, "op", op);
+    cJSON *more = NULL;
+    gt_exit status = gt_call(session, "export", params, &more);
+    while (more && more->child)
+        cJSON_AddItemToArray(rows, cJSON_DetachItemViaPointer(more, more->child));
+    cJSON_Delete(more);
+    cJSON_Delete(params);
+    return status;
+}
+
 static gt_exit make_plan(gt_session *session, const gt_file_format *format, const cJSON *given,
                          gt_outputs *outputs)
 {
     const gt_arguments *arguments = session->arguments;
-    cJSON *op = NULL, *rows = NULL;
-    cJSON *params = gt_must(cJSON_CreateObject());
-    gt_exit status = GT_EXIT_DONE;
-    if (format->op) {
-        cJSON_AddStringToObject(params, "op", format->op);
-        status = gt_fetch_op(session, format->op, &op);
-    }
+    cJSON *op = NULL, *rows = gt_must(cJSON_CreateArray());
+    gt_exit status = format->op ? gt_fetch_op(session, format->op, &op) : GT_EXIT_DONE;
     if (status == GT_EXIT_DONE)
         status = check_axes(session, op, given);
     if (status == GT_EXIT_DONE)
-        status = gt_call(session, "export", params, &rows);
-    if (rows) {
+        status = fetch_rows(session, format->op, rows);
+    if (status == GT_EXIT_DONE && format->engine)
+        status = fetch_rows(session, format->engine->pair_op, rows);
+    if (status == GT_EXIT_DONE) {
         choose_rows(rows, arguments->options[GT_OPT_TARGET].text, given);
-        gt_export_options options = {gt_given(arguments, GT_OPT_ALLOW_PARTIAL), op};
+        char *shipped =
+            format->engine && rows->child ? gt_engine_shipped_folder(format->engine) : NULL;
+        gt_export_options options = {.allow_partial = gt_given(arguments, GT_OPT_ALLOW_PARTIAL),
+                                     .op = op,
+                                     .force = gt_given(arguments, GT_OPT_FORCE),
+                                     .shipped = shipped};
         format->plan(format, rows, &options, outputs);
+        free(shipped);
     }
     cJSON_Delete(rows);
-    cJSON_Delete(params);
     cJSON_Delete(op);
     return status;
+}
+
+/* Prints the strings of `list`, and adds them to `owner`'s warnings. `path` may be "". */
+static void warn(gt_session *session, const cJSON *list, const char *path, cJSON *owner)
+{
+    for (const cJSON *text = list ? list->child : NULL; text; text = text->next) {
+        gt_complain(&session->err, GT_WARN, "warning: %s%s%s", path, *path ? ": " : "",
+                    text->valuestring);
+        cJSON_AddItemToArray(gt_json_group(owner, "warnings"), gt_json_copy(text));
+    }
+}
+
+/* A _down table that this export does not write was made for other rows. */
+static void check_partner(const char *folder, const gt_outputs *outputs, gt_output *output)
+{
+    char *down = gt_moe_down_path(output->path);
+    char *path = gt_format("%s/%s", folder, down);
+    bool left = access(path, F_OK) == 0;
+    for (size_t i = 0; left && i < outputs->count; i++)
+        left = strcmp(outputs->items[i].path, down) != 0;
+    if (left)
+        gt_remark(&output->warnings,
+                  "the _down table beside it was made for other rows, and the two "
+                  "must agree on BLOCK_SIZE_M; import it and export again, or remove it");
+    free(path);
+    free(down);
 }
 
 static void write_output(gt_session *session, const gt_file_format *format, gt_output *output,
@@ -113,8 +158,11 @@ static void write_output(gt_session *session, const gt_file_format *format, gt_o
     }
     cJSON_AddNumberToObject(entry, "rows", output->rows);
     cJSON_AddBoolToObject(entry, "changed", changed);
-    if (output->remark)
-        gt_complain(&session->err, GT_WARN, "warning: %s: %s", output->path, output->remark);
+    warn(session, output->warnings, output->path, entry);
+    for (const cJSON *note = output->notes ? output->notes->child : NULL; note; note = note->next)
+        gt_complain(&session->err, GT_PLAIN, "note: %s: %s", output->path, note->valuestring);
+    if (output->other_backend)
+        gt_json_set(result, "other_backend", gt_must(cJSON_CreateString(output->other_backend)));
 }
 
 static void print_exported(gt_session *session, const cJSON *result)
@@ -129,10 +177,18 @@ static void print_exported(gt_session *session, const cJSON *result)
     }
     gt_write(screen, GT_BOLD, "Exported %s to %s.",
              gt_plural(cJSON_GetArraySize(files), "file").text, folder);
-    bool vllm = gt_text_is(result, "format", "vllm");
-    if (vllm || gt_text_is(result, "format", "sglang"))
-        gt_write(screen, GT_PLAIN, " Restart the engine with %s=%s",
-                 vllm ? "VLLM_TUNED_CONFIG_FOLDER" : "SGLANG_MOE_CONFIG_DIR", folder);
+    const gt_engine *engine =
+        gt_file_format_named(gt_json_text(result, "format", ""), NULL)->engine;
+    if (engine)
+        gt_write(screen, GT_PLAIN, " Restart the engine with %s=%s", engine->folder_variable,
+                 folder);
+    if (gt_text_is(result, "format", "mori"))
+        gt_write(screen, GT_PLAIN, " MORI reads them only with MORI_EP_LAUNCH_CONFIG_MODE=AUTO");
+    gt_newline(screen);
+    if (!engine || !gt_json_get(result, "other_backend"))
+        return;
+    gt_write(screen, GT_WARN, "Also pass %s: only %s's Triton back end reads tables, and %s.",
+             engine->triton_flag, engine->title, gt_json_text(result, "other_backend", ""));
     gt_newline(screen);
 }
 
@@ -147,9 +203,14 @@ static gt_exit write_outputs(gt_session *session, const gt_file_format *format, 
     cJSON_AddStringToObject(result, "folder", folder);
     const cJSON *files = gt_json_group(result, "files");
     const cJSON *failed = gt_json_group(result, "failed");
-    for (size_t i = 0; i < outputs->count; i++)
+    for (size_t i = 0; i < outputs->count; i++) {
+        if (format->engine)
+            check_partner(folder, outputs, &outputs->items[i]);
         write_output(session, format, &outputs->items[i], result);
+    }
     close(lock);
+    if (files->child)
+        warn(session, outputs->warnings, "", result);
     if (files->child)
         gt_show(session, result, print_exported);
     if (files->child && failed->child)

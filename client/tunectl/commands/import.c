@@ -8,6 +8,7 @@
 #include "client/tunectl/commands/model_request.h"
 #include "client/tunectl/io/values.h"
 #include "client/tunectl/tables/folder.h"
+#include "client/tunectl/tables/moe_table.h"
 #include "client/tunectl/tables/registry.h"
 #include "client/tunectl/view/units.h"
 #include "schema/util/memory.h"
@@ -19,6 +20,7 @@ typedef struct {
     const gt_file_format *format; /* NULL to detect it */
     gt_import_options options;
     cJSON *files, *failed, *skipped; /* the lists of the result */
+    int other_kernels;
 } importer;
 
 /* Moves rows into a new part until it is full. Returns the first one that is left. */
@@ -70,16 +72,28 @@ static void locate_refusal(const gt_json_file *file, const gt_import *import, gt
     gt_json_file_locate(file, import->items[row - 1], error);
 }
 
+static void add_entry(cJSON *list, const char *path, gt_error *why)
+{
+    cJSON *entry = gt_must(cJSON_CreateObject());
+    cJSON_AddStringToObject(entry, "path", path);
+    cJSON_AddStringToObject(entry, "why", why->message);
+    cJSON_AddItemToArray(list, entry);
+    why->message[0] = '\0';
+}
+
 static void list_problem(importer *self, const char *path, bool skipped)
 {
     gt_session *session = self->session;
-    cJSON *entry = gt_must(cJSON_CreateObject());
-    cJSON_AddStringToObject(entry, "path", path);
-    cJSON_AddStringToObject(entry, "why", session->error.message);
-    cJSON_AddItemToArray(skipped ? self->skipped : self->failed, entry);
     gt_complain(&session->err, skipped ? GT_DIM : GT_BAD, "%s%s", skipped ? "skipped " : "",
                 session->error.message);
-    session->error.message[0] = '\0';
+    add_entry(skipped ? self->skipped : self->failed, path, &session->error);
+}
+
+/* An engine has hundreds, so they share one line. */
+static void list_other_kernel(importer *self, const char *path)
+{
+    self->other_kernels++;
+    add_entry(self->skipped, path, &self->session->error);
 }
 
 static gt_exit store_file(importer *self, const gt_file_format *format, const gt_json_file *file,
@@ -95,6 +109,10 @@ static gt_exit store_file(importer *self, const gt_file_format *format, const gt
     cJSON_AddStringToObject(result, "format", format->name);
     if (import->hint)
         cJSON_AddStringToObject(result, "partial", import->hint);
+    if (import->warning) {
+        cJSON_AddStringToObject(result, "warning", import->warning);
+        gt_complain(&self->session->err, GT_WARN, "warning: %s: %s", file->path, import->warning);
+    }
     cJSON_AddItemToArray(self->files, result);
     return status;
 }
@@ -107,7 +125,16 @@ static gt_exit import_file(importer *self, const char *path, bool in_folder)
     gt_import import = gt_import_new();
     gt_exit status = GT_EXIT_BAD_INPUT;
     bool unwanted = false;
-    if (gt_json_file_read(path, GT_IMPORT_MAX_MIB, &file, error)) {
+    bool read = gt_json_file_read(path, GT_IMPORT_MAX_MIB, &file, error);
+    bool list = cJSON_IsArray(file.root) && !gt_moe_recognises(&file);
+    if (gt_is_other_kernels_table(path) || (list && in_folder)) {
+        gt_error_set(error, "%s: a table of another kernel than the expert layer's", path);
+        if (in_folder)
+            list_other_kernel(self, path);
+        else
+            list_problem(self, path, false);
+        status = GT_EXIT_DONE;
+    } else if (read) {
         const gt_file_format *format = self->format ? self->format : gt_file_format_of(&file);
         if (!format)
             gt_error_set(error, "%s: not a table of vLLM, SGLang, MORI or gputune", path);
@@ -194,6 +221,9 @@ static gt_exit import_paths(importer *self, const char *const *paths, int count)
     gt_exit status = GT_EXIT_DONE;
     for (int i = 0; i < count && status == GT_EXIT_DONE; i++)
         status = import_path(self, paths[i]);
+    if (self->other_kernels)
+        gt_complain(&session->err, GT_DIM, "skipped %s of other kernels",
+                    gt_plural(self->other_kernels, "table").text);
     if (self->files->child)
         gt_show(session, result, print_imported);
     int failed = cJSON_GetArraySize(self->failed);

@@ -5,48 +5,46 @@
 #include <string.h>
 
 #include "client/tunectl/io/values.h"
-#include "client/tunectl/model/model_shapes.h"
 #include "schema/util/memory.h"
 #include "schema/util/text.h"
 
-enum { MAX_SPLITS = 64 };
+enum { MAX_SIZES = 64 };
+
+typedef struct {
+    int64_t items[MAX_SIZES];
+    int count; /* 0 if the option is absent */
+} size_list;
 
 typedef struct {
     gt_session *session;
     gt_shape_request *request;
     const cJSON *given;
-    gt_split splits[MAX_SPLITS];
-    int split_count;
-    cJSON *op;
+    cJSON *op, *gpus;
+    const gt_engine *engine; /* or NULL */
     gt_model model;
-    const char *warning;
+    gt_layer whole; /* the model's, with what the command line overrides */
+    const char *other_backend;
+    gt_error refusal; /* the daemon's last */
 } derivation;
 
-static gt_exit read_splits(derivation *job)
+static bool read_sizes(gt_session *session, gt_option_id id, size_list *sizes)
 {
-    gt_session *session = job->session;
-    const gt_arguments *arguments = session->arguments;
-    bool by_expert = gt_given(arguments, GT_OPT_EP);
-    if (by_expert && gt_given(arguments, GT_OPT_TP))
-        return gt_refuse(session, "give --tp or --ep, not both: tp divides each expert, and ep "
-                                  "divides their number");
-    const char *kind = by_expert ? "ep" : "tp";
-    const char *text = arguments->options[by_expert ? GT_OPT_EP : GT_OPT_TP].text;
-    char *list = gt_format("%s", text ? text : "1");
+    const char *text = session->arguments->options[id].text;
+    char *list = text ? gt_format("%s", text) : NULL;
     bool ok = true;
+    *sizes = (size_list){.items = {1}};
     for (char *rest = list; ok && rest;) {
         const char *word = strsep(&rest, ",");
-        gt_split split = {kind, 0};
-        ok = job->split_count < MAX_SPLITS && gt_parse_int(word + strspn(word, " "), &split.ways) &&
-             split.ways > 0;
+        int64_t size = 0;
+        ok = sizes->count < MAX_SIZES && gt_parse_int(word + strspn(word, " "), &size) &&
+             size > 0 && size <= INT32_MAX;
         if (ok)
-            job->splits[job->split_count++] = split;
+            sizes->items[sizes->count++] = size;
     }
     free(list);
-    return ok ? GT_EXIT_DONE
-              : gt_refuse(session,
-                          "--%s takes up to %d positive integers such as 2,4,8, not '%.80s'", kind,
-                          MAX_SPLITS, text);
+    return ok || gt_fail(&session->error,
+                         "--%s takes up to %d positive integers such as 2,4,8, not '%.80s'",
+                         gt_options[id].name, MAX_SIZES, text);
 }
 
 gt_exit gt_local_gpus(gt_session *session, cJSON **names)
@@ -65,50 +63,102 @@ gt_exit gt_local_gpus(gt_session *session, cJSON **names)
     return outcome;
 }
 
-/* Only the daemon knows the op's constraints and the GPUs' memory. */
-static void ask_daemon(gt_session *session, const cJSON *shape, gt_error *why)
+const char *gt_device_in_mind(const gt_session *session, const cJSON *gpus)
 {
-    cJSON *params = gt_op_params(session->arguments);
-    cJSON_AddTrueToObject(params, "dry_run");
+    const char *target = session->arguments->options[GT_OPT_TARGET].text;
+    if (target)
+        return target;
+    return gpus->child ? gpus->child->valuestring : "";
+}
+
+/* Only the daemon knows the op's constraints and the GPUs' memory. */
+static bool daemon_takes(gt_session *session, const cJSON *shape, gt_error *why)
+{
+    cJSON *params = gt_dry_run_params(session->arguments);
     gt_json_set(params, "shapes", gt_json_copy(shape));
     cJSON *result = NULL;
-    if (gt_call(session, "tune", params, &result) == GT_EXIT_BAD_INPUT)
+    bool refused = gt_call(session, "tune", params, &result) == GT_EXIT_BAD_INPUT;
+    if (refused)
         *why = session->error;
     session->error.message[0] = '\0';
     cJSON_Delete(result);
     cJSON_Delete(params);
+    return !refused;
 }
 
-static void skip(derivation *job, cJSON *shape, gt_split split, const char *why)
+/* {"tp": N, "ep": N}, as far as the command line has them. */
+static cJSON *describe_split(const gt_arguments *arguments, gt_split split)
+{
+    cJSON *sizes = gt_must(cJSON_CreateObject());
+    if (gt_given(arguments, GT_OPT_TP) || !gt_given(arguments, GT_OPT_EP))
+        gt_json_set(sizes, "tp", gt_json_from_int(split.tp));
+    if (gt_given(arguments, GT_OPT_EP))
+        gt_json_set(sizes, "ep", gt_json_from_int(split.ep));
+    return sizes;
+}
+
+/* Takes `shape`. */
+static void skip(derivation *job, cJSON *shape, const cJSON *sizes, const char *why)
 {
     cJSON *entry = gt_must(cJSON_CreateObject());
-    gt_json_set(shape, split.kind, gt_json_from_int(split.ways));
+    for (const cJSON *size = sizes->child; size; size = size->next)
+        gt_json_set(shape, size->string, gt_json_copy(size));
     gt_json_set(entry, "shape", shape);
     cJSON_AddStringToObject(entry, "why", why);
     cJSON_AddItemToArray(job->request->skipped, entry);
 }
 
-/* False if the daemon refused the shape; then `refusal` says why. */
-static bool derive(derivation *job, gt_split split, const char *device, gt_error *refusal)
+/* Takes `shape`. */
+static void offer(derivation *job, cJSON *shape, const cJSON *sizes)
 {
-    gt_error why;
-    cJSON *shape = gt_model_shape(&job->model, job->op, job->given, split, &why);
-    bool divides = !why.message[0];
-    if (divides)
-        ask_daemon(job->session, shape, &why);
-    if (why.message[0]) {
-        skip(job, shape, split, why.message);
-        if (divides)
-            *refusal = why;
-        return !divides;
+    if (!daemon_takes(job->session, shape, &job->refusal)) {
+        skip(job, shape, sizes, job->refusal.message);
+        return;
     }
+    char *label = gt_format("%s", "");
+    for (const cJSON *size = sizes->child; size; size = size->next)
+        gt_extend(&label, " ", "%s %d", size->string, size->valueint);
     char *words = gt_fields_words(shape, gt_json_get(job->op, "shape"));
-    gt_complain(&job->session->err, GT_PLAIN, "%s %" PRId64 ": %s", split.kind, split.ways, words);
+    gt_complain(&job->session->err, GT_PLAIN, "%s: %s", label, words);
     free(words);
-    if (!job->warning)
-        job->warning = gt_backend_warning(gt_json_text(job->op, "name", ""), shape, split, device);
+    free(label);
     cJSON_AddItemToArray(cJSON_GetObjectItem(job->request->params, "shapes"), shape);
-    return true;
+}
+
+/* Such an op has all the experts, and the number of GPUs. */
+static void derive_exchange(derivation *job, gt_split split, const cJSON *sizes)
+{
+    int64_t gpus = split.ep > 1 ? split.ep : split.tp;
+    cJSON *shape = gt_layer_shape(&job->whole, job->op, job->given);
+    if (gpus > 1 && !cJSON_GetObjectItem(job->given, "ep_size"))
+        gt_json_set(shape, "ep_size", gt_json_from_int(gpus));
+    gt_error why;
+    gt_error_set(&why, "the number of experts %" PRId64 " does not divide by %s %" PRId64,
+                 job->whole.experts, split.ep > 1 ? "ep" : "tp", gpus);
+    if (job->whole.experts % gpus != 0)
+        skip(job, shape, sizes, why.message);
+    else
+        offer(job, shape, sizes);
+}
+
+static void derive_shares(derivation *job, gt_split split, const cJSON *sizes)
+{
+    gt_layer shares[GT_MAX_SHARES];
+    gt_error why;
+    int count = gt_engine_split(job->engine, &job->model, &job->whole, split, shares, &why);
+    if (count == 0)
+        skip(job, gt_layer_shape(&job->whole, job->op, job->given), sizes, why.message);
+    for (int i = 0; i < count; i++)
+        offer(job, gt_layer_shape(&shares[i], job->op, job->given), sizes);
+    if (count > 0 && job->engine && !job->other_backend)
+        job->other_backend = gt_engine_other_backend(job->engine, &shares[0],
+                                                     gt_device_in_mind(job->session, job->gpus));
+    if (split.tp > split.ep && !job->model.layer.intermediate)
+        gt_model_note(&job->model,
+                      "intermediate is taken as each GPU's share, and not divided by tp");
+    if (split.ep > 1 && !job->model.layer.experts)
+        gt_model_note(&job->model, "experts is taken as each GPU's share, and not divided by ep; "
+                                   "global_experts=N gives the model's number");
 }
 
 void gt_print_model_notes(gt_session *session, const gt_model *model)
@@ -120,34 +170,60 @@ void gt_print_model_notes(gt_session *session, const gt_model *model)
     }
 }
 
-static void warn_of_backend(const derivation *job)
+void gt_warn_of_other_weights(gt_session *session, const gt_model *model, const gt_layer *tuned)
 {
-    bool vllm = gt_text_is(job->op, "name", "vllm_moe");
-    gt_complain(&job->session->err, GT_WARN,
-                "warning: %s may pick a back end other than Triton and ignore these tables: %s. "
-                "Check its log, or start it with %s triton",
-                vllm ? "vLLM" : "SGLang", job->warning,
-                vllm ? "--moe-backend" : "--moe-runner-backend");
+    const gt_layer *own = &model->layer;
+    if (*model->foreign_weights.message)
+        gt_complain(&session->err, GT_WARN,
+                    "warning: the engine will not use the results for this checkpoint: %s",
+                    model->foreign_weights.message);
+    else if (own->dtype && strcmp(gt_layer_weights(own), gt_layer_weights(tuned)) != 0)
+        gt_complain(&session->err, GT_WARN,
+                    "warning: this checkpoint's experts are %s, and these shapes are for %s; the "
+                    "engine uses the results only if it runs them so",
+                    gt_layer_weights(own), gt_layer_weights(tuned));
 }
 
-static gt_exit derive_all(derivation *job)
+static gt_exit derive_all(derivation *job, const size_list *tps, const size_list *eps)
 {
     gt_session *session = job->session;
-    cJSON *gpus = NULL;
-    gt_local_gpus(session, &gpus);
-    const char *device = gpus->child ? gpus->child->valuestring : "";
-    gt_error refusal = {""};
-    bool refused = false;
-    for (int i = 0; i < job->split_count; i++)
-        refused |= !derive(job, job->splits[i], device, &refusal);
-    cJSON_Delete(gpus);
-    gt_print_model_notes(session, &job->model);
-    if (job->warning)
-        warn_of_backend(job);
+    gt_local_gpus(session, &job->gpus);
+    for (int t = 0; t == 0 || t < tps->count; t++) {
+        for (int e = 0; e == 0 || e < eps->count; e++) {
+            gt_split split = {tps->count ? tps->items[t] : eps->items[e], eps->items[e]};
+            cJSON *sizes = describe_split(session->arguments, split);
+            if (gt_op_communicates(job->op))
+                derive_exchange(job, split, sizes);
+            else
+                derive_shares(job, split, sizes);
+            cJSON_Delete(sizes);
+        }
+    }
     /* A mistake in an explicit axis spoils every split alike. */
-    if (refused && !gt_json_get(job->request->params, "shapes")->child)
-        return gt_refuse(session, "%s", refusal.message);
+    if (*job->refusal.message && !gt_json_get(job->request->params, "shapes")->child)
+        return gt_refuse(session, "%s", job->refusal.message);
+    gt_print_model_notes(session, &job->model);
+    if (!gt_op_communicates(job->op))
+        gt_warn_of_other_weights(session, &job->model, &job->whole);
+    if (job->other_backend)
+        gt_complain(&session->err, GT_WARN,
+                    "warning: %s may pick a back end other than Triton and ignore these tables: "
+                    "%s. Start it with %s",
+                    job->engine->title, job->other_backend, job->engine->triton_flag);
     return GT_EXIT_DONE;
+}
+
+static bool read_model(derivation *job)
+{
+    gt_session *session = job->session;
+    bool weights = gt_json_get(gt_json_get(job->op, "shape"), "intermediate") != NULL;
+    if (!gt_model_read(session->arguments->options[GT_OPT_MODEL].text, job->given, weights,
+                       &job->model, &session->error))
+        return false;
+    job->engine = gt_engine_of(gt_json_text(job->op, "name", ""));
+    job->whole = job->model.layer;
+    gt_layer_override(&job->whole, job->given);
+    return gt_layer_suits(&job->whole, job->op, job->given, &session->error);
 }
 
 gt_exit gt_model_request_read(gt_session *session, const cJSON *given, gt_shape_request *request)
@@ -157,18 +233,15 @@ gt_exit gt_model_request_read(gt_session *session, const cJSON *given, gt_shape_
         return gt_refuse(session, "--tp and --ep split a model; name it with --model PATH");
     if (gt_given(arguments, GT_OPT_SHAPES))
         return gt_refuse(session, "give --model or --shapes, not both");
+    size_list tps, eps;
+    if (!read_sizes(session, GT_OPT_TP, &tps) || !read_sizes(session, GT_OPT_EP, &eps))
+        return GT_EXIT_BAD_INPUT;
     derivation job = {.session = session, .request = request, .given = given};
-    gt_exit status = read_splits(&job);
+    gt_exit status = gt_fetch_op(session, arguments->words[0], &job.op);
     if (status == GT_EXIT_DONE)
-        status = gt_fetch_op(session, arguments->words[0], &job.op);
-    bool weights = gt_json_get(gt_json_get(job.op, "shape"), "intermediate") != NULL;
-    if (status == GT_EXIT_DONE && !(gt_model_read(arguments->options[GT_OPT_MODEL].text, given,
-                                                  weights, &job.model, &session->error) &&
-                                    gt_model_suits(&job.model, job.op, given, &session->error)))
-        status = GT_EXIT_BAD_INPUT;
-    if (status == GT_EXIT_DONE)
-        status = derive_all(&job);
+        status = read_model(&job) ? derive_all(&job, &tps, &eps) : GT_EXIT_BAD_INPUT;
     gt_model_free(&job.model);
     cJSON_Delete(job.op);
+    cJSON_Delete(job.gpus);
     return status;
 }

@@ -5,9 +5,11 @@
 #include "client/tunectl/cli/axes.h"
 #include "client/tunectl/commands/model_request.h"
 #include "client/tunectl/commands/shard.h"
+#include "client/tunectl/commands/table_request.h"
 #include "client/tunectl/io/shapes_csv.h"
 #include "client/tunectl/io/text_file.h"
 #include "client/tunectl/io/values.h"
+#include "client/tunectl/tables/moe_name.h"
 #include "schema/util/memory.h"
 
 static void adopt_rows(const char *path, gt_shapes_file *file, cJSON *shapes, cJSON *places)
@@ -82,19 +84,24 @@ gt_exit gt_shape_request_read(gt_session *session, gt_shape_request *request)
                                   .places = gt_must(cJSON_CreateArray()),
                                   .skipped = gt_must(cJSON_CreateArray())};
     cJSON *shapes = gt_must(cJSON_AddArrayToObject(request->params, "shapes"));
-    cJSON *given =
-        gt_axes_parse(arguments->words + 1, arguments->word_count - 1, true, &session->error);
-    if (!given)
-        return GT_EXIT_BAD_INPUT;
+    char *table = arguments->word_count > 1 ? gt_moe_name_find(arguments->words[1]) : NULL;
+    int first = table ? 2 : 1;
+    cJSON *given = gt_axes_parse(arguments->words + first, arguments->word_count - first, true,
+                                 &session->error);
     gt_exit status = GT_EXIT_DONE;
-    if (gt_given(arguments, GT_OPT_MODEL) || gt_given(arguments, GT_OPT_TP) ||
-        gt_given(arguments, GT_OPT_EP))
+    if (!given)
+        status = GT_EXIT_BAD_INPUT;
+    else if (table)
+        status = gt_table_request_read(session, table, given, request);
+    else if (gt_given(arguments, GT_OPT_MODEL) || gt_given(arguments, GT_OPT_TP) ||
+             gt_given(arguments, GT_OPT_EP))
         status = gt_model_request_read(session, given, request);
     else if (gt_given(arguments, GT_OPT_SHAPES))
         status = read_files(session, given, request);
     else
         status = add_plain_shapes(session, given, shapes);
     cJSON_Delete(given);
+    free(table);
     if (status == GT_EXIT_DONE && gt_given(arguments, GT_OPT_SHARD))
         status = gt_shape_request_shard(session, request);
     return status;

@@ -1,4 +1,4 @@
-/* "OP AXIS=V[,V...]..." with --shapes, --model and --shard, as a request. */
+/* "OP [TABLE] AXIS=V[,V...]..." with --shapes, --model and --shard, as a request. */
 #pragma once
 
 #include "client/tunectl/commands/shape_request.h"

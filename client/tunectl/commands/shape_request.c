@@ -5,11 +5,18 @@
 #include "client/tunectl/io/values.h"
 #include "schema/util/memory.h"
 
+cJSON *gt_dry_run_params(const gt_arguments *arguments)
+{
+    cJSON *params = gt_must(cJSON_CreateObject());
+    cJSON_AddStringToObject(params, "op", arguments->words[0]);
+    cJSON_AddTrueToObject(params, "dry_run");
+    return params;
+}
+
 /* Whether the daemon refuses a dry run of the first `count` entries. If so, it has said why. */
 static bool refuses_first(gt_session *session, const gt_shape_request *request, int count)
 {
-    cJSON *params = gt_op_params(session->arguments);
-    cJSON_AddTrueToObject(params, "dry_run");
+    cJSON *params = gt_dry_run_params(session->arguments);
     cJSON *first = gt_must(cJSON_AddArrayToObject(params, "shapes"));
     const cJSON *shape = gt_json_get(request->params, "shapes")->child;
     for (; shape && count > 0; shape = shape->next, count--)
@@ -79,5 +86,6 @@ void gt_shape_request_free(gt_shape_request *request)
     cJSON_Delete(request->params);
     cJSON_Delete(request->places);
     cJSON_Delete(request->skipped);
+    free(request->device);
     *request = (gt_shape_request){0};
 }

@@ -7,8 +7,12 @@ typedef struct {
     cJSON *params;  /* "op" and "shapes"; the command adds its own */
     cJSON *places;  /* "FILE:LINE" of each entry of "shapes", if they come from files */
     cJSON *skipped; /* {"shape", "why"} for each split of a model that is left out */
+    char *device;   /* the GPU that a table's name asks for, or NULL */
     bool empty_shard;
 } gt_shape_request;
+
+/* Those of a dry run of `tune` for the command's op, still without shapes. */
+cJSON *gt_dry_run_params(const gt_arguments *arguments);
 
 /* As gt_call, but a refusal names the file and line of the shape behind it, and the result
  * has the request's skipped shapes too. With no shapes left, it has no "job". */

@@ -27,6 +27,7 @@ gt_exit gt_shape_request_shard(gt_session *session, gt_shape_request *request)
     if (!gt_json_get(request->params, "shapes")->child)
         return GT_EXIT_DONE;
     gt_shape_request whole = {.params = gt_json_copy(request->params), .places = request->places};
+    cJSON_DeleteItemFromObject(whole.params, "target");
     cJSON_AddTrueToObject(whole.params, "dry_run");
     cJSON *result = NULL;
     gt_exit status = gt_shape_request_send(session, "tune", &whole, &result);

@@ -4,6 +4,8 @@
 #include "client/tunectl/commands/commands.h"
 #include "client/tunectl/commands/listed_ops.h"
 #include "client/tunectl/commands/shape_options.h"
+#include "client/tunectl/commands/table_request.h"
+#include "client/tunectl/commands/tune_words.h"
 #include "client/tunectl/io/values.h"
 #include "client/tunectl/view/spread.h"
 #include "client/tunectl/view/units.h"
@@ -40,6 +42,23 @@ static void print_skipped(const gt_screen *screen, const cJSON *result)
     }
 }
 
+/* Never wrapped, so that they can be compared with the engine's log. */
+static void print_files(const gt_screen *screen, const cJSON *result)
+{
+    const cJSON *files = gt_json_get(result, "files");
+    if (!files || !gt_json_get(result, "shapes")->child)
+        return;
+    gt_newline(screen);
+    if (files->child)
+        gt_write_wrapped(screen, GT_BOLD, 0, "Files that export would write:");
+    else
+        gt_write_wrapped(screen, GT_PLAIN, 0, "To see the files' names, name a GPU with --target.");
+    for (const cJSON *file = files->child; file; file = file->next) {
+        gt_write(screen, GT_PLAIN, "  %s", file->valuestring);
+        gt_newline(screen);
+    }
+}
+
 static void print_dry_run(gt_session *session, const cJSON *result)
 {
     const gt_screen *screen = &session->out;
@@ -62,6 +81,7 @@ static void print_dry_run(gt_session *session, const cJSON *result)
     if (table.column_count > 0)
         gt_newline(screen);
     gt_table_finish(&table, screen);
+    print_files(screen, result);
     print_skipped(screen, result);
     gt_spread_free(&spread);
     cJSON_Delete(op);
@@ -152,6 +172,7 @@ static gt_exit queue_all(gt_session *session, op_request *parts, int count)
     for (int i = 0; i < count && status == GT_EXIT_DONE; i++) {
         session->arguments = &parts[i].arguments;
         status = gt_shape_request_read(session, &parts[i].request);
+        cJSON_DeleteItemFromObject(parts[i].request.params, "target");
         if (status == GT_EXIT_DONE && count > 1)
             status = validate(session, &parts[i].request);
     }
@@ -159,6 +180,8 @@ static gt_exit queue_all(gt_session *session, op_request *parts, int count)
         session->arguments = &parts[i].arguments;
         add_search_options(parts[i].request.params, session->arguments);
         status = gt_shape_request_send(session, "tune", &parts[i].request, &parts[i].queued);
+        if (status == GT_EXIT_DONE && gt_given(session->arguments, GT_OPT_DRY_RUN))
+            status = gt_list_tables(session, &parts[i].request, parts[i].queued);
     }
     if (status == GT_EXIT_BAD_INPUT && count > 1)
         gt_error_set(&session->error, "%s: %s", session->arguments->words[0],
@@ -218,18 +241,38 @@ static gt_exit tune_ops(gt_session *session, char *names)
     return status;
 }
 
-gt_exit gt_run_tune(gt_session *session)
+static gt_exit tune_listed(gt_session *session)
 {
     char *names = NULL;
-    gt_exit status = GT_EXIT_BAD_INPUT;
-    if (gt_given(session->arguments, GT_OPT_ALL)) {
-        status = gt_name_listed_ops(session, &names);
-    } else if (check_op_list(session->arguments, &session->error)) {
-        names = gt_format("%s", session->arguments->words[0]);
-        status = GT_EXIT_DONE;
-    }
+    gt_exit status = gt_name_listed_ops(session, &names);
     if (status == GT_EXIT_DONE)
         status = tune_ops(session, names);
     free(names);
     return status;
+}
+
+static gt_exit tune_named(gt_session *session)
+{
+    const gt_arguments *typed = session->arguments;
+    gt_tune_words words;
+    gt_exit status = gt_tune_words_read(session, &words);
+    session->arguments = &words.arguments;
+    if (status == GT_EXIT_DONE && !check_op_list(session->arguments, &session->error))
+        status = GT_EXIT_BAD_INPUT;
+    if (status == GT_EXIT_DONE) {
+        char *names = gt_format("%s", words.arguments.words[0]);
+        status = tune_ops(session, names);
+        free(names);
+    }
+    session->arguments = typed;
+    gt_tune_words_free(&words);
+    return status;
+}
+
+gt_exit gt_run_tune(gt_session *session)
+{
+    const gt_arguments *arguments = session->arguments;
+    if (gt_given(arguments, GT_OPT_TARGET) && !gt_given(arguments, GT_OPT_DRY_RUN))
+        return gt_refuse(session, "--target goes with --dry-run; a job runs on this node's GPUs");
+    return gt_given(arguments, GT_OPT_ALL) ? tune_listed(session) : tune_named(session);
 }

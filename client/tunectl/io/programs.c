@@ -1,6 +1,7 @@
 #include "client/tunectl/io/programs.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
@@ -62,7 +63,9 @@ int gt_run_program(const char **argv, int limit_s, int *status, char **output)
     if (!log)
         return errno;
     pid_t pid;
-    int failure = gt_spawn_program(argv, (int[]){STDIN_FILENO, fileno(log), fileno(log)}, &pid);
+    int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    int failure = gt_spawn_program(argv, (int[]){nothing, fileno(log), fileno(log)}, &pid);
+    close(nothing);
     if (!failure)
         failure = await(pid, limit_s, status);
     if (!failure && pread(fileno(log), *output, MAX_OUTPUT, 0) < 0)

@@ -15,7 +15,7 @@ static char *scalar_words(const cJSON *value)
     return gt_must(cJSON_PrintUnformatted(value));
 }
 
-char *gt_value_words(const cJSON *value)
+static char *list_words(const cJSON *value, const char *separator)
 {
     if (!cJSON_IsArray(value))
         return scalar_words(value);
@@ -24,15 +24,20 @@ char *gt_value_words(const cJSON *value)
     cJSON_ArrayForEach(item, value)
     {
         char *words = scalar_words(item);
-        gt_extend(&text, ", ", "%s", words);
+        gt_extend(&text, separator, "%s", words);
         free(words);
     }
     return text;
 }
 
+char *gt_value_words(const cJSON *value)
+{
+    return list_words(value, ", ");
+}
+
 static void add_field(char **text, const cJSON *field)
 {
-    char *words = scalar_words(field);
+    char *words = list_words(field, ",");
     gt_extend(text, " ", "%s=%s", field->string, words);
     free(words);
 }

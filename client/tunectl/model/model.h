@@ -1,16 +1,19 @@
 /* A model's expert layer, from its Hugging Face config.json. */
 #pragma once
 
-#include "schema/util/json.h"
+#include "client/tunectl/model/layer.h"
 
-/* Sizes that the user gave stay 0 here, and `dtype` is NULL if it was not understood. */
+enum { GT_ARCHITECTURE_SIZE = 80 };
+
 typedef struct {
-    int64_t experts, topk, hidden, intermediate;
+    gt_layer layer; /* unsplit. Its dtype is NULL if the weights' type was not understood */
+    gt_error foreign_weights; /* names their type, if it is one that no op has */
+    bool refinable;           /* its block scales go through the engines' own fp8 method */
     int64_t shared_experts;
-    const char *dtype; /* a static string */
-    int64_t block_n, block_k;
-    char architecture[80];
-    cJSON *notes; /* strings: what was assumed */
+    int64_t shared_width; /* 0 unless stated */
+    char architecture[GT_ARCHITECTURE_SIZE];
+    char text_architecture[GT_ARCHITECTURE_SIZE]; /* of the language model inside, or the same */
+    cJSON *notes;                                 /* strings: what was assumed */
 } gt_model;
 
 /* The path of the config.json that a file, a folder or a name in the Hugging Face cache stands
@@ -22,3 +25,7 @@ char *gt_model_locate(const char *name, gt_error *error);
 bool gt_model_read(const char *name, const cJSON *given, bool need_dtype, gt_model *model,
                    gt_error *error);
 void gt_model_free(gt_model *model);
+
+/* Adds a note, unless it is there. */
+void gt_model_note(const gt_model *model, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));

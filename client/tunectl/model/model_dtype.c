@@ -1,48 +1,63 @@
-/* The type of the experts' weights: plain, or fp8 with a scale per tensor or per block. */
+/* The type of the experts' weights: plain, or fp8 with a scale per tensor, channel or block. */
+#include "client/tunectl/model/model_dtype.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "client/tunectl/io/values.h"
-#include "client/tunectl/model/model_dtype.h"
 #include "schema/dtype.h"
 #include "schema/util/memory.h"
 #include "schema/util/text.h"
-
-static const char fp8[] = "fp8_e4m3";
-
-static bool unsupported(const gt_json_file *file, const char *section, const cJSON *item,
-                        gt_error *error)
-{
-    char *value = gt_value_words(item);
-    gt_error_set(error,
-                 "%s%s is '%.60s', which is not supported: experts must be bf16, fp16, or fp8 w8a8 "
-                 "per tensor or with block scales. To tune one of those anyway, add dtype=bf16, "
-                 "dtype=fp16 or dtype=fp8",
-                 section, item->string, value);
-    gt_json_file_locate(file, item, error);
-    free(value);
-    return false;
-}
 
 static bool is_text(const cJSON *item, const char *text)
 {
     return item && cJSON_IsString(item) && gt_equal_nocase(item->valuestring, text);
 }
 
-static bool read_blocks(const gt_model_reader *reader, const cJSON *blocks)
+static const char *dtype_of(const cJSON *item)
 {
-    gt_model *model = reader->model;
-    model->dtype = fp8;
-    if (!blocks || cJSON_IsNull(blocks))
-        return true;
-    if (cJSON_IsArray(blocks) && cJSON_GetArraySize(blocks) == 2 &&
-        gt_json_int(blocks->child, &model->block_n) &&
-        gt_json_int(blocks->child->next, &model->block_k) && model->block_n > 0 &&
-        model->block_k > 0)
+    const gt_dtype *dtype = item && cJSON_IsString(item) ? gt_dtype_find(item->valuestring) : NULL;
+    return dtype ? dtype->name : "";
+}
+
+static bool is_fp8(const cJSON *item)
+{
+    return strcmp(dtype_of(item), "fp8_e4m3") == 0;
+}
+
+static bool names_4_bits(const cJSON *item, const char *value)
+{
+    return strcasestr(value, "fp4") || strcasestr(value, "int4") || strcasestr(value, "w4a") ||
+           strcasestr(value, "float4") || is_text(item, "awq") || strcmp(value, "4") == 0;
+}
+
+/* No other type is advised: the engine would not use its results for this checkpoint. */
+static bool unsupported(const gt_model_reader *reader, const gt_json_file *file,
+                        const char *section, const cJSON *item)
+{
+    gt_error *error = &reader->model->foreign_weights;
+    char *value = gt_value_words(item);
+    gt_error_set(error, "%s%s is '%.60s'%s, which gputune does not tune", section, item->string,
+                 value, names_4_bits(item, value) ? ": the experts are stored in 4 bits" : "");
+    gt_json_file_locate(file, item, error);
+    free(value);
+    return gt_fail(reader->error, "%s; use a checkpoint whose experts are bf16, fp16 or fp8 w8a8",
+                   error->message);
+}
+
+/* `otherwise` holds if there are no blocks. */
+static bool read_blocks(const gt_model_reader *reader, const cJSON *blocks, gt_quant otherwise)
+{
+    gt_layer *layer = &reader->model->layer;
+    layer->quant = blocks ? GT_QUANT_BLOCK : otherwise;
+    if (!blocks || (cJSON_IsArray(blocks) && cJSON_GetArraySize(blocks) == 2 &&
+                    gt_json_int(blocks->child, &layer->block_n) &&
+                    gt_json_int(blocks->child->next, &layer->block_k) && layer->block_n > 0 &&
+                    layer->block_k > 0))
         return true;
     return gt_fail_at(&reader->file, blocks, reader->error,
-                      "quantization_config's %s must be two positive integers, such as [128, 128]",
+                      "quantization_config's %s must be two positive integers, such as [128, 128]; "
+                      "or add dtype=fp8 block_n=N block_k=N",
                       blocks->string);
 }
 
@@ -60,41 +75,70 @@ static const cJSON *obstacle(const cJSON *group)
         return bits;
     if (!is_text(type, "float"))
         return type;
-    if (!is_text(strategy, "tensor") && !is_text(strategy, "block"))
+    if (!is_text(strategy, "tensor") && !is_text(strategy, "block") &&
+        !is_text(strategy, "channel"))
         return strategy;
     if (gt_json_whole(inputs, "num_bits", 0) == 8)
         return NULL;
     return inputs ? inputs : group;
 }
 
-static bool read_groups(const gt_model_reader *reader, const cJSON *groups)
+static bool names_routed_experts(const char *module)
 {
-    const cJSON *group = NULL;
-    cJSON_ArrayForEach(group, groups)
-    {
-        if (obstacle(group))
-            return unsupported(&reader->file, "in quantization_config (compressed-tensors), ",
-                               obstacle(group), reader->error);
-    }
-    const cJSON *weights = gt_json_get(groups->child, "weights");
-    return read_blocks(reader, gt_json_get(weights, "block_structure"));
+    return module && strstr(module, "experts") && !strstr(module, "shared_expert");
 }
 
-static bool read_quantization(const gt_model_reader *reader, const cJSON *section)
+/* The group that is meant for the routed experts by name, or NULL. */
+static const cJSON *experts_group(const cJSON *groups)
 {
-    const cJSON *method = gt_json_get(section, "quant_method");
-    const cJSON *algorithm = gt_json_get(section, "quant_algo");
-    const cJSON *groups = gt_json_get(section, "config_groups");
-    const cJSON *format = gt_json_get(section, "fmt");
-    if (is_text(method, "fp8") && cJSON_IsString(format) && !is_text(format, "e4m3"))
-        return unsupported(&reader->file, "quantization_config.", format, reader->error);
-    if (is_text(method, "fp8") || is_text(algorithm, "fp8"))
-        return read_blocks(reader, gt_json_get(section, "weight_block_size"));
-    if (is_text(method, "compressed-tensors") && cJSON_IsObject(groups) && groups->child)
-        return read_groups(reader, groups);
-    const cJSON *culprit = algorithm ? algorithm : method;
-    return unsupported(&reader->file, culprit ? "quantization_config." : "",
-                       culprit ? culprit : section, reader->error);
+    for (const cJSON *group = groups->child; group; group = group->next) {
+        const cJSON *targets = gt_json_get(group, "targets");
+        for (const cJSON *target = targets ? targets->child : NULL; target; target = target->next)
+            if (names_routed_experts(cJSON_GetStringValue(target)))
+                return group;
+    }
+    return NULL;
+}
+
+static bool read_groups(const gt_model_reader *reader, const cJSON *groups)
+{
+    const cJSON *own = experts_group(groups);
+    for (const cJSON *group = groups->child; group; group = group->next)
+        if ((!own || group == own) && obstacle(group))
+            return unsupported(reader, &reader->file,
+                               "in quantization_config (compressed-tensors), ", obstacle(group));
+    const cJSON *group = own ? own : groups->child;
+    const cJSON *weights = gt_json_get(group, "weights");
+    bool dynamic = gt_flag(gt_json_get(group, "input_activations"), "dynamic");
+    gt_quant quant = dynamic ? GT_QUANT_TENSOR : GT_QUANT_STATIC;
+    if (is_text(gt_json_get(weights, "strategy"), "channel"))
+        quant = GT_QUANT_CHANNEL;
+    return read_blocks(reader, gt_model_stated(weights, "block_structure"), quant);
+}
+
+/* ModelOpt's word for the routed experts, which a mixed checkpoint has for each layer. */
+static const cJSON *experts_algorithm(const cJSON *section)
+{
+    const cJSON *layers = gt_json_get(section, "quantized_layers");
+    const cJSON *found = gt_model_stated(section, "quant_algo");
+    for (const cJSON *layer = layers ? layers->child : NULL; layer; layer = layer->next) {
+        const cJSON *own = gt_model_stated(layer, "quant_algo");
+        if (own && names_routed_experts(layer->string)) {
+            found = own;
+            if (!is_text(own, "fp8"))
+                break;
+        }
+    }
+    return found;
+}
+
+static bool read_algorithm(const gt_model_reader *reader, const gt_json_file *file,
+                           const char *section, const cJSON *algorithm)
+{
+    if (!is_text(algorithm, "fp8"))
+        return unsupported(reader, file, section, algorithm);
+    reader->model->layer.quant = GT_QUANT_STATIC;
+    return true;
 }
 
 /* ModelOpt checkpoints keep their quantisation in a file beside the config. */
@@ -106,34 +150,86 @@ static bool read_side_file(const gt_model_reader *reader)
     gt_json_file file = {0};
     bool ok =
         access(path, F_OK) != 0 || gt_json_file_read(path, GT_MODEL_MAX_MIB, &file, reader->error);
-    const cJSON *algorithm = gt_json_get(gt_json_get(file.root, "quantization"), "quant_algo");
-    if (ok && is_text(algorithm, "fp8"))
-        reader->model->dtype = fp8;
-    else if (ok && cJSON_IsString(algorithm))
-        ok = unsupported(&file, "quantization.", algorithm, reader->error);
+    const cJSON *section = gt_json_get(file.root, "quantization");
+    const cJSON *algorithm = experts_algorithm(section ? section : file.root);
+    if (ok && algorithm)
+        ok = read_algorithm(reader, &file, section ? "quantization." : "", algorithm);
     gt_json_file_free(&file);
     free(path);
     return ok;
 }
 
-static const char *dtype_of(const cJSON *item)
+static bool read_fp8_method(const gt_model_reader *reader, const cJSON *section)
 {
-    const gt_dtype *dtype = item && cJSON_IsString(item) ? gt_dtype_find(item->valuestring) : NULL;
-    return dtype ? dtype->name : "";
+    const cJSON *format = gt_model_stated(section, "fmt");
+    if (format && !is_fp8(format))
+        return unsupported(reader, &reader->file, "quantization_config.", format);
+    reader->model->refinable = true;
+    reader->model->layer.e8m0 = is_text(gt_json_get(section, "scale_fmt"), "ue8m0");
+    bool fixed = is_text(gt_json_get(section, "activation_scheme"), "static");
+    return read_blocks(reader, gt_model_stated(section, "weight_block_size"),
+                       fixed ? GT_QUANT_STATIC : GT_QUANT_TENSOR);
+}
+
+static bool read_quantization(const gt_model_reader *reader, const cJSON *section)
+{
+    static const char name[] = "quantization_config.";
+    const cJSON *method = gt_model_stated(section, "quant_method");
+    const cJSON *algorithm = experts_algorithm(section);
+    const cJSON *groups = gt_json_get(section, "config_groups");
+    if (algorithm && !(is_text(algorithm, "fp8") && is_text(method, "fp8")))
+        return read_algorithm(reader, &reader->file, name, algorithm);
+    if (is_text(method, "fp8"))
+        return read_fp8_method(reader, section);
+    bool compressed =
+        is_text(method, "compressed-tensors") || is_text(method, "compressed_tensors");
+    if (compressed && cJSON_IsObject(groups) && groups->child)
+        return read_groups(reader, groups);
+    if (is_text(method, "modelopt") && !read_side_file(reader))
+        return false;
+    if (reader->model->layer.quant)
+        return true;
+    bool gptq_4 = is_text(method, "gptq") && gt_json_whole(section, "bits", 0) == 4;
+    const cJSON *culprit = gptq_4 ? gt_json_get(section, "bits") : method;
+    return unsupported(reader, &reader->file, culprit ? name : "", culprit ? culprit : section);
+}
+
+static bool is_half(const char *dtype)
+{
+    return strcmp(dtype, "bf16") == 0 || strcmp(dtype, "fp16") == 0;
 }
 
 static bool read_plain(const gt_model_reader *reader)
 {
+    gt_layer *layer = &reader->model->layer;
     const cJSON *item = gt_model_field(reader, "dtype");
     if (!item)
         item = gt_model_field(reader, "torch_dtype");
+    if (is_half(dtype_of(item)) || layer->quant) {
+        layer->dtype = is_half(dtype_of(item)) ? dtype_of(item) : "bf16";
+        return true;
+    }
+    static const char advice[] = "add dtype=bf16 or dtype=fp16, whichever the engine runs it in";
     if (!item)
-        return gt_fail(reader->error,
-                       "%s: there is no torch_dtype or dtype field; add dtype=bf16 or dtype=fp16",
-                       reader->file.path);
-    if (strcmp(dtype_of(item), "bf16") != 0 && strcmp(dtype_of(item), "fp16") != 0)
-        return unsupported(&reader->file, "", item, reader->error);
-    reader->model->dtype = dtype_of(item);
+        return gt_fail(reader->error, "%s: there is no torch_dtype or dtype field; %s",
+                       reader->file.path, advice);
+    if (strcmp(dtype_of(item), "fp32") != 0 && !is_text(item, "auto"))
+        return unsupported(reader, &reader->file, "", item);
+    return gt_fail_at(&reader->file, item, reader->error, "%s is '%s'; %s", item->string,
+                      item->valuestring, advice);
+}
+
+/* A checkpoint that calls itself fp8 may keep its experts in another type. */
+static bool check_stored_type(const gt_model_reader *reader, const cJSON *section)
+{
+    static const char *const fields[] = {"store_dtype", "expert_dtype"};
+    const gt_layer *layer = &reader->model->layer;
+    for (size_t i = 0; i < 2 * GT_COUNT(fields); i++) {
+        const char *field = fields[i / 2];
+        const cJSON *own = i % 2 ? gt_model_field(reader, field) : gt_model_stated(section, field);
+        if (own && !(layer->quant ? is_fp8(own) : is_half(dtype_of(own))))
+            return unsupported(reader, &reader->file, i % 2 ? "" : "quantization_config.", own);
+    }
     return true;
 }
 
@@ -144,9 +240,5 @@ bool gt_model_read_dtype(const gt_model_reader *reader)
         section = gt_model_field(reader, "compression_config");
     bool ok =
         section && section->child ? read_quantization(reader, section) : read_side_file(reader);
-    if (!ok || (!reader->model->dtype && !read_plain(reader)))
-        return false;
-    const cJSON *own = gt_model_field(reader, "expert_dtype");
-    return !own || strcmp(dtype_of(own), reader->model->dtype) == 0 ||
-           unsupported(&reader->file, "", own, reader->error);
+    return ok && check_stored_type(reader, section) && read_plain(reader);
 }

@@ -13,3 +13,9 @@ const cJSON *gt_model_field(const gt_model_reader *reader, const char *name)
             return gt_model_stated(reader->scopes[i], name);
     return NULL;
 }
+
+const char *gt_model_text(const gt_model_reader *reader, const char *name)
+{
+    const char *text = cJSON_GetStringValue(gt_model_field(reader, name));
+    return text ? text : "";
+}

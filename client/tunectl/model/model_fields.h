@@ -19,3 +19,6 @@ const cJSON *gt_model_stated(const cJSON *scope, const char *name);
 
 /* The innermost field of that name that is not null, or NULL. */
 const cJSON *gt_model_field(const gt_model_reader *reader, const char *name);
+
+/* "" unless the field is a string. */
+const char *gt_model_text(const gt_model_reader *reader, const char *name);

@@ -4,14 +4,21 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/tunectl/model/model_activation.h"
 #include "client/tunectl/model/model_dtype.h"
 #include "schema/util/memory.h"
 #include "schema/util/text.h"
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-static const char *const EXPERTS[] = {"num_local_experts", "n_routed_experts",   "num_experts",
-                                      "moe_num_experts",   "num_routed_experts", NULL};
+static const char *const EXPERTS[] = {"num_local_experts",
+                                      "n_routed_experts",
+                                      "num_experts",
+                                      "moe_num_experts",
+                                      "num_routed_experts",
+                                      "n_experts",
+                                      "moe_num_primary_experts",
+                                      NULL};
 static const char *const TOPK[] = {"num_experts_per_tok",
                                    "num_experts_per_token",
                                    "experts_per_token",
@@ -20,13 +27,22 @@ static const char *const TOPK[] = {"num_experts_per_tok",
                                    "moe_top_k",
                                    "moe_k",
                                    "num_selected_experts",
+                                   "n_activated_experts",
+                                   "moe_num_active_primary_experts",
                                    NULL};
 static const char *const SHARED[] = {"n_shared_experts", "num_shared_experts",
                                      "moe_num_shared_experts", NULL};
+static const char *const SHARED_SIZE[] = {"shared_expert_intermediate_size",
+                                          "moe_shared_expert_intermediate_size", NULL};
 static const char *const EXPERT_INPUT[] = {"moe_latent_size", "routed_expert_hidden_size", NULL};
-static const char *const HIDDEN[] = {"hidden_size", "d_model", NULL};
-static const char *const EXPERT_SIZE[] = {"moe_intermediate_size", "expert_intermediate_size",
-                                          "expert_ffn_hidden_size", "moe_ffn_hidden_size", NULL};
+static const char *const HIDDEN[] = {"hidden_size", "d_model", "dim", NULL};
+static const char *const EXPERT_SIZE[] = {"moe_intermediate_size",
+                                          "expert_intermediate_size",
+                                          "expert_ffn_hidden_size",
+                                          "moe_ffn_hidden_size",
+                                          "expert_hidden_dim",
+                                          "moe_inter_dim",
+                                          NULL};
 static const char *const LAYER_SIZE[] = {"intermediate_size", "ffn_hidden_size", NULL};
 
 /* Model types whose experts are known to have the size of the plain feed-forward layer. */
@@ -49,26 +65,13 @@ static bool has_any(const char *name, const char *const *words)
 
 static void add_scopes(gt_model_reader *reader, const cJSON *object)
 {
-    const char *const *inner =
-        WORDS("thinker_config", "text_config", "llm_config", "language_config", "ffn_config");
+    const char *const *inner = WORDS("thinker_config", "text_config", "llm_config",
+                                     "language_config", "ffn_config", "moe");
     for (; *inner; inner++)
         if (cJSON_IsObject(gt_json_get(object, *inner)))
             add_scopes(reader, gt_json_get(object, *inner));
     if (reader->scope_count < GT_MODEL_MAX_SCOPES)
         reader->scopes[reader->scope_count++] = object;
-}
-
-static const char *field_text(const gt_model_reader *reader, const char *name)
-{
-    const char *text = cJSON_GetStringValue(gt_model_field(reader, name));
-    return text ? text : "";
-}
-
-/* Takes `text`. */
-static void note(const gt_model_reader *reader, char *text)
-{
-    cJSON_AddItemToArray(reader->model->notes, gt_must(cJSON_CreateString(text)));
-    free(text);
 }
 
 /* A whole number, or a list that has the same one for every layer. */
@@ -82,6 +85,19 @@ static bool read_count(const cJSON *item, int64_t *value)
         if (!cJSON_Compare(layer, item->child, true))
             return false;
     return item->child && read_count(item->child, value);
+}
+
+/* How to give an axis on the command line, where it is not divided. */
+static const char *advice_for(const char *axis)
+{
+    static const char *const advice[][2] = {
+        {"experts", "experts=N, the number on each GPU (divided by ep)"},
+        {"intermediate", "intermediate=N, the width on each GPU (divided by tp)"},
+        {"topk", "topk=N"}};
+    for (size_t i = 0; i < GT_COUNT(advice); i++)
+        if (strcmp(axis, advice[i][0]) == 0)
+            return advice[i][1];
+    return "hidden=N";
 }
 
 typedef struct {
@@ -100,12 +116,12 @@ static bool find_size(const gt_model_reader *reader, const char *const *names, c
             if (item && (!read_count(item, &value) || value > INT32_MAX))
                 return gt_fail_at(&reader->file, item, reader->error,
                                   "%s must be one positive integer below 2^31 for all layers; or "
-                                  "add %s=N",
-                                  *name, axis);
+                                  "add %s",
+                                  *name, advice_for(axis));
             if (value && found->value && value != found->value)
                 return gt_fail_at(&reader->file, item, reader->error,
-                                  "%s is %" PRId64 " but %s is %" PRId64 "; choose with %s=N",
-                                  *name, value, found->item->string, found->value, axis);
+                                  "%s is %" PRId64 " but %s is %" PRId64 "; choose with %s", *name,
+                                  value, found->item->string, found->value, advice_for(axis));
             if (value)
                 *found = (size_field){value, item};
         }
@@ -125,6 +141,15 @@ static bool is_unknown_expert_field(const cJSON *item)
     return numeric && !known && !harmless && has_any(name, WORDS("expert", "moe"));
 }
 
+/* A size that repeats one that was read changes nothing, whichever of the two it means. */
+static bool repeats_size(const gt_layer *layer, const cJSON *item)
+{
+    int64_t value = 0;
+    return read_count(item, &value) && value > 0 &&
+           (value == layer->hidden ||
+            (value == layer->intermediate && !has_any(item->string, WORDS("input", "latent"))));
+}
+
 /* The names of such fields that contain one of `words`, which the caller frees. */
 static char *unknown_fields(const gt_model_reader *reader, const char *const *words)
 {
@@ -132,7 +157,8 @@ static char *unknown_fields(const gt_model_reader *reader, const char *const *wo
     int count = 0;
     for (int i = 0; i < reader->scope_count; i++)
         for (const cJSON *item = reader->scopes[i]->child; item; item = item->next)
-            if (is_unknown_expert_field(item) && has_any(item->string, words) && count++ < 8)
+            if (is_unknown_expert_field(item) && has_any(item->string, words) &&
+                !repeats_size(&reader->model->layer, item) && count++ < 8)
                 gt_extend(&names, ", ", "%.60s", item->string);
     return names;
 }
@@ -147,16 +173,16 @@ static bool explain_missing(const gt_model_reader *reader, const char *const *na
     if (*unknown)
         gt_error_set(reader->error,
                      "%s: none of %s is set, and these expert fields are not understood: %s; add "
-                     "%s=N",
-                     reader->file.path, tried, unknown, axis);
+                     "%s",
+                     reader->file.path, tried, unknown, advice_for(axis));
     else if (names == EXPERTS)
         gt_error_set(reader->error,
                      "%s: this is a dense model, with no experts to tune: none of %s is set. If it "
                      "has experts, add experts=N topk=N",
                      reader->file.path, tried);
     else
-        gt_error_set(reader->error, "%s: none of %s is set; add %s=N", reader->file.path, tried,
-                     axis);
+        gt_error_set(reader->error, "%s: none of %s is set; add %s", reader->file.path, tried,
+                     advice_for(axis));
     free(tried);
     free(unknown);
     return false;
@@ -165,11 +191,12 @@ static bool explain_missing(const gt_model_reader *reader, const char *const *na
 static void note_fallback(const gt_model_reader *reader, const char *const *names,
                           const size_field *found)
 {
-    bool certain = names == LAYER_SIZE && is_any(field_text(reader, "model_type"), ONE_SIZE);
+    bool certain = names == LAYER_SIZE && is_any(gt_model_text(reader, "model_type"), ONE_SIZE);
     if (names != HIDDEN && !certain)
-        note(reader, gt_format("taking %s=%" PRId64 " for the experts, as the config has no field "
-                               "of their own",
-                               found->item->string, found->value));
+        gt_model_note(reader->model,
+                      "taking %s=%" PRId64 " for the experts, as the config has no field "
+                      "of their own",
+                      found->item->string, found->value);
 }
 
 /* `fallback` holds the spellings that count only if none of `names` is set. */
@@ -182,8 +209,8 @@ static bool read_axis(const gt_model_reader *reader, const cJSON *given, const c
     if (!find_size(reader, names, axis, &found))
         return false;
     if (found.value && names == EXPERT_INPUT)
-        note(reader, gt_format("the experts' input is %s=%" PRId64 ", not hidden_size",
-                               found.item->string, found.value));
+        gt_model_note(reader->model, "the experts' input is %s=%" PRId64 ", not hidden_size",
+                      found.item->string, found.value);
     if (!found.value && fallback) {
         if (!find_size(reader, fallback, axis, &found))
             return false;
@@ -204,30 +231,32 @@ static bool check_unknown(const gt_model_reader *reader, const cJSON *given)
     if (!ok)
         gt_error_set(reader->error,
                      "%s: these expert fields are not understood, and may change the experts' "
-                     "sizes: %s; say what holds with hidden=N or intermediate=N",
-                     reader->file.path, sizes);
+                     "sizes: %s; say what holds with hidden=N or %s",
+                     reader->file.path, sizes, advice_for("intermediate"));
     else if (*all)
-        note(reader, gt_format("ignoring expert fields that are not understood: %s", all));
+        gt_model_note(reader->model, "ignoring expert fields that are not understood: %s", all);
     free(all);
     free(sizes);
     return ok;
 }
 
+static void copy_architecture(const cJSON *list, char out[GT_ARCHITECTURE_SIZE])
+{
+    const char *name = cJSON_GetStringValue(cJSON_GetArrayItem(list, 0));
+    gt_copy(out, GT_ARCHITECTURE_SIZE, name ? name : "");
+}
+
 static void read_traits(const gt_model_reader *reader)
 {
     gt_model *model = reader->model;
-    const cJSON *architectures = gt_model_field(reader, "architectures");
-    const char *name = cJSON_GetStringValue(cJSON_GetArrayItem(architectures, 0));
-    gt_copy(model->architecture, sizeof model->architecture, name ? name : "");
-    for (const char *const *shared = SHARED; *shared; shared++)
-        gt_json_int(gt_model_field(reader, *shared), &model->shared_experts);
-    for (const char *const *field = WORDS("hidden_act", "hidden_activation", "mlp_hidden_act");
-         *field; field++) {
-        const char *activation = field_text(reader, *field);
-        if (*activation && !has_any(activation, WORDS("silu", "swi")))
-            note(reader, gt_format("%s is '%.40s', but the layer is timed with a gated SiLU",
-                                   *field, activation));
-    }
+    copy_architecture(gt_json_get(reader->file.root, "architectures"), model->architecture);
+    copy_architecture(gt_model_field(reader, "architectures"), model->text_architecture);
+    for (const char *const *name = SHARED_SIZE; *name; name++)
+        gt_json_int(gt_model_field(reader, *name), &model->shared_width);
+    model->shared_experts = model->shared_width > 0;
+    for (const char *const *name = SHARED; *name; name++)
+        gt_json_int(gt_model_field(reader, *name), &model->shared_experts);
+    gt_model_read_activation(reader);
 }
 
 /* Some dense models carry the expert fields of their family. */
@@ -250,16 +279,17 @@ static bool read_layer(gt_model_reader *reader, const cJSON *given, bool need_dt
     add_scopes(reader, reader->file.root);
     read_traits(reader);
     if (!check_enabled(reader, given) ||
-        !read_axis(reader, given, "experts", EXPERTS, NULL, &model->experts) ||
-        !read_axis(reader, given, "topk", TOPK, NULL, &model->topk) ||
-        !read_axis(reader, given, "hidden", EXPERT_INPUT, HIDDEN, &model->hidden) ||
-        !read_axis(reader, given, "intermediate", EXPERT_SIZE, LAYER_SIZE, &model->intermediate) ||
+        !read_axis(reader, given, "experts", EXPERTS, NULL, &model->layer.experts) ||
+        !read_axis(reader, given, "topk", TOPK, NULL, &model->layer.topk) ||
+        !read_axis(reader, given, "hidden", EXPERT_INPUT, HIDDEN, &model->layer.hidden) ||
+        !read_axis(reader, given, "intermediate", EXPERT_SIZE, LAYER_SIZE,
+                   &model->layer.intermediate) ||
         !check_unknown(reader, given))
         return false;
     if (gt_model_read_dtype(reader))
         return true;
-    model->dtype = NULL;
-    model->block_n = model->block_k = 0;
+    model->layer.quant = GT_QUANT_NONE;
+    model->layer.block_n = model->layer.block_k = 0;
     return !need_dtype || cJSON_GetObjectItem(given, "dtype");
 }
 
@@ -275,10 +305,4 @@ bool gt_model_read(const char *name, const cJSON *given, bool need_dtype, gt_mod
     gt_json_file_free(&reader.file);
     free(path);
     return ok || gt_fail(error, "%s", cause.message);
-}
-
-void gt_model_free(gt_model *model)
-{
-    cJSON_Delete(model->notes);
-    model->notes = NULL;
 }

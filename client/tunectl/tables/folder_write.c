@@ -109,12 +109,16 @@ static bool merge_existing(const char *path, const gt_file_format *format, gt_ou
            gt_fail(error, "%s; it is left as it is, so mend it or move it away", error->message);
 }
 
-static bool we_wrote(const char *side_path, const char *hash)
+/* `objection` says why a file of ours must stay, or is "". */
+static bool we_wrote(const char *side_path, const char *hash, const gt_file_format *format,
+                     const gt_output *output, gt_error *objection)
 {
     gt_json_file side;
     gt_error ignored;
     gt_json_file_read(side_path, GT_IMPORT_MAX_MIB, &side, &ignored);
     bool ours = gt_text_is(side.root, "hash", hash) || gt_text_is(side.root, "replaces", hash);
+    if (ours && format->may_replace)
+        format->may_replace(gt_json_get(side.root, "rows"), output, objection);
     gt_json_file_free(&side);
     return ours;
 }
@@ -137,13 +141,18 @@ static bool write_side(const char *side_path, const gt_output *output, const cha
 }
 
 /* The side file claims both tables while one replaces the other, in case we die in between. */
-static bool write_claimed(const char *path, const char *text, const gt_output *output,
-                          const char *old, const char *hash, bool force, gt_error *error)
+static bool write_claimed(const char *path, const char *text, const gt_file_format *format,
+                          const gt_output *output, const char *old, const char *hash, bool force,
+                          gt_error *error)
 {
     char *side_path = gt_format("%s%s", path, side_suffix);
-    bool ours = *old && we_wrote(side_path, old);
+    gt_error objection = {""};
+    bool ours = *old && we_wrote(side_path, old, format, output, &objection);
     bool ok = true;
-    if (strcmp(old, hash) == 0)
+    if (*objection.message && !force)
+        ok = gt_fail(error, "%s: %s; export to another folder, or add --force to overwrite it",
+                     path, objection.message);
+    else if (strcmp(old, hash) == 0)
         ok = !(ours || force) || write_side(side_path, output, hash, "", error);
     else if (*old && !ours && !force)
         ok = gt_fail(error,
@@ -167,7 +176,7 @@ static bool write_text(const char *path, const gt_file_format *format, const gt_
     *changed = strcmp(old, hash) != 0;
     bool ok = true;
     if (output->side)
-        ok = write_claimed(path, text, output, old, hash, force, error);
+        ok = write_claimed(path, text, format, output, old, hash, force, error);
     else if (*changed && *old && !format->merge && !force)
         ok = gt_fail(error, "%s: the file has been edited; add --force to overwrite it", path);
     else if (*changed)

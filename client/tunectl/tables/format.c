@@ -58,9 +58,35 @@ void gt_outputs_free(gt_outputs *outputs)
         free(outputs->items[i].remark);
         cJSON_Delete(outputs->items[i].content);
         cJSON_Delete(outputs->items[i].side);
+        cJSON_Delete(outputs->items[i].warnings);
+        cJSON_Delete(outputs->items[i].notes);
     }
+    cJSON_Delete(outputs->warnings);
     free(outputs->items);
     *outputs = (gt_outputs){0};
+}
+
+void gt_output_refuse(gt_output *output, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    free(output->remark);
+    output->remark = gt_vformat(format, arguments);
+    va_end(arguments);
+    cJSON_Delete(output->content);
+    output->content = NULL;
+}
+
+void gt_remark(cJSON **list, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = gt_vformat(format, arguments);
+    va_end(arguments);
+    if (!*list)
+        *list = gt_must(cJSON_CreateArray());
+    cJSON_AddItemToArray(*list, gt_must(cJSON_CreateString(text)));
+    free(text);
 }
 
 void gt_copy_flat_members(const cJSON *object, cJSON *config)

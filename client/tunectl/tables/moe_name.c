@@ -5,8 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/tunectl/io/text_file.h"
+#include "client/tunectl/io/values.h"
+#include "schema/dtype.h"
+#include "schema/util/integers.h"
 #include "schema/util/memory.h"
 #include "schema/util/text.h"
+
+enum { MAX_UNEVEN_EP = 16 };
 
 static const char digits[] = "0123456789";
 
@@ -121,11 +127,94 @@ char *gt_moe_name_print(const gt_moe_name *name, bool sglang)
     return text;
 }
 
+char *gt_moe_name_find(const char *text)
+{
+    for (const char *start = text; (start = strstr(start, "E=")); start++) {
+        size_t length = strspn(start + 2, digits);
+        if (length == 0 || strncmp(start + 2 + length, ",N=", 3) != 0)
+            continue;
+        const char *end = strcasestr(start, ".json");
+        if (!end && strstr(start, ",device_name=")) {
+            const char *last = strchr(start, ']') ? strchr(start, ']') : start;
+            end = last + strcspn(last, " ");
+        }
+        if (end)
+            return gt_format("%.*s.json", (int)(end - start), start);
+    }
+    return NULL;
+}
+
+bool gt_moe_name_of(const cJSON *shape, const char *target, bool sglang, gt_moe_name *name)
+{
+    *name = (gt_moe_name){.experts = gt_json_whole(shape, "experts", 0),
+                          .intermediate = gt_json_whole(shape, "intermediate", 0),
+                          .block_n = gt_json_whole(shape, "block_n", 0),
+                          .block_k = gt_json_whole(shape, "block_k", 0),
+                          .per_channel = sglang && gt_flag(shape, "per_channel_quant")};
+    if (gt_text_is(shape, "dtype", "fp8_e4m3"))
+        gt_copy(name->dtype, sizeof name->dtype, "fp8_w8a8");
+    return gt_moe_device(target, sglang, name->device);
+}
+
+/* Whether some GPU holds `share` of the experts. Uneven shares come with the whole width. */
+static bool is_share(int64_t share, int64_t experts, bool uneven)
+{
+    for (int64_t ep = 2; uneven && ep <= MAX_UNEVEN_EP; ep++)
+        if (share == experts / ep || share == gt_ceil_div(experts, ep))
+            return true;
+    return share > 0 && experts % share == 0;
+}
+
+bool gt_moe_name_layer(const gt_moe_name *name, const gt_model *model, gt_layer *layer,
+                       gt_error *error)
+{
+    *layer = model->layer;
+    int64_t shared = model->shared_experts;
+    bool fused = shared > 0 && !is_share(name->experts, layer->experts, false) &&
+                 is_share(name->experts - shared, layer->experts, false);
+    bool whole_width = layer->intermediate == name->intermediate;
+    if ((!fused && !is_share(name->experts, layer->experts, whole_width)) ||
+        layer->intermediate % name->intermediate != 0)
+        return gt_fail(error,
+                       "E=%" PRId64 ",N=%" PRId64 " is no share of the model's %" PRId64
+                       " experts of size %" PRId64,
+                       name->experts, name->intermediate, layer->experts, layer->intermediate);
+    int64_t all = layer->experts + (fused ? shared : 0);
+    layer->topk += fused && layer->topk ? shared : 0;
+    layer->global_experts = name->experts < all ? all : 0;
+    layer->experts = name->experts;
+    layer->intermediate = name->intermediate;
+    layer->block_n = name->block_n;
+    layer->block_k = name->block_k;
+    if (!*name->dtype || name->block_n)
+        layer->quant = name->block_n ? GT_QUANT_BLOCK : GT_QUANT_NONE;
+    else if (name->per_channel)
+        layer->quant = GT_QUANT_CHANNEL;
+    else if (layer->quant != GT_QUANT_CHANNEL)
+        layer->quant = GT_QUANT_TENSOR;
+    return true;
+}
+
+const char *gt_moe_name_unread(const gt_moe_name *name)
+{
+    static const char *const read[] = {"",           "fp8_w8a8",   "fp8_w8a16", "int8_w8a8",
+                                       "int8_w8a16", "int4_w4a16", "float32",   "mxfp4_w4a4"};
+    for (size_t i = 0; i < GT_COUNT(read); i++)
+        if (strcmp(name->dtype, read[i]) == 0)
+            return NULL;
+    const gt_dtype *dtype = gt_dtype_find(name->dtype);
+    if (dtype && dtype->bits == 16)
+        return "the engine never opens this name: for bf16 and fp16 it has no dtype part";
+    return "the engine never opens this name: it spells types such as dtype=fp8_w8a8";
+}
+
 bool gt_moe_device(const char *target, bool sglang, char device[GT_DEVICE_NAME_SIZE])
 {
     char padded[GT_DEVICE_NAME_SIZE + 2] = "_";
     bool ok = *target && strlen(target) < GT_DEVICE_NAME_SIZE;
-    for (size_t length = 1; ok && *target; target++) {
+    /* vLLM asks NVML, which names the whole GPU. SGLang asks torch, which names the slice. */
+    const char *slice = sglang ? NULL : strstr(target, " MIG ");
+    for (size_t length = 1; ok && *target && target != slice; target++) {
         bool gap = *target == ' ' || (!sglang && *target == '/');
         /* vLLM writes a run of them as one. */
         if (!gap || sglang || !target[1] || !strchr(" /", target[1]))
@@ -175,4 +264,29 @@ bool gt_moe_source_parse(const char *source, bool sglang, gt_moe_name *name, int
     source += strlen(prefix);
     *triton = sglang ? gt_triton_version(source) : 0;
     return gt_moe_name_parse(source + strspn(source, "0123456789. "), name, NULL);
+}
+
+int64_t gt_triton_folder_version(const char *path)
+{
+    char *folder = gt_format("%.*s.", (int)(gt_base_name(path) - path), path);
+    char *real = realpath(folder, NULL);
+    const char *name = real ? gt_base_name(real) : "";
+    int64_t version = strncmp(name, "triton_", 7) == 0 ? gt_triton_version(name + 7) : 0;
+    free(real);
+    free(folder);
+    return version;
+}
+
+int64_t gt_toolchain_triton(const char *toolchain)
+{
+    const char *version = strcasestr(toolchain, "triton ");
+    return version ? gt_triton_version(version + strlen("triton ")) : 0;
+}
+
+char *gt_moe_down_path(const char *path)
+{
+    char *down = gt_format("%s", path);
+    cut_suffix(down, ".json");
+    gt_extend(&down, "", "_down.json");
+    return down;
 }

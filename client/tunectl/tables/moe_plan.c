@@ -6,13 +6,18 @@
 
 #include "client/tunectl/io/text_map.h"
 #include "client/tunectl/io/values.h"
+#include "client/tunectl/tables/moe_down.h"
+#include "client/tunectl/tables/moe_harm.h"
 #include "client/tunectl/tables/moe_name.h"
+#include "client/tunectl/tables/moe_shipped.h"
 #include "client/tunectl/tables/moe_table.h"
 #include "schema/util/memory.h"
 #include "schema/util/text.h"
 
 /* The folder that every SGLang release falls back on. */
 enum { OLDEST_TRITON = 3001000 };
+/* A row this many times larger or smaller than a batch is no choice for it. */
+enum { FAR = 2 };
 
 typedef enum { WINNER, MODEL_TABLE, OPEN_TABLE } layer; /* the uppermost first */
 
@@ -31,6 +36,7 @@ typedef struct {
 } entries;
 
 typedef struct {
+    const gt_engine *engine;
     bool sglang;
     const gt_export_options *options;
     gt_outputs *outputs;
@@ -40,21 +46,6 @@ static void add_entry(entries *list, moe_entry item)
 {
     list->items = gt_make_room(list->items, sizeof item, list->count, &list->capacity);
     list->items[list->count++] = item;
-}
-
-static bool name_winner(const cJSON *row, bool sglang, gt_moe_name *name, int64_t *triton)
-{
-    const cJSON *shape = gt_json_get(row, "shape");
-    *name = (gt_moe_name){.experts = gt_json_whole(shape, "experts", 0),
-                          .intermediate = gt_json_whole(shape, "intermediate", 0),
-                          .block_n = gt_json_whole(shape, "block_n", 0),
-                          .block_k = gt_json_whole(shape, "block_k", 0)};
-    if (gt_text_is(shape, "dtype", "fp8_e4m3"))
-        gt_copy(name->dtype, sizeof name->dtype, "fp8_w8a8");
-    const char *toolchain = gt_json_text(gt_json_get(row, "provenance"), "toolchain", "");
-    const char *version = strcasestr(toolchain, "triton ");
-    *triton = sglang && version ? gt_triton_version(version + strlen("triton ")) : 0;
-    return gt_moe_device(gt_json_text(row, "target", ""), sglang, name->device);
 }
 
 static void refuse_target(const moe_planner *plan, const cJSON *row)
@@ -75,9 +66,13 @@ static void collect(const moe_planner *plan, const cJSON *row, entries *list)
         item.layer = gt_json_get(gt_json_get(row, "shape"), "hidden") ? MODEL_TABLE : OPEN_TABLE;
     } else if (!gt_flag(row, "served") || gt_flag(row, "partial")) {
         return;
-    } else if (!name_winner(row, plan->sglang, &name, &item.triton)) {
+    } else if (!gt_moe_name_of(gt_json_get(row, "shape"), gt_json_text(row, "target", ""),
+                               plan->sglang, &name)) {
         refuse_target(plan, row);
         return;
+    } else if (plan->sglang) {
+        item.triton =
+            gt_toolchain_triton(gt_json_text(gt_json_get(row, "provenance"), "toolchain", ""));
     }
     item.name = gt_moe_name_print(&name, plan->sglang);
     add_entry(list, item);
@@ -95,34 +90,38 @@ static int by_name(const void *left, const void *right)
     return order ? order : compare(b->triton, a->triton);
 }
 
+/* Among winners, a fresh one comes first, and then one of the op that tunes both products. */
+static int standing(const moe_entry *item)
+{
+    return 4 * (int)item->layer + 2 * gt_flag(gt_json_get(item->row, "provenance"), "stale") +
+           !gt_json_get(gt_json_get(item->row, "config"), "down_BLOCK_SIZE_N");
+}
+
 static int by_place(const void *left, const void *right)
 {
     const moe_entry *a = left, *b = right;
     return a->order != b->order     ? compare(a->order, b->order)
            : a->tokens != b->tokens ? compare(a->tokens, b->tokens)
-                                    : compare(a->layer, b->layer);
+                                    : compare(standing(a), standing(b));
 }
 
 /* What tells two rows of one file apart, as advice that the caller frees; or NULL. */
 static char *rivalry(const cJSON *a, const cJSON *b)
 {
-    static const char *const axes[] = {"hidden", "topk", "dtype"};
-    const char *targets[] = {gt_json_text(a, "target", ""), gt_json_text(b, "target", "")};
-    if (strcmp(targets[0], targets[1]) != 0)
+    const char *axis = gt_moe_difference(a, b);
+    if (!axis)
+        return NULL;
+    if (strcmp(axis, "target") == 0)
         return gt_format("two kinds of GPU share this name; choose with --target '%s' or "
                          "--target '%s'",
-                         targets[0], targets[1]);
-    char *advice = NULL;
-    for (size_t i = 0; i < GT_COUNT(axes) && !advice; i++) {
-        char *first = gt_value_words(gt_json_get(gt_json_get(a, "shape"), axes[i]));
-        char *second = gt_value_words(gt_json_get(gt_json_get(b, "shape"), axes[i]));
-        if (*first && *second && strcmp(first, second) != 0)
-            advice = gt_format("two models share this name, which does not hold %s; choose one by "
-                               "adding %s=%s or %s=%s, and give each a folder of its own",
-                               axes[i], axes[i], first, axes[i], second);
-        free(first);
-        free(second);
-    }
+                         gt_json_text(a, "target", ""), gt_json_text(b, "target", ""));
+    char *first = gt_value_words(gt_json_get(gt_json_get(a, "shape"), axis));
+    char *second = gt_value_words(gt_json_get(gt_json_get(b, "shape"), axis));
+    char *advice = gt_format("two models share this name, which does not hold %s; choose one by "
+                             "adding %s=%s or %s=%s, and give each a folder of its own",
+                             axis, axis, first, axis, second);
+    free(first);
+    free(second);
     return advice;
 }
 
@@ -137,22 +136,6 @@ static char *find_rivals(const entries *table)
         advice = rivalry(first, table->items[i].row);
     }
     return advice;
-}
-
-/* The sweep's token counts that a table of winners lacks. The caller frees them. */
-static char *find_gaps(const moe_planner *plan, const entries *table)
-{
-    const cJSON *tokens = gt_json_get(gt_json_get(plan->options->op, "shape"), "tokens");
-    const cJSON *sweep = gt_json_get(tokens, "sweep");
-    char *gaps = gt_format("%s", "");
-    for (const cJSON *size = sweep ? sweep->child : NULL; size; size = size->next) {
-        bool covered = false;
-        for (size_t i = 0; i < table->count; i++)
-            covered |= table->items[i].layer != WINNER || table->items[i].tokens == size->valueint;
-        if (!covered)
-            gt_extend(&gaps, ",", "%d", size->valueint);
-    }
-    return gaps;
 }
 
 static cJSON *engine_row(const moe_entry *item)
@@ -204,8 +187,11 @@ static void fill(const moe_planner *plan, entries *table, gt_output *output)
         if (*seen)
             continue;
         *seen = item;
-        cJSON_AddItemToObject(output->content, key, engine_row(item));
-        cJSON_AddItemToObject(output->side, key, side_row(item));
+        cJSON *row = engine_row(item), *side = side_row(item);
+        if (item->layer == WINNER)
+            gt_json_set(side, "down", gt_moe_split_down(row));
+        cJSON_AddItemToObject(output->content, key, row);
+        cJSON_AddItemToObject(output->side, key, side);
         output->rows++;
     }
     gt_text_map_free(&written);
@@ -220,25 +206,75 @@ static char *path_of(const moe_planner *plan, const char *name, int64_t triton)
     return path;
 }
 
+static bool has_layer(const entries *table, bool winners)
+{
+    for (size_t i = 0; i < table->count; i++)
+        if ((table->items[i].layer == WINNER) == winners)
+            return true;
+    return false;
+}
+
+/* The engine takes the nearest row, however far. Its own table, if it has one, fills the gaps. */
+static void check_coverage(const moe_planner *plan, const entries *table, int64_t triton,
+                           gt_output *output)
+{
+    const gt_export_options *options = plan->options;
+    const cJSON *sweep =
+        gt_json_get(gt_json_get(gt_json_get(options->op, "shape"), "tokens"), "sweep");
+    bool imported = has_layer(table, false);
+    char *gaps = gt_moe_far_counts(output, sweep, imported ? FAR : 1);
+    cJSON *shipped = NULL;
+    if (options->shipped && (has_layer(table, true) || *gaps))
+        shipped = gt_shipped_rows(options->shipped, gt_base_name(output->path), triton);
+    if (shipped) {
+        gt_moe_keep_shipped(output, shipped, *gaps);
+        free(gaps);
+        gaps = gt_moe_far_counts(output, sweep, FAR);
+    }
+    static const char partial[] =
+        "the table is partial, and the engine would use far-away rows for";
+    if (*gaps && (imported || shipped || options->allow_partial))
+        gt_remark(&output->warnings, "%s tokens=%s; tune those", partial, gaps);
+    else if (*gaps)
+        gt_output_refuse(output, "%s tokens=%s; tune those, or add --allow-partial", partial, gaps);
+    cJSON_Delete(shipped);
+    free(gaps);
+}
+
+static void check_readers(const moe_planner *plan, const moe_entry *item, gt_output *output)
+{
+    const cJSON *shape = gt_json_get(item->row, "shape");
+    gt_moe_name name;
+    gt_moe_name_parse(item->name, &name, NULL);
+    if (gt_moe_name_unread(&name))
+        gt_remark(&output->warnings, "%s", gt_moe_name_unread(&name));
+    gt_layer kind = {.global_experts = gt_json_whole(shape, "global_experts", 0),
+                     .block_n = name.block_n,
+                     .ungated = cJSON_IsFalse(gt_json_get(shape, "gated"))};
+    if (strcmp(name.dtype, "fp8_w8a8") == 0)
+        kind.quant = name.block_n ? GT_QUANT_BLOCK : GT_QUANT_TENSOR;
+    if (gt_flag(shape, "per_channel_quant"))
+        kind.quant = GT_QUANT_CHANNEL;
+    if (kind.quant || !*name.dtype)
+        output->other_backend = gt_engine_other_backend(plan->engine, &kind, name.device);
+}
+
 static void plan_table(const moe_planner *plan, entries *table, int64_t triton)
 {
-    gt_output *output = gt_outputs_add(
-        plan->outputs, path_of(plan, table->items[0].name, triton ? triton : OLDEST_TRITON));
+    int64_t folder = triton || !plan->sglang ? triton : OLDEST_TRITON;
+    gt_output *output = gt_outputs_add(plan->outputs, path_of(plan, table->items[0].name, folder));
     output->remark = find_rivals(table);
     if (output->remark)
         return;
-    char *gaps = find_gaps(plan, table);
-    if (*gaps)
-        output->remark = gt_format(
-            "the table is partial, and the engine would use far-away rows for "
-            "tokens=%s%s",
-            gaps, plan->options->allow_partial ? "" : "; tune those, or add --allow-partial");
-    else if (plan->sglang && !triton)
-        output->remark = gt_format("its Triton version is unknown, so it is in the oldest folder, "
-                                   "which SGLang reads last");
-    if (!*gaps || plan->options->allow_partial)
-        fill(plan, table, output);
-    free(gaps);
+    fill(plan, table, output);
+    check_readers(plan, &table->items[0], output);
+    if (folder != triton)
+        gt_remark(&output->warnings,
+                  "its Triton version is unknown, so it is in the oldest folder, "
+                  "which SGLang reads last");
+    check_coverage(plan, table, folder, output);
+    if (output->content)
+        gt_moe_check_age(output, plan->engine, folder, plan->options->force);
 }
 
 /* One file: the imported rows of version `base`, under the winners if `with_winners`. */
@@ -259,9 +295,12 @@ static void plan_name(const moe_planner *plan, const entries *named)
 {
     const int64_t none = -1;
     int64_t tuned = none, base = none;
-    for (size_t i = 0; i < named->count; i++)
-        if (named->items[i].layer == WINNER && tuned == none)
-            tuned = named->items[i].triton;
+    /* After a downgrade, the newest Triton's winners are the stale ones. */
+    for (int stale_too = 0; stale_too < 2; stale_too++)
+        for (const moe_entry *item = named->items; item < named->items + named->count; item++)
+            if (item->layer == WINNER && tuned == none &&
+                (stale_too || !gt_flag(gt_json_get(item->row, "provenance"), "stale")))
+                tuned = item->triton;
     for (size_t i = 0; i < named->count; i++)
         if (named->items[i].layer != WINNER && (base == none || named->items[i].triton == tuned))
             base = named->items[i].triton;
@@ -283,10 +322,10 @@ static void plan_name(const moe_planner *plan, const entries *named)
 void gt_moe_plan(const gt_file_format *format, const cJSON *rows, const gt_export_options *options,
                  gt_outputs *outputs)
 {
-    moe_planner plan = {format->sglang, options, outputs};
+    moe_planner plan = {format->engine, format->engine->sglang, options, outputs};
     entries all = {0};
     for (const cJSON *row = rows->child; row; row = row->next)
-        if (gt_text_is(row, "op", format->op))
+        if (gt_text_is(row, "op", format->op) || gt_text_is(row, "op", plan.engine->pair_op))
             collect(&plan, row, &all);
     if (all.count > 0)
         qsort(all.items, all.count, sizeof(moe_entry), by_name);
@@ -295,6 +334,8 @@ void gt_moe_plan(const gt_file_format *format, const cJSON *rows, const gt_expor
             end++;
         plan_name(&plan, &(entries){.items = all.items + first, .count = end - first});
     }
+    gt_moe_pair_down(outputs);
+    gt_moe_check_hidden(outputs, plan.engine, options->shipped);
     for (size_t i = 0; i < all.count; i++)
         free(all.items[i].name);
     free(all.items);

@@ -44,6 +44,18 @@ static bool any_row_has(const gt_json_file *file, const char *key)
     return false;
 }
 
+bool gt_is_other_kernels_table(const char *path)
+{
+    const char *name = gt_base_name(path);
+    gt_moe_name parsed;
+    gt_moe_name_parse(name, &parsed, NULL);
+    /* The engines name other tables by keys too, but none by E. LoRA's start with the GPU. */
+    bool keyed = strchr(name, '=') || strcasestr(name, "%3D");
+    return !parsed.experts && strncasecmp(name, "E=", 2) != 0 && !strstr(name, "E=") &&
+           ((keyed && strcasestr(name, "device")) || strstr(name, "_SHRINK") ||
+            strstr(name, "_EXPAND"));
+}
+
 bool gt_moe_recognises(const gt_json_file *file)
 {
     const char *name = gt_base_name(file->path);
@@ -51,24 +63,12 @@ bool gt_moe_recognises(const gt_json_file *file)
            any_row_has(file, "BLOCK_SIZE_M");
 }
 
-/* The version in the name of the file's folder, or 0. */
-static int64_t folder_version(const char *path)
-{
-    char *folder = gt_format("%.*s.", (int)(gt_base_name(path) - path), path);
-    char *real = realpath(folder, NULL);
-    const char *name = real ? gt_base_name(real) : "";
-    int64_t version = strncmp(name, "triton_", 7) == 0 ? gt_triton_version(name + 7) : 0;
-    free(real);
-    free(folder);
-    return version;
-}
-
 bool gt_moe_recognises_sglang(const gt_json_file *file)
 {
     const char *text = gt_base_name(file->path);
     if (!gt_moe_recognises(file))
         return false;
-    if (folder_version(file->path))
+    if (gt_triton_folder_version(file->path))
         return true;
     gt_moe_name name;
     gt_moe_name_parse(text, &name, NULL);
@@ -155,24 +155,17 @@ static bool is_half(const char *dtype)
 
 static bool axes_from_model(moe_reader *self, const gt_model *model)
 {
-    const gt_moe_name *name = &self->name;
-    bool fused = model->shared_experts && name->experts == model->experts + model->shared_experts;
-    if ((!fused && model->experts % name->experts != 0) ||
-        model->intermediate % name->intermediate != 0) {
+    gt_layer layer;
+    if (!gt_moe_name_layer(&self->name, model, &layer, self->error)) {
         self->import->other_model = true;
-        return gt_fail(self->error,
-                       "%s: E=%" PRId64 ",N=%" PRId64 " is no share of the model's %" PRId64
-                       " experts of size %" PRId64,
-                       self->file->path, name->experts, name->intermediate, model->experts,
-                       model->intermediate);
+        return gt_fail(self->error, "%s: %s", self->file->path, self->error->message);
     }
-    int64_t topk = model->topk + (fused ? model->shared_experts : 0);
-    if (model->topk)
-        set_int(self, "topk", topk < name->experts ? topk : name->experts);
-    if (model->hidden)
-        set_int(self, "hidden", model->hidden);
-    if (!*name->dtype && is_half(model->dtype))
-        set_text(self, "dtype", model->dtype);
+    if (layer.topk)
+        set_int(self, "topk", layer.topk < layer.experts ? layer.topk : layer.experts);
+    if (layer.hidden)
+        set_int(self, "hidden", layer.hidden);
+    if (!*self->name.dtype && layer.dtype)
+        set_text(self, "dtype", layer.dtype);
     return true;
 }
 
@@ -228,7 +221,9 @@ static bool read_axes(moe_reader *self)
     for (const cJSON *axis = self->options->given->child; axis; axis = axis->next)
         if (!give_axis(self, axis->string, axis->valuestring))
             return false;
-    bool tunable = *name->dtype ? strcmp(name->dtype, "fp8_w8a8") == 0 : !name->block_n;
+    self->import->warning = gt_moe_name_unread(name);
+    bool tunable = *name->dtype && !is_half(name->dtype) ? strcmp(name->dtype, "fp8_w8a8") == 0
+                                                         : !name->block_n;
     if (!tunable || name->per_channel || *name->backend || name->down)
         self->import->hint = "they are for a variant of the kernel that is not tuned here";
     else if (!gt_fields_get(&self->axes, "hidden") || !gt_fields_get(&self->axes, "topk"))
@@ -311,10 +306,10 @@ bool gt_moe_read(const gt_file_format *format, const gt_json_file *file,
                        .import = import,
                        .error = error,
                        .op = format->op,
-                       .sglang = format->sglang,
+                       .sglang = format->engine->sglang,
                        .stamp = gt_json_get(file->root, "triton_version")};
     if (self.sglang)
-        self.triton = folder_version(file->path);
+        self.triton = gt_triton_folder_version(file->path);
     if (self.sglang && !self.triton)
         self.triton = gt_triton_version(gt_json_text(file->root, "triton_version", ""));
     if (!read_name(&self) || !read_axes(&self))

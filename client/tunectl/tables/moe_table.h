@@ -3,6 +3,9 @@
 
 #include "client/tunectl/tables/format.h"
 
+/* By its name: a table of an engine's dense GEMM, Mamba or LoRA kernels. */
+bool gt_is_other_kernels_table(const char *path);
+
 bool gt_moe_recognises(const gt_json_file *file);
 bool gt_moe_recognises_sglang(const gt_json_file *file);
 bool gt_moe_read(const gt_file_format *format, const gt_json_file *file,

@@ -1,6 +1,7 @@
 #include "client/tunectl/tables/registry.h"
 
 #include "client/tunectl/tables/fleet.h"
+#include "client/tunectl/tables/moe_harm.h"
 #include "client/tunectl/tables/moe_table.h"
 #include "client/tunectl/tables/mori.h"
 #include "schema/choices.h"
@@ -8,17 +9,20 @@
 
 const gt_file_format gt_vllm_format = {.name = "vllm",
                                        .op = "vllm_moe",
+                                       .engine = &gt_engines[GT_VLLM],
                                        .indent = 4,
                                        .recognises = gt_moe_recognises,
                                        .read = gt_moe_read,
-                                       .plan = gt_moe_plan};
+                                       .plan = gt_moe_plan,
+                                       .may_replace = gt_moe_may_replace};
 const gt_file_format gt_sglang_format = {.name = "sglang",
                                          .op = "sglang_moe",
-                                         .sglang = true,
+                                         .engine = &gt_engines[GT_SGLANG],
                                          .indent = 4,
                                          .recognises = gt_moe_recognises_sglang,
                                          .read = gt_moe_read,
-                                         .plan = gt_moe_plan};
+                                         .plan = gt_moe_plan,
+                                         .may_replace = gt_moe_may_replace};
 
 const gt_file_format gt_mori_format = {.name = "mori",
                                        .indent = 2,

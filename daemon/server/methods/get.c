@@ -4,11 +4,26 @@
 #include "daemon/server/methods/subject.h"
 #include "schema/util/json.h"
 
+static bool find_winner(const gt_subject *asked, gt_stored_winner *winner, gt_error *error)
+{
+    gt_shape wider = asked->shape;
+    gt_store_key key = asked->key;
+    key.shape = &wider;
+    bool ok = gt_store_get(asked->store, &key, winner, error);
+    for (int i = 0; ok && !winner->revision && i < asked->op->axis_count; i++) {
+        const gt_axis *axis = &asked->op->axes[i];
+        if (axis->default_fits_all)
+            ok = gt_fields_set(&wider, axis->name, axis->default_value, error) &&
+                 gt_store_get(asked->store, &key, winner, error);
+    }
+    return ok;
+}
+
 static void get(gt_request *request, gt_subject *asked)
 {
     gt_stored_winner winner = {0};
     if (gt_subject_find(request, asked) &&
-        (!asked->target[0] || gt_store_get(asked->store, &asked->key, &winner, &request->error))) {
+        (!asked->target[0] || find_winner(asked, &winner, &request->error))) {
         if (winner.revision)
             request->result =
                 gt_winner_to_json(&winner, gt_fields_equal(&winner.shape, &asked->shape));
