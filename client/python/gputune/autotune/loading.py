@@ -1,10 +1,8 @@
 """Loads a captured kernel in its runner."""
 
-import contextlib
 import importlib
 import re
 import runpy
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -39,11 +37,14 @@ def _whole_module(origin: Origin) -> Any:
 
 def load(origin: Origin, expected_hash: str) -> Any:
     """The autotuner, if it is still the one that was captured."""
-    with contextlib.suppress(Exception, SystemExit):
+    try:
         tuner = autotuner_in(definition_alone(origin))
         if kernel_hash(tuner) == expected_hash:
             return tuner
-    print(f"importing {origin.module} whole", file=sys.stderr)
+        cause = "it differs"
+    except (Exception, SystemExit) as error:
+        cause = describe(error)
+    print(f"importing {origin.module}, since the kernel alone will not do: {cause}")
     advice = "run 'tunectl capture' again if it has changed"
     try:
         tuner = autotuner_in(_whole_module(origin))

@@ -11,8 +11,10 @@ import ast
 import builtins
 import copy
 import importlib.util
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 
@@ -106,7 +108,17 @@ class Namespace(dict[str, Any]):
             self._package.functions.append(statement)
         # Annotations stay text, so that they pull in nothing.
         flags = __future__.annotations.compiler_flag
-        exec(compile(ast.Module([statement], []), self["__file__"], "exec", flags), self)
+        code = compile(ast.Module([statement], []), self["__file__"], "exec", flags)
+        # A dataclass with such annotations looks its module up.
+        name = self["__name__"]
+        absent = isinstance(statement, ast.ClassDef) and name not in sys.modules
+        if absent:
+            sys.modules[name] = ModuleType(name)
+        try:
+            exec(code, self)
+        finally:
+            if absent:
+                del sys.modules[name]
 
 
 class Module:
