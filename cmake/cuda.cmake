@@ -1,11 +1,10 @@
-# Defines the target gt_nvrtc, from the CUDA toolkit or else from NVIDIA's pip packages in a
-# site-packages on CMAKE_PREFIX_PATH. A build that pip started has its own there.
+# Defines the target gt_nvrtc, from the CUDA toolkit or, for the wheel, from NVIDIA's pip packages.
 option(GPUTUNE_CUDA "Build the CUDA parts if NVRTC and the CUDA headers are there" ON)
 if(NOT GPUTUNE_CUDA)
   return()
 endif()
 
-set(cuda_headers cuda.h nvrtc.h cublasLt.h crt/host_defines.h)
+set(cuda_headers cuda.h nvrtc.h cublasLt.h crt/host_defines.h nv/target)
 
 # Sets `result` to the folders that hold the headers, or to nothing if one is missing.
 function(find_cuda_headers result source)
@@ -31,8 +30,12 @@ endif()
 if(cuda_includes)
   set(nvrtc_library ${CUDA_nvrtc_LIBRARY})
   get_filename_component(toolkit_libraries ${nvrtc_library} DIRECTORY)
-else()
-  set(in_pip PATHS ${CMAKE_PREFIX_PATH} NO_DEFAULT_PATH PATH_SUFFIXES)
+elseif(SKBUILD)
+  # What pip installed for this build is on sys.path. The user's own site-packages is hidden from
+  # that, but is on CMAKE_PREFIX_PATH.
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import sys; print(*sys.path, sep=';', end='')"
+                  OUTPUT_VARIABLE python_path COMMAND_ERROR_IS_FATAL ANY)
+  set(in_pip PATHS ${python_path} ${CMAKE_PREFIX_PATH} NO_DEFAULT_PATH PATH_SUFFIXES)
   find_cuda_headers(cuda_includes pip ${in_pip} nvidia/cu13/include)
   find_file(GPUTUNE_pip_nvrtc libnvrtc.so.13 ${in_pip} nvidia/cu13/lib)
   set(nvrtc_library ${GPUTUNE_pip_nvrtc})
@@ -46,8 +49,8 @@ if(cuda_includes AND nvrtc_library)
   target_link_libraries(gt_nvrtc INTERFACE ${nvrtc_library})
 elseif(SKBUILD)
   # pip hides a warning, and a wheel without the GPU parts is rarely what was wanted.
-  message(FATAL_ERROR "gputune needs NVRTC and the CUDA headers. Install the CUDA toolkit, or run:\n"
-                      "  pip install 'cuda-toolkit[nvrtc,cudart,crt,cublas]==13.*'\n"
+  message(FATAL_ERROR "gputune needs NVRTC and the CUDA headers. Install the toolkit, or run:\n"
+                      "  pip install 'cuda-toolkit[nvrtc,cudart,crt,cccl,cublas]==13.*'\n"
                       "To do without GPU kernels, set CMAKE_ARGS=-DGPUTUNE_CUDA=OFF.")
 else()
   message(STATUS "No CUDA toolkit: the CUDA runner and libgputune-kernels are left out")

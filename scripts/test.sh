@@ -81,8 +81,14 @@ run_test() {
     if [[ $* == --all ]]; then
         build_in build-asan -DGPUTUNE_SANITIZE=address,undefined
         test_sanitized_build build-asan || failed+=(build-asan/)
+        # It takes a minute, on the core that the next two leave idle.
+        build/tests/bin/simulation 100000 >build/simulation.log 2>&1 &
+        local simulation=$!
         test_races || failed+=(build-tsan/)
         test_fuzz || failed+=(build-fuzz/)
+        heading "The tuner's long simulation"
+        wait $simulation || failed+=(simulation)
+        cat build/simulation.log
     fi
     heading "GPU tests: skipped here; ./dev gpu-test runs them on a machine with a GPU"
     ((${#failed[@]} == 0)) || fail "tests failed in: ${failed[*]}"

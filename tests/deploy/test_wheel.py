@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import venv
 
 import pytest
 import wheels
@@ -12,7 +13,7 @@ needs_cuda = pytest.mark.skipif(not wheels.HAS_CUDA, reason="no CUDA toolkit")
 ENTRY_POINTS = """
 import importlib.metadata
 for point in importlib.metadata.distribution("gputune").entry_points:
-    print(point.group, point.name, point.module.startswith('gputune.'))
+    print(point.group, point.name, callable(point.load()))
 """
 
 
@@ -86,17 +87,27 @@ def test_it_compiles_with_nvidias_pip_packages(bare, site, beside):
     bare.run(*kernel_hash)
 
 
-@pytest.mark.parametrize(
-    ("option", "command"),
-    [
-        (
-            "-DCMAKE_DISABLE_FIND_PACKAGE_PkgConfig=ON",
-            "apt-get install pkg-config libuv1-dev libsqlite3-dev",
-        ),
-        ("-DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON", "pip install 'cuda-toolkit["),
-    ],
-)
-def test_a_source_build_names_the_command_for_what_it_lacks(tmp_path, option, command):
-    configure = ["cmake", "-S", ROOT, "-B", tmp_path, "-DSKBUILD=2", option]
-    done = subprocess.run(configure, capture_output=True, text=True)
-    assert done.returncode != 0 and command in done.stderr, done.stderr
+def configure(folder, *absent):
+    """As pip does, with an interpreter that has no packages."""
+    venv.create(folder / "env", symlinks=True)
+    options = ["-DSKBUILD=2", f"-DPython_EXECUTABLE={folder}/env/bin/python", "-DGPUTUNE_TESTS=0"]
+    options += [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in absent]
+    command = ["cmake", "-S", ROOT, "-B", folder / "build", *options]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_a_source_build_names_the_libraries_that_it_lacks(tmp_path):
+    done = configure(tmp_path, "PkgConfig")
+    assert "apt-get install pkg-config libuv1-dev libsqlite3-dev libcjson-dev" in done.stderr
+
+
+def test_without_a_toolkit_a_source_build_asks_for_pips_packages_and_finds_them(tmp_path):
+    assert "pip install 'cuda-toolkit[" in configure(tmp_path, "CUDAToolkit").stderr
+    (site,) = tmp_path.glob("env/lib/*/site-packages")
+    headers = ("cuda.h", "nvrtc.h", "cublasLt.h", "crt/host_defines.h", "nv/target")
+    for name in ("lib/libnvrtc.so.13", *(f"include/{header}" for header in headers)):
+        (site / "nvidia/cu13" / name).parent.mkdir(parents=True, exist_ok=True)
+        (site / "nvidia/cu13" / name).touch()
+    done = configure(tmp_path, "CUDAToolkit")
+    assert done.returncode == 0, done.stderr
+    assert f"{site}/nvidia/cu13/include" in (tmp_path / "build/compile_commands.json").read_text()
