@@ -42,8 +42,9 @@ add_library(gt_report STATIC
 target_link_libraries(gt_report PUBLIC gt_base gt_store PRIVATE PkgConfig::sqlite)
 
 set(methods
-  app_request.c backup.c bench.c comparisons.c doctor.c get.c jobs.c metrics.c pins.c recheck.c
-  report.c request.c request_log.c reservations.c status.c subject.c submit.c transfer.c winners.c)
+  app_request.c backup.c bench.c challenge.c comparisons.c doctor.c get.c jobs.c metrics.c pins.c
+  recheck.c report.c request.c request_log.c reservations.c status.c subject.c submit.c transfer.c
+  winners.c)
 list(TRANSFORM methods PREPEND server/methods/)
 add_library(gt_methods STATIC ${methods})
 target_link_libraries(gt_methods PUBLIC gt_doctor gt_queue gt_report)

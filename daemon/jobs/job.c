@@ -24,6 +24,9 @@ static const struct {
 static const char *const MODES[] = {
     [GT_TUNE_SEARCH] = "tune", [GT_TUNE_RECHECK] = "recheck", [GT_TUNE_BENCH] = "bench"};
 
+static const char *const PROPOSALS[] = {
+    [GT_PROPOSAL_NONE] = "", [GT_PROPOSAL_DUEL] = "challenge", [GT_PROPOSAL_PIN] = "pin"};
+
 const char *gt_job_state_name(gt_job_state state)
 {
     return STATES[state].name;
@@ -78,6 +81,9 @@ char *gt_job_request(const cJSON *shapes, const gt_job_options *options)
     if (options->requesters)
         cJSON_AddItemToObject(request, "asked_by", gt_requesters_to_json(options->requesters));
     put_unless_empty(request, "mode", options->mode == GT_TUNE_SEARCH ? "" : MODES[options->mode]);
+    put_unless_empty(request, "proposal", PROPOSALS[options->proposal]);
+    if (options->config)
+        gt_put_fields(request, "config", options->config);
     put_unless_empty(request, "kind", options->kind);
     put_unless_empty(request, "tag", options->tag);
     put_unless_empty(request, "baseline", options->baseline);
@@ -100,6 +106,9 @@ gt_job_options gt_job_options_of(const cJSON *request)
     for (size_t i = 0; i < GT_COUNT(MODES); i++)
         if (strcmp(MODES[i], gt_json_text(request, "mode", "")) == 0)
             options.mode = (gt_tune_mode)i;
+    for (size_t i = 0; i < GT_COUNT(PROPOSALS); i++)
+        if (strcmp(PROPOSALS[i], gt_json_text(request, "proposal", "")) == 0)
+            options.proposal = (gt_proposal)i;
     gt_copy(options.kind, sizeof options.kind, gt_json_text(request, "kind", ""));
     gt_copy(options.tag, sizeof options.tag, gt_json_text(request, "tag", ""));
     gt_copy(options.baseline, sizeof options.baseline, gt_json_text(request, "baseline", ""));
@@ -189,7 +198,9 @@ cJSON *gt_job_to_json(const gt_job *job)
     cJSON *json = cJSON_CreateObject();
     gt_put_int(json, "id", job->id);
     gt_put_text(json, "op", job->op);
-    gt_put_text(json, "mode", MODES[job->options.mode]);
+    gt_put_text(json, "mode",
+                job->options.proposal ? PROPOSALS[job->options.proposal]
+                                      : MODES[job->options.mode]);
     put_unless_empty(json, "tag", job->options.tag);
     put_unless_empty(json, "baseline", job->options.baseline);
     gt_put_text(json, "state", gt_job_state_name(job->state));

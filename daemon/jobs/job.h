@@ -60,6 +60,8 @@ typedef struct {
     int gpus;
     double memory_bytes;
     gt_tune_mode mode;
+    gt_proposal proposal;    /* with GT_TUNE_RECHECK */
+    const gt_config *config; /* the one proposed. Only for intake */
     const gt_caller *caller; /* whose quota it takes; NULL for the daemon. Only for intake */
     const gt_requesters *requesters; /* NULL for an operator's job. gt_job_options_of skips it */
     char kind[GT_GPU_TEXT_SIZE];     /* the driver's name for the devices to run on; "" for any */

@@ -11,6 +11,7 @@
 #include "daemon/store/imports.h"
 #include "daemon/store/trials.h"
 #include "daemon/store/winners.h"
+#include "schema/fields_json.h"
 #include "schema/ops/shapes.h"
 #include "schema/util/text.h"
 
@@ -102,6 +103,17 @@ static bool make_tuner(gt_recorder *recorder, gt_error *error)
     return recorder->tuner || gt_fail(error, "out of memory");
 }
 
+static bool know_proposal(gt_recorder *recorder, const cJSON *request, gt_error *error)
+{
+    gt_config config;
+    if (!recorder->options.proposal)
+        return true;
+    if (!gt_json_to_fields(gt_json_get(request, "config"), &config, error))
+        return false;
+    gt_tuner_know_proposal(recorder->tuner, &config, recorder->options.proposal);
+    return true;
+}
+
 static bool know_winner(gt_recorder *recorder, int shape, gt_error *error)
 {
     gt_store_key key = gt_recorder_key(recorder, shape);
@@ -114,6 +126,8 @@ static bool know_winner(gt_recorder *recorder, int shape, gt_error *error)
         !gt_store_get(recorder->node->store, &key, &winner, error))
         return false;
     recorder->per_shape[shape].origin = winner.revision ? gt_origin_name(winner.origin) : NULL;
+    if (recorder->options.proposal == GT_PROPOSAL_PIN)
+        return true;
     if (winner.revision && winner.origin == GT_ORIGIN_IMPORTED)
         gt_tuner_know_served_import(recorder->tuner, shape, &winner.config);
     else if (winner.revision)
@@ -223,7 +237,7 @@ bool gt_recorder_open(gt_recorder *recorder, gt_error *error)
     bool ok = gt_store_hello(store, recorder->entry->op->name, recorder->hello.target, &env,
                              &recorder->flagged, error) &&
               read_shapes(recorder, gt_json_get(request, "shapes"), error) &&
-              make_tuner(recorder, error);
+              make_tuner(recorder, error) && know_proposal(recorder, request, error);
     cJSON_Delete(request);
     gt_node_publish(recorder->node);
     for (int i = 0; ok && i < recorder->shape_count; i++)
@@ -232,7 +246,8 @@ bool gt_recorder_open(gt_recorder *recorder, gt_error *error)
          gt_store_job_trials(store, recorder->job, know_own_trial, recorder, error) &&
          gt_store_job_results(store, recorder->job, know_result, recorder, error);
     /* A recheck that queued another could go on for ever, over a shape that keeps failing. */
-    if (ok && recorder->flagged > 0 && recorder->options.mode != GT_TUNE_RECHECK)
+    bool is_recheck = recorder->options.mode == GT_TUNE_RECHECK && !recorder->options.proposal;
+    if (ok && recorder->flagged > 0 && !is_recheck)
         gt_recheck_flagged(recorder->node, recorder->entry, recorder->options.share,
                            &recorder->rechecks);
     return ok;

@@ -105,7 +105,8 @@ static char *duel_detail(const gt_verdict *verdict)
 static bool add_duel(const gt_recorder *recorder, const gt_verdict *verdict, bool *applied,
                      gt_error *error)
 {
-    bool replaced = verdict->outcome == GT_OUTCOME_REPLACED;
+    bool replaced =
+        verdict->outcome == GT_OUTCOME_REPLACED && recorder->options.proposal != GT_PROPOSAL_PIN;
     char *detail = duel_detail(verdict);
     gt_stored_duel duel = {
         .job = recorder->job,
@@ -184,6 +185,19 @@ static bool release(gt_recorder *recorder, int shape, const gt_config *passed, g
     return gt_store_release(store, &key, winner.revision, recorder->hello.kernel, error);
 }
 
+/* Whatever the winner is by now. The timing is then stored as a duel without a challenger. */
+static bool pin_proposal(gt_recorder *recorder, const gt_verdict *verdict, gt_error *error)
+{
+    gt_store *store = recorder->node->store;
+    gt_store_key key = gt_recorder_key(recorder, verdict->shape);
+    gt_stored_winner winner;
+    if (!gt_store_put_winner(store, &key, &verdict->winner, GT_ORIGIN_PINNED, NULL, error) ||
+        !gt_store_winner(store, &key, &winner, error))
+        return false;
+    recorder->per_shape[verdict->shape].revision = winner.revision;
+    return true;
+}
+
 static bool write_outcome(gt_recorder *recorder, const gt_verdict *verdict, cJSON **result,
                           gt_error *error)
 {
@@ -206,6 +220,8 @@ static bool write_outcome(gt_recorder *recorder, const gt_verdict *verdict, cJSO
         return gt_recorder_add_timing(recorder, verdict, *result, error) &&
                release(recorder, verdict->shape, &verdict->incumbent, error);
     }
+    if (recorder->options.proposal == GT_PROPOSAL_PIN && !pin_proposal(recorder, verdict, error))
+        return false;
     bool applied;
     gt_stored_winner winner;
     if (!add_duel(recorder, verdict, &applied, error) ||

@@ -28,6 +28,7 @@ static const param_type VALUES = {cJSON_Array, "an array of values of the bucket
 static const param_type ROWS = {cJSON_Array, "an array of rows", false};
 static const param_type OBJECT = {cJSON_Object, "an object", false};
 static const param_type SHAPE = {cJSON_Object, "an object of axis to value", false};
+static const param_type CONFIG = {cJSON_Object, "an object of parameter to value", false};
 static const param_type SHAPES = {
     cJSON_Object | cJSON_Array, "an object of axis to values, or an array of such objects", false};
 
@@ -132,6 +133,21 @@ static const method METHODS[] = {
      gt_method_rollback,
      false,
      {{"op", &TEXT, true}, {"shape", &SHAPE, true}, {"target", &TEXT, false}}},
+    {"forget",
+     GT_ACCESS_OPERATOR,
+     gt_method_forget,
+     true,
+     {{"op", &TEXT, true}, {"shape", &SHAPE, true}, {"target", &TEXT, false}}},
+    {"challenge",
+     GT_ACCESS_OPERATOR,
+     gt_method_challenge,
+     false,
+     {{"op", &TEXT, true},
+      {"shapes", &SHAPES, true},
+      {"config", &CONFIG, true},
+      {"pin", &FLAG, false},
+      {"target", &TEXT, false},
+      {"share", &FLAG, false}}},
     {"backup",
      GT_ACCESS_OPERATOR,
      gt_method_backup,
@@ -160,13 +176,13 @@ static const method METHODS[] = {
      GT_ACCESS_READ,
      gt_method_list,
      true,
-     {{"op", &TEXT, false}, {"target", &TEXT, false}}},
+     {{"op", &TEXT, false}, {"shape", &SHAPE, false}, {"target", &TEXT, false}}},
     {"history",
      GT_ACCESS_READ,
      gt_method_history,
      true,
      {{"op", &TEXT, true},
-      {"shape", &SHAPE, true},
+      {"shape", &SHAPE, false},
       {"target", &TEXT, false},
       {"regime", &TEXT, false}}},
     {"report",

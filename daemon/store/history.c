@@ -48,3 +48,21 @@ bool gt_store_history(gt_store *store, const gt_store_key *key, gt_duel_visitor 
     sqlite3_reset(row);
     return gt_db_report(store, error);
 }
+
+bool gt_store_shapes_with_history(gt_store *store, const char *op, const char *target,
+                                  bool (*visit)(void *context, const gt_store_key *key),
+                                  void *context, gt_error *error)
+{
+    sqlite3_stmt *row = gt_db_query(
+        store,
+        "SELECT s.shape FROM families f JOIN shapes s ON s.family = f.id"
+        " WHERE f.op = ? AND f.target = ? AND (EXISTS (SELECT 1 FROM duels WHERE shape = s.id)"
+        " OR EXISTS (SELECT 1 FROM winner_changes WHERE shape = s.id)) ORDER BY f.axes, s.bucket",
+        "ss", op, target);
+    gt_shape shape;
+    bool ok = true;
+    while (ok && gt_db_row(store, row) && gt_db_fields(store, row, 0, &shape))
+        ok = visit(context, &(gt_store_key){op, target, &shape});
+    sqlite3_reset(row);
+    return gt_db_report(store, error) && ok;
+}

@@ -33,7 +33,10 @@ bool gt_store_pin(gt_store *store, const gt_store_key *key, gt_error *error)
 /* A config that never was a winner of its own is the default, reached by a rollback. */
 static gt_origin origin_before_pin(gt_store *store, int64_t shape, int64_t config)
 {
-    gt_origin origin = GT_ORIGIN_DEFAULT;
+    bool operators_own = gt_db_run(
+        store, "SELECT 1 FROM winner_changes WHERE shape = ? AND new_config = ? AND cause = 'pin'",
+        "ll", shape, config);
+    gt_origin origin = operators_own ? GT_ORIGIN_TUNED : GT_ORIGIN_DEFAULT;
     sqlite3_stmt *row = gt_db_query(store,
                                     "SELECT origin FROM former_winners WHERE shape = ? AND"
                                     " config = ? AND origin != 'pinned' ORDER BY id DESC LIMIT 1",

@@ -104,6 +104,12 @@ bool gt_store_add_duel(gt_store *store, const gt_stored_duel *duel, int64_t revi
 bool gt_store_history(gt_store *store, const gt_store_key *key, gt_duel_visitor *visit,
                       void *context, gt_error *error);
 
+/* The shapes of the op and target that have such a history, by other axes and bucket. Unlike other
+ * visitors, this one may call the store. */
+bool gt_store_shapes_with_history(gt_store *store, const char *op, const char *target,
+                                  bool (*visit)(void *context, const gt_store_key *key),
+                                  void *context, gt_error *error);
+
 /* The winner with `revision` passed `check` under `kernel`: serve it again. It stays stale until
  * its next duel, and keeps its revision. */
 bool gt_store_release(gt_store *store, const gt_store_key *key, int64_t revision,

@@ -206,6 +206,10 @@ static bool open_to_challenge(const gt_tuner *tuner, int shape)
 static int list_rivals(const gt_tuner *tuner, int shape, int incumbent, int *rivals)
 {
     const gt_ledger *ledger = &tuner->ledger;
+    if (tuner->proposal) {
+        rivals[0] = tuner->proposed;
+        return rivals[0] != incumbent && !gt_ints_has(&tuner->tasks[shape].stalling, rivals[0]);
+    }
     int leaders[GT_MAX_ENTRANTS + 1];
     int leader_count = gt_ledger_leaders(ledger, shape, leaders, GT_MAX_ENTRANTS + 1);
     int count = 0;
@@ -226,7 +230,7 @@ static void choose(gt_tuner *tuner, int shape)
     gt_concluding *state = &tuner->concluding;
     int incumbent = gt_tuner_incumbent(tuner, shape);
     *state = (gt_concluding){.cursor = state->cursor, .sides = {incumbent, GT_NONE}};
-    if (tuner->tasks[shape].why) {
+    if (tuner->tasks[shape].why || gt_tuner_refuses_proposal(tuner, shape)) {
         finish(tuner, shape);
         return;
     }

@@ -29,6 +29,12 @@ void gt_tuner_know_served_import(gt_tuner *tuner, int shape, const gt_config *co
     gt_tuner_know_import(tuner, shape, config);
 }
 
+void gt_tuner_know_proposal(gt_tuner *tuner, const gt_config *config, gt_proposal proposal)
+{
+    tuner->proposal = proposal;
+    tuner->proposed = gt_ledger_config(&tuner->ledger, config);
+}
+
 void gt_tuner_know_neighbour(gt_tuner *tuner, const gt_shape *shape, const gt_config *config)
 {
     gt_ledger *ledger = &tuner->ledger;

@@ -28,8 +28,17 @@ gt_why gt_tuner_why(const gt_tuner *tuner, int shape, int config)
     return set_aside ? GT_WHY_NONE : gt_ledger_why(&tuner->ledger, shape, config);
 }
 
+bool gt_tuner_refuses_proposal(const gt_tuner *tuner, int shape)
+{
+    return tuner->proposal &&
+           (tuner->tasks[shape].pinned || gt_tuner_why(tuner, shape, tuner->proposed) ||
+            gt_ledger_barred(&tuner->ledger, shape, tuner->proposed));
+}
+
 int gt_tuner_incumbent(const gt_tuner *tuner, int shape)
 {
+    if (tuner->proposal == GT_PROPOSAL_PIN)
+        return GT_NONE;
     const gt_task *task = &tuner->tasks[shape];
     bool bench = tuner->options.mode == GT_TUNE_BENCH;
     int served = task->winner;

@@ -115,6 +115,8 @@ struct gt_tuner {
     gt_search *search;
     gt_task *tasks;
     int task_count;
+    gt_proposal proposal;
+    int proposed; /* its config */
 
     gt_ints batch; /* shapes */
     gt_phase phase;
@@ -165,6 +167,9 @@ bool gt_tuner_keeps_to_list(const gt_tuner *tuner);
 
 /* How a config has failed at a shape, unless it is having another try. */
 gt_why gt_tuner_why(const gt_tuner *tuner, int shape, int config);
+/* Whether there is a proposal, and it cannot be served at this shape. */
+bool gt_tuner_refuses_proposal(const gt_tuner *tuner, int shape);
+
 /* The config that a challenger must beat, or GT_NONE if neither winner nor default works. */
 int gt_tuner_incumbent(const gt_tuner *tuner, int shape);
 /* Whether the shape's served import cannot stay. `text` (may be NULL) gets why. */

@@ -19,7 +19,9 @@ static void list_starts(gt_tuner *tuner, int shape, const gt_ints *seeds)
 {
     const gt_task *task = &tuner->tasks[shape];
     gt_tuner_require(tuner, shape, task->winner);
-    if (task->pinned)
+    if (tuner->proposal && !task->pinned)
+        gt_tuner_require(tuner, shape, tuner->proposed);
+    if (task->pinned || tuner->proposal == GT_PROPOSAL_PIN)
         return;
     gt_tuner_require(tuner, shape, task->default_config);
     for (int i = 0; i < task->imports.count; i++)

@@ -29,6 +29,9 @@ void gt_tuner_know_winner(gt_tuner *tuner, int shape, const gt_config *config, b
 void gt_tuner_know_served_import(gt_tuner *tuner, int shape, const gt_config *config);
 /* An import that waits as a challenger. */
 void gt_tuner_know_import(gt_tuner *tuner, int shape, const gt_config *config);
+/* With GT_TUNE_RECHECK: an operator's config is the only challenger at every shape, and a shape at
+ * which it does not work fails. One to pin meets no incumbent, so give no winners then. */
+void gt_tuner_know_proposal(gt_tuner *tuner, const gt_config *config, gt_proposal proposal);
 /* The winner of any other shape of the op. The tuner picks the near ones. */
 void gt_tuner_know_neighbour(gt_tuner *tuner, const gt_shape *shape, const gt_config *config);
 /* A trial of an earlier job with this kernel, at any shape of the op. It only guides the search.

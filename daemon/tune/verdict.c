@@ -96,6 +96,25 @@ static void note_edges(gt_tuner *tuner)
     }
 }
 
+static gt_why explain_refusal(const gt_tuner *tuner, int shape, gt_error *text)
+{
+    const gt_task *task = &tuner->tasks[shape];
+    bool at_probe = task->disqualified == tuner->proposed;
+    const gt_result *failure =
+        failure_of(tuner, at_probe ? task->failed_probe : shape, tuner->proposed);
+    if (task->pinned || !failure) {
+        gt_error_set(text, "%s",
+                     task->pinned ? "the winner is pinned; unpin it first"
+                                  : "the config failed at another size that it serves");
+        return GT_WHY_INVALID;
+    }
+    gt_error_set(text, "the config");
+    if (at_probe)
+        gt_error_set(text, "at %s the config", bucket_text(tuner, task->failed_probe, text));
+    describe_failure(text, text->message, failure);
+    return failure->why;
+}
+
 static void explain_failure(gt_tuner *tuner, int shape)
 {
     const gt_task *task = &tuner->tasks[shape];
@@ -107,6 +126,8 @@ static void explain_failure(gt_tuner *tuner, int shape)
     if (task->why) {
         verdict->why = task->why;
         gt_error_set(&text, "%s", task->message);
+    } else if (gt_tuner_refuses_proposal(tuner, shape)) {
+        verdict->why = explain_refusal(tuner, shape, &text);
     } else if (winner) {
         verdict->why = winner->why;
         describe_failure(&text, task->pinned ? "the pinned winner" : "the winner", winner);

@@ -11,11 +11,6 @@ typedef struct {
     const cJSON *items[GT_MAX_FIELDS];
 } given_axes;
 
-typedef struct {
-    gt_value *values;
-    int count;
-} value_list;
-
 static bool fail_unknown_axis(const gt_op *op, const char *name, gt_error *error)
 {
     gt_choices choices = {.typed = name};
@@ -43,8 +38,7 @@ static bool check_complete(const gt_op *op, const given_axes *given, bool need_b
            gt_fail(error, "missing %s for %s: %s", count == 1 ? "axis" : "axes", op->name, missing);
 }
 
-static bool match_axes(const gt_op *op, const cJSON *request, bool need_bucket, given_axes *given,
-                       gt_error *error)
+static bool find_axes(const gt_op *op, const cJSON *request, given_axes *given, gt_error *error)
 {
     *given = (given_axes){0};
     if (!request || !cJSON_IsObject(request))
@@ -58,7 +52,13 @@ static bool match_axes(const gt_op *op, const cJSON *request, bool need_bucket, 
                            op->axes[index].name, given->items[index]->string, item->string);
         given->items[index] = item;
     }
-    return check_complete(op, given, need_bucket, error);
+    return true;
+}
+
+static bool match_axes(const gt_op *op, const cJSON *request, bool need_bucket, given_axes *given,
+                       gt_error *error)
+{
+    return find_axes(op, request, given, error) && check_complete(op, given, need_bucket, error);
 }
 
 bool gt_shape_read(const gt_op *op, const cJSON *request, bool need_bucket, gt_shape *shape,
@@ -93,7 +93,8 @@ static bool fail_too_many(gt_error *error)
                    GT_MAX_JOB_SHAPES);
 }
 
-static bool read_values(const gt_axis *axis, const cJSON *item, value_list *list, gt_error *error)
+static bool read_values(const gt_axis *axis, const cJSON *item, gt_value_list *list,
+                        gt_error *error)
 {
     bool several = cJSON_IsArray(item);
     bool swept = !item && axis->sweep_count > 0;
@@ -115,7 +116,7 @@ static bool read_values(const gt_axis *axis, const cJSON *item, value_list *list
     return true;
 }
 
-static void combination(const gt_op *op, const value_list *lists, int index, gt_shape *shape)
+static void combination(const gt_op *op, const gt_value_list *lists, int index, gt_shape *shape)
 {
     shape->count = 0;
     for (int turn = op->axis_count; turn >= 0; turn--) {
@@ -162,7 +163,7 @@ static bool append_new(gt_shape_list *list, const gt_shape *shape, gt_error *err
     return true;
 }
 
-static bool append_all(const gt_op *op, const value_list *lists, gt_shape_list *list,
+static bool append_all(const gt_op *op, const gt_value_list *lists, gt_shape_list *list,
                        gt_error *error)
 {
     int total = 1;
@@ -186,7 +187,7 @@ static bool append_all(const gt_op *op, const value_list *lists, gt_shape_list *
 bool gt_shapes_expand(const gt_op *op, const cJSON *request, gt_shape_list *list, gt_error *error)
 {
     given_axes given;
-    value_list lists[GT_MAX_FIELDS] = {0};
+    gt_value_list lists[GT_MAX_FIELDS] = {0};
     bool has_sweep = op->bucket_axis >= 0 && op->axes[op->bucket_axis].sweep_count > 0;
     bool ok = match_axes(op, request, !has_sweep, &given, error);
     for (int i = 0; ok && i < op->axis_count; i++)
@@ -208,6 +209,41 @@ void gt_shape_list_free(gt_shape_list *list)
     free(list->items);
     free(list->hashes);
     *list = (gt_shape_list){0};
+}
+
+bool gt_shape_filter_read(const gt_op *op, const cJSON *request, gt_shape_filter *filter,
+                          gt_error *error)
+{
+    *filter = (gt_shape_filter){.op = op};
+    given_axes given;
+    bool ok = find_axes(op, request, &given, error);
+    for (int i = 0; ok && i < op->axis_count; i++)
+        ok = !given.items[i] || read_values(&op->axes[i], given.items[i], &filter->axes[i], error);
+    return ok;
+}
+
+static bool is_among(const gt_value *value, const gt_value_list *list)
+{
+    for (int i = 0; value && i < list->count; i++)
+        if (gt_value_equal(value, &list->values[i]))
+            return true;
+    return false;
+}
+
+bool gt_shape_filter_keeps(const gt_shape_filter *filter, const gt_shape *shape)
+{
+    for (int i = 0; filter->op && i < filter->op->axis_count; i++)
+        if (filter->axes[i].count > 0 &&
+            !is_among(gt_fields_get(shape, filter->op->axes[i].name), &filter->axes[i]))
+            return false;
+    return true;
+}
+
+void gt_shape_filter_free(gt_shape_filter *filter)
+{
+    for (int i = 0; i < GT_MAX_FIELDS; i++)
+        free(filter->axes[i].values);
+    *filter = (gt_shape_filter){0};
 }
 
 bool gt_shape_tunable(const gt_op *op, gt_constraints *constraints, const gt_shape *shape,

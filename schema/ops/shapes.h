@@ -29,6 +29,24 @@ bool gt_shape_read(const gt_op *op, const cJSON *request, bool need_bucket, gt_s
 bool gt_shapes_expand(const gt_op *op, const cJSON *request, gt_shape_list *list, gt_error *error);
 void gt_shape_list_free(gt_shape_list *list);
 
+typedef struct {
+    gt_value *values;
+    int count;
+} gt_value_list;
+
+/* Picks shapes by some of their axes. {0} keeps all. */
+typedef struct {
+    const gt_op *op;
+    gt_value_list axes[GT_MAX_FIELDS]; /* in the op's order; empty for any value */
+} gt_shape_filter;
+
+/* From an object of axis to a value or an array of them. No default is filled in. Keeps `op`. Free
+ * it even after a failure. */
+bool gt_shape_filter_read(const gt_op *op, const cJSON *request, gt_shape_filter *filter,
+                          gt_error *error);
+bool gt_shape_filter_keeps(const gt_shape_filter *filter, const gt_shape *shape);
+void gt_shape_filter_free(gt_shape_filter *filter);
+
 /* Fails if the shape breaks a constraint on the axes alone, or needs more memory than
  * `device_bytes` (0 if unknown). */
 bool gt_shape_tunable(const gt_op *op, gt_constraints *constraints, const gt_shape *shape,

@@ -10,9 +10,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "system"))
 
-from harness import BUILD, Daemon, RpcError
+from harness import BUILD, Client, Daemon, RpcError
 
-__all__ = ["BUILD", "RpcError", "peak_mib", "save", "seconds", "temporary_daemon"]
+__all__ = ["BUILD", "Client", "RpcError", "peak_mib", "save", "seconds", "temporary_daemon"]
 
 
 @contextlib.contextmanager

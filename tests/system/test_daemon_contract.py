@@ -43,6 +43,7 @@ def test_every_method_keeps_to_the_socket_schema(daemon, toy):
         "rollback": key,
         "regime": {"op": "toy"},
         "recheck": {"op": "toy"},
+        "challenge": {"op": "toy", "shapes": {"tokens": 16}, "config": {"a": 1, "b": 2}},
         "bench": {"op": "toy", "shapes": {"tokens": 16}, "tag": "nightly"},
     }
     with daemon.connect() as client:
@@ -55,6 +56,7 @@ def test_every_method_keeps_to_the_socket_schema(daemon, toy):
             assert response["result"]
             validate("socket", f"{method}_result", response["result"])
     validate("socket", "watch_result", daemon.wait(daemon.call("bench", op="toy")["job"]))
+    validate("socket", "forget_result", daemon.call("forget", **key))
 
 
 def test_requests_keep_to_the_runner_schema(node, toy):

@@ -59,6 +59,8 @@ const gt_option gt_options[GT_OPTION_COUNT] = {
                        GT_TAKES_TEXT, 0, 0},
     [GT_OPT_REGIME] = {"regime", "NAME", "rested or sustained, if not the op's present one",
                        GT_TAKES_TEXT, 0, 0},
+    [GT_OPT_CONFIG] = {"config", "CONFIG", "your own config, as 'NAME=VALUE ...' or a JSON object",
+                       GT_TAKES_TEXT, 0, 0},
     [GT_OPT_CHECK] = {"check", "DIR",
                       "validate the op in DIR, or each in DIR/*, and compile its default",
                       GT_TAKES_TEXT, 0, 0},

@@ -26,9 +26,11 @@ gt_exit gt_run_backup(gt_session *session);
 gt_exit gt_run_bench(gt_session *session);
 gt_exit gt_run_cancel(gt_session *session);
 gt_exit gt_run_capture(gt_session *session);
+gt_exit gt_run_challenge(gt_session *session);
 gt_exit gt_run_compare(gt_session *session);
 gt_exit gt_run_doctor(gt_session *session);
 gt_exit gt_run_export(gt_session *session);
+gt_exit gt_run_forget(gt_session *session);
 gt_exit gt_run_get(gt_session *session);
 gt_exit gt_run_help(gt_session *session);
 gt_exit gt_run_history(gt_session *session);
@@ -53,6 +55,9 @@ gt_exit gt_run_watch(gt_session *session);
 
 void gt_print_overview(const gt_screen *screen, const gt_command *commands);
 void gt_print_command_help(const gt_screen *screen, const gt_command *command);
+
+/* Calls the method for the words OP AXIS=V..., with `lists` as for gt_axes_parse. */
+gt_exit gt_ask_about_shapes(gt_session *session, const char *method, bool lists, gt_printer *print);
 
 /* Waits for the job, with a progress bar on a terminal, and shows its results. */
 gt_exit gt_follow_job(gt_session *session, int64_t id);

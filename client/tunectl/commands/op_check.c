@@ -8,6 +8,7 @@
 
 #include "client/tunectl/cli/axes.h"
 #include "client/tunectl/commands/commands.h"
+#include "client/tunectl/commands/script_check.h"
 #include "client/tunectl/io/programs.h"
 #include "client/tunectl/io/text_file.h"
 #include "schema/fields_json.h"
@@ -47,7 +48,17 @@ static gt_exit check_command(checking *c)
     if (strchr(program, '/') && access(path, X_OK) != 0)
         gt_error_set(&error, "runner: %s cannot be run: %s", program, strerror(errno));
     free(path);
-    return *error.message ? blame_manifest(c, &error) : GT_EXIT_DONE;
+    if (*error.message)
+        return blame_manifest(c, &error);
+    if (!gt_runs_python(c->op))
+        return GT_EXIT_DONE;
+    cJSON_AddTrueToObject(c->report, "started");
+    char *flaw = gt_script_flaw(c->op, c->folder);
+    if (!flaw)
+        return GT_EXIT_DONE;
+    c->message = gt_format("%s: %s", c->path, flaw);
+    free(flaw);
+    return GT_EXIT_BAD_INPUT;
 }
 
 static gt_exit compile(checking *c, const gt_shape *shape)
@@ -185,6 +196,8 @@ static void print_verdict(const gt_screen *screen, const cJSON *report)
                          config.count ? gt_fields_format(&config, config_text) : "it",
                          gt_json_text(report, "arch", ""), shape.count ? " at " : "",
                          gt_fields_format(&shape, shape_text));
+    else if (cJSON_IsTrue(gt_json_get(report, "started")))
+        gt_write_wrapped(screen, GT_GOOD, 0, "%s: ok; its script starts and answers", name);
     else
         gt_write_wrapped(screen, GT_GOOD, 0,
                          "%s: ok; it names no .cu file, so nothing was compiled", name);

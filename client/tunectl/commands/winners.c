@@ -1,4 +1,4 @@
-/* get, list, history, pin, unpin and rollback. */
+/* get, list, pin, unpin, rollback and forget. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,11 +12,11 @@
 
 enum { INDENT = 8 };
 
-static gt_exit ask_about_shape(gt_session *session, const char *method, gt_printer *print)
+gt_exit gt_ask_about_shapes(gt_session *session, const char *method, bool lists, gt_printer *print)
 {
     const gt_arguments *arguments = session->arguments;
     cJSON *shape =
-        gt_axes_parse(arguments->words + 1, arguments->word_count - 1, false, &session->error);
+        gt_axes_parse(arguments->words + 1, arguments->word_count - 1, lists, &session->error);
     if (!shape)
         return GT_EXIT_BAD_INPUT;
     cJSON *params = gt_op_params(arguments);
@@ -49,7 +49,15 @@ static void print_winner(gt_session *session, const cJSON *winner)
 
 gt_exit gt_run_get(gt_session *session)
 {
-    return ask_about_shape(session, "get", print_winner);
+    return gt_ask_about_shapes(session, "get", false, print_winner);
+}
+
+static void note_unpublished(gt_session *session, const cJSON *result)
+{
+    if (gt_flag(result, "unpublished"))
+        gt_write_entry(&session->out, INDENT, "Note",
+                       "stored, but lookups do not see it yet; the daemon keeps trying, and "
+                       "'tunectl status' says why");
 }
 
 static void print_changed_winner(gt_session *session, const cJSON *winner)
@@ -58,10 +66,7 @@ static void print_changed_winner(gt_session *session, const cJSON *winner)
     if (!gt_flag(winner, "changed"))
         gt_write_entry(&session->out, INDENT, "Note", "nothing changed: it was %s",
                        gt_text_is(winner, "origin", "pinned") ? "pinned already" : "not pinned");
-    if (gt_flag(winner, "unpublished"))
-        gt_write_entry(&session->out, INDENT, "Note",
-                       "stored, but lookups do not see it yet; the daemon keeps trying, and "
-                       "'tunectl status' says why");
+    note_unpublished(session, winner);
     if (gt_flag(winner, "withheld"))
         gt_write_entry(
             &session->out, INDENT, "Note",
@@ -70,17 +75,34 @@ static void print_changed_winner(gt_session *session, const cJSON *winner)
 
 gt_exit gt_run_pin(gt_session *session)
 {
-    return ask_about_shape(session, "pin", print_changed_winner);
+    if (gt_given(session->arguments, GT_OPT_CONFIG))
+        return gt_run_challenge(session);
+    if (gt_given(session->arguments, GT_OPT_SHARE))
+        return gt_refuse(session, "--share needs --config, as nothing else takes a GPU");
+    return gt_ask_about_shapes(session, "pin", false, print_changed_winner);
 }
 
 gt_exit gt_run_unpin(gt_session *session)
 {
-    return ask_about_shape(session, "unpin", print_changed_winner);
+    return gt_ask_about_shapes(session, "unpin", false, print_changed_winner);
 }
 
 gt_exit gt_run_rollback(gt_session *session)
 {
-    return ask_about_shape(session, "rollback", print_changed_winner);
+    return gt_ask_about_shapes(session, "rollback", false, print_changed_winner);
+}
+
+static void print_forgotten(gt_session *session, const cJSON *winner)
+{
+    print_winner(session, winner);
+    gt_write_entry(&session->out, INDENT, "Note",
+                   "forgotten; 'tunectl rollback' with the same shape brings it back");
+    note_unpublished(session, winner);
+}
+
+gt_exit gt_run_forget(gt_session *session)
+{
+    return gt_ask_about_shapes(session, "forget", false, print_forgotten);
 }
 
 static void print_winner_table(const gt_screen *screen, const cJSON *winners, const cJSON *op)
@@ -133,7 +155,10 @@ static void print_winners(gt_session *session, const cJSON *winners)
 {
     const gt_screen *screen = &session->out;
     if (cJSON_GetArraySize(winners) == 0)
-        gt_write_wrapped(screen, GT_PLAIN, 0, "No winners yet; 'tunectl tune' finds some.");
+        gt_write_wrapped(screen, GT_PLAIN, 0, "%s",
+                         session->arguments->word_count > 1
+                             ? "No winner has those axes."
+                             : "No winners yet; 'tunectl tune' finds some.");
     cJSON *groups = group_winners(winners);
     const cJSON *group = NULL;
     cJSON_ArrayForEach(group, groups)
@@ -151,100 +176,10 @@ static void print_winners(gt_session *session, const cJSON *winners)
 
 gt_exit gt_run_list(gt_session *session)
 {
+    const gt_arguments *arguments = session->arguments;
+    if (arguments->word_count > 0 && strchr(arguments->words[0], '='))
+        return gt_refuse(session, "axes need an op before them: tunectl list OP AXIS=V...");
+    if (arguments->word_count > 1)
+        return gt_ask_about_shapes(session, "list", true, print_winners);
     return gt_call_and_show(session, "list", gt_op_params(session->arguments), print_winners);
-}
-
-static void add_change(char **text, const cJSON *duel, const char *name)
-{
-    char *before = gt_value_words(gt_json_get(gt_json_get(duel, "incumbent"), name));
-    char *after = gt_value_words(gt_json_get(gt_json_get(duel, "challenger"), name));
-    if (strcmp(before, after) != 0)
-        gt_extend(text, " ", "%s=%s->%s", name, *before ? before : "none", *after ? after : "none");
-    free(before);
-    free(after);
-}
-
-/* What set the challenger apart, and what had changed since the duel before. */
-static char *describe_changes(const cJSON *duel, const cJSON *previous)
-{
-    const cJSON *incumbent = gt_json_get(duel, "incumbent");
-    const cJSON *challenger = gt_json_get(duel, "challenger");
-    char *text = gt_format("%s", "");
-    const cJSON *field = NULL;
-    cJSON_ArrayForEach(field, challenger)
-    {
-        add_change(&text, duel, field->string);
-    }
-    cJSON_ArrayForEach(field, incumbent)
-    {
-        if (cJSON_IsObject(challenger) && !gt_json_get(challenger, field->string))
-            add_change(&text, duel, field->string);
-    }
-    if (gt_json_text(duel, "change", NULL)) {
-        gt_extend(&text, ": ", "%s", gt_json_text(duel, "reason", ""));
-        return text;
-    }
-    if (!*text)
-        gt_extend(&text, "", "none");
-    const char *toolchain = gt_json_text(duel, "toolchain", "");
-    if (previous && !gt_text_is(previous, "kernel", gt_json_text(duel, "kernel", "")))
-        gt_extend(&text, " ", "(new kernel)");
-    if (previous && !gt_text_is(previous, "toolchain", toolchain))
-        gt_extend(&text, " ", "(new toolchain: %s)", toolchain);
-    return text;
-}
-
-static void add_duel_row(gt_table *table, const cJSON *duel, const cJSON *previous)
-{
-    double incumbent_us = gt_figure(duel, "incumbent_us");
-    double challenger_us = gt_figure(duel, "challenger_us");
-    bool replaced = gt_flag(duel, "replaced");
-    char *changes = describe_changes(duel, previous);
-    gt_table_cell(table, GT_PLAIN, "%s", gt_age(duel, "at").text);
-    gt_table_cell(table, GT_PLAIN, "%s", gt_kernel_time(incumbent_us).text);
-    gt_table_cell(table, GT_PLAIN, "%s", gt_kernel_time(challenger_us).text);
-    gt_table_cell(table, GT_PLAIN, "%s", gt_gain(incumbent_us, challenger_us).text);
-    gt_table_cell(table, replaced ? GT_GOOD : GT_PLAIN, "%s",
-                  gt_json_text(duel, "change", replaced ? "replaced" : "kept"));
-    gt_table_cell(table, GT_PLAIN, "%s", changes);
-    free(changes);
-}
-
-static void print_history(gt_session *session, const cJSON *duels)
-{
-    const gt_screen *screen = &session->out;
-    gt_table table = {.key_columns = 1};
-    gt_table_column(&table, "when", GT_LEFT);
-    gt_table_column(&table, "incumbent", GT_RIGHT);
-    gt_table_column(&table, "challenger", GT_RIGHT);
-    gt_table_column(&table, "gain", GT_RIGHT);
-    gt_table_column(&table, "result", GT_LEFT);
-    gt_table_column(&table, "changes", GT_PROSE);
-    const cJSON *last = NULL; /* of the duels */
-    const cJSON *victor = NULL;
-    const cJSON *duel = NULL;
-    cJSON_ArrayForEach(duel, duels)
-    {
-        add_duel_row(&table, duel, last);
-        last = gt_json_text(duel, "change", NULL) ? last : duel;
-        victor = gt_json_get(duel, gt_flag(duel, "replaced") ? "challenger" : "incumbent");
-    }
-    gt_table_finish(&table, screen);
-    if (!last) {
-        gt_write_wrapped(
-            screen, GT_PLAIN, 0,
-            "No duels for exactly this shape and regime; 'tunectl list' shows the tuned ones.");
-        return;
-    }
-    char *config = gt_fields_words(victor, NULL);
-    gt_newline(screen);
-    gt_write_entry(screen, 13, "Last winner", "%s", *config ? config : "none");
-    gt_write_entry(screen, 13, "Kernel", "%s", gt_json_text(last, "kernel", ""));
-    gt_write_entry(screen, 13, "Toolchain", "%s", gt_json_text(last, "toolchain", ""));
-    free(config);
-}
-
-gt_exit gt_run_history(gt_session *session)
-{
-    return ask_about_shape(session, "history", print_history);
 }

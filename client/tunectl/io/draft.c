@@ -1,15 +1,22 @@
 #include "client/tunectl/io/draft.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "client/tunectl/io/text_file.h"
 #include "schema/util/memory.h"
+#include "schema/util/text.h"
+
+#define DRAFT_PREFIX ".gputune-"
 
 static bool fail(const gt_draft *draft, gt_error *error)
 {
@@ -31,20 +38,50 @@ static int open_folder(const gt_draft *draft, int flags)
 
 static int open_named(gt_draft *draft)
 {
-    draft->name = beside(draft, ".gputune-XXXXXX");
+    draft->name = beside(draft, DRAFT_PREFIX "XXXXXX");
     return mkostemp(draft->name, O_CLOEXEC);
+}
+
+/* A draft is locked for as long as its writer lives. */
+static void remove_if_abandoned(int folder, const char *name)
+{
+    int descriptor = openat(folder, name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (descriptor < 0)
+        return;
+    if (flock(descriptor, LOCK_EX | LOCK_NB) == 0)
+        unlinkat(folder, name, 0);
+    close(descriptor);
+}
+
+void gt_draft_remove_abandoned(const char *path)
+{
+    static char last[PATH_MAX]; /* an export writes thousands of files into one folder */
+    char *name = beside(&(gt_draft){.path = path}, ".");
+    DIR *folder = strcmp(name, last) != 0 ? opendir(name) : NULL;
+    gt_copy(last, sizeof last, name);
+    free(name);
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (fnmatch(DRAFT_PREFIX "??????", entry->d_name, 0) == 0 &&
+            !strchr(entry->d_name + 1, '.'))
+            remove_if_abandoned(dirfd(folder), entry->d_name);
+    closedir(folder);
 }
 
 bool gt_draft_open(gt_draft *draft, const char *path, gt_error *error)
 {
+    gt_draft_remove_abandoned(path);
     *draft = (gt_draft){.path = path, .descriptor = -1};
     /* Naming a file later takes /proc, and a file system that can, which NFS is not. */
     if (access("/proc/self/fd", X_OK) == 0)
         draft->descriptor = open_folder(draft, O_TMPFILE | O_WRONLY);
     if (draft->descriptor < 0)
         draft->descriptor = open_named(draft);
-    if (draft->descriptor >= 0)
+    if (draft->descriptor >= 0) {
+        flock(draft->descriptor, LOCK_EX | LOCK_NB);
         return true;
+    }
     fail(draft, error);
     free(draft->name);
     return false;

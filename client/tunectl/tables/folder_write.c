@@ -189,6 +189,7 @@ bool gt_folder_write(const char *folder, const gt_file_format *format, gt_output
                      bool force, bool *changed, gt_error *error)
 {
     char *path = gt_format("%s%s%s", folder, *gt_base_name(folder) ? "/" : "", output->path);
+    gt_draft_remove_abandoned(path);
     char old[HASH_SIZE];
     bool ok = make_parents(path, error) && hash_file(path, old, error) &&
               (!*old || !format->merge || merge_existing(path, format, output, error)) &&

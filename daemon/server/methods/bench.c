@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "daemon/server/methods/subject.h"
-#include "daemon/store/identities.h"
 #include "daemon/store/timings.h"
 #include "schema/fields_json.h"
 #include "schema/util/json.h"
@@ -28,25 +27,6 @@ static bool check_baseline(gt_request *request, const char *op, const char *tag)
         return false;
     return found || gt_request_bad(
                         request, "no bench of %s has the tag '%s'; --tag gives a run one", op, tag);
-}
-
-static bool choose_kind(gt_request *request, const gt_subject *asked, gt_job_options *options)
-{
-    const gt_devices *devices = &request->node->devices;
-    char known[600] = "";
-    for (const gt_device *device = devices->items; device < devices->items + devices->count;
-         device++) {
-        char target[GT_LABEL_SIZE];
-        if (!gt_store_device_target(request->node->store, asked->op->name, device->info.uuid,
-                                    target, &request->error))
-            return false;
-        if (strcmp(target, asked->target) == 0)
-            return gt_copy(options->kind, sizeof options->kind, device->info.name);
-        if (!strstr(known, target))
-            gt_append(known, sizeof known, "%s\"%s\"", known[0] ? ", " : "; it has ", target);
-    }
-    return gt_request_bad(request, "this node has no \"%s\" to time %s on%s", asked->target,
-                          asked->op->name, known);
 }
 
 /* A shape that the manifest no longer takes is passed over. */
@@ -90,7 +70,7 @@ bool gt_bench_read(gt_request *request, const gt_entry *entry, gt_job_options *o
     /* What the CPU is called is not known until a runner has said so. */
     bool only_cpu =
         entry->op->device == GT_DEVICE_CPU && !gt_json_text(request->params, "target", NULL);
-    if (asked.target[0] && !only_cpu && !choose_kind(request, &asked, options))
+    if (asked.target[0] && !only_cpu && !gt_subject_choose_kind(request, &asked, options))
         return false;
     return shapes->count > 0 || take_winners(request, &asked, shapes);
 }

@@ -1,4 +1,4 @@
-/* pin, unpin and rollback. */
+/* pin, unpin, rollback and forget. */
 #include "daemon/base/json_out.h"
 #include "daemon/server/methods/subject.h"
 
@@ -82,4 +82,17 @@ static void run_rollback(void *data)
 void gt_method_rollback(void *data)
 {
     gt_request_offload_with_rechecks(data, run_rollback);
+}
+
+void gt_method_forget(void *data)
+{
+    gt_request *request = data;
+    gt_subject asked = {0};
+    gt_stored_winner winner;
+    if (gt_subject_find(request, &asked) && find_winner(request, &asked, &winner) &&
+        gt_store_forget(asked.store, &asked.key, &request->error)) {
+        request->result = gt_winner_to_json(&winner, true);
+        gt_request_publish(request);
+    }
+    gt_subject_free(&asked);
 }

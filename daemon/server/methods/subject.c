@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/base/json_out.h"
+#include "daemon/store/identities.h"
 #include "daemon/store/imports.h"
 #include "schema/ops/manifest_fields.h"
 #include "schema/ops/shapes.h"
@@ -72,6 +73,25 @@ bool gt_subject_find_target(gt_request *request, gt_subject *asked)
     return stored.count <= 1 ||
            gt_request_bad(request, "%s has winners for several targets; choose with --target: %s",
                           asked->op->name, stored.names);
+}
+
+bool gt_subject_choose_kind(gt_request *request, const gt_subject *asked, gt_job_options *options)
+{
+    const gt_devices *devices = &request->node->devices;
+    char known[600] = "";
+    for (const gt_device *device = devices->items; device < devices->items + devices->count;
+         device++) {
+        char target[GT_LABEL_SIZE];
+        if (!gt_store_device_target(request->node->store, asked->op->name, device->info.uuid,
+                                    target, &request->error))
+            return false;
+        if (strcmp(target, asked->target) == 0)
+            return gt_copy(options->kind, sizeof options->kind, device->info.name);
+        if (!strstr(known, target))
+            gt_append(known, sizeof known, "%s\"%s\"", known[0] ? ", " : "; it has ", target);
+    }
+    return gt_request_bad(request, "this node has no \"%s\" to time %s on%s", asked->target,
+                          asked->op->name, known);
 }
 
 bool gt_subject_find(gt_request *request, gt_subject *asked)

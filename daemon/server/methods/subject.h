@@ -19,6 +19,8 @@ typedef struct {
 bool gt_subject_find_op(gt_request *request, gt_subject *asked);
 /* After gt_subject_find_op. */
 bool gt_subject_find_target(gt_request *request, gt_subject *asked);
+/* After gt_subject_find_target: keeps a job to the local devices of that target. */
+bool gt_subject_choose_kind(gt_request *request, const gt_subject *asked, gt_job_options *options);
 /* All three, and the key. */
 bool gt_subject_find(gt_request *request, gt_subject *asked);
 void gt_subject_free(gt_subject *asked);

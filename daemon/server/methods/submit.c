@@ -1,5 +1,5 @@
-/* tune and bench: checks a request and stores it as a job, in one step on the store's thread. So
- * identical requests that arrive together still find each other. */
+/* tune, bench and challenge: checks a request and stores it as a job, in one step on the store's
+ * thread. So identical requests that arrive together still find each other. */
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +8,7 @@
 #include "daemon/base/json_out.h"
 #include "daemon/base/util.h"
 #include "daemon/server/methods/bench.h"
+#include "daemon/server/methods/challenge.h"
 #include "schema/fields_json.h"
 #include "schema/ops/shapes.h"
 
@@ -18,6 +19,7 @@ typedef struct {
     const gt_entry *entry;
     gt_job_options options;
     gt_shape_list shapes;
+    gt_config config; /* of a challenge */
     gt_intake intake;
 } submission;
 
@@ -72,6 +74,9 @@ static bool read_request(gt_request *request, submission *job)
         request->code = GT_RPC_BAD_INPUT;
         return false;
     }
+    if (gt_json_get(request->params, "config") &&
+        !gt_challenge_read(request, job->entry, &job->shapes, &job->config, &job->options))
+        return false;
     return (job->options.mode != GT_TUNE_BENCH ||
             gt_bench_read(request, job->entry, &job->options, &job->shapes)) &&
            size_up(request, job);
@@ -155,4 +160,9 @@ void gt_method_tune(void *data)
 void gt_method_bench(void *data)
 {
     begin(data, GT_TUNE_BENCH);
+}
+
+void gt_method_challenge(void *data)
+{
+    begin(data, GT_TUNE_RECHECK);
 }

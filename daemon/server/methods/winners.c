@@ -5,6 +5,7 @@
 #include "daemon/base/json_out.h"
 #include "daemon/server/methods/subject.h"
 #include "schema/ops/manifest_fields.h"
+#include "schema/ops/shapes.h"
 #include "schema/util/text.h"
 
 /* Printed row by row, as a long list would take many times the memory as a tree. */
@@ -23,10 +24,32 @@ static void set_rows(gt_request *request, cJSON *rows, bool ok)
         cJSON_Delete(rows);
 }
 
-static bool add_winner(void *rows, const gt_stored_winner *winner)
+typedef struct {
+    gt_request *request;
+    cJSON *rows;
+    gt_shape_filter filter;
+    gt_regime regime; /* of the duels to show */
+} listing;
+
+static bool read_filter(listing *list, const gt_op *op)
 {
-    if (!winner->withheld)
-        add_row(rows, gt_winner_to_json(winner, true));
+    gt_request *request = list->request;
+    const cJSON *shape = gt_json_get(request->params, "shape");
+    if (gt_param_absent(shape))
+        return true;
+    if (!op)
+        return gt_request_bad(request, "axes need an op before them");
+    if (gt_shape_filter_read(op, shape, &list->filter, &request->error))
+        return true;
+    request->code = GT_RPC_BAD_INPUT;
+    return false;
+}
+
+static bool add_winner(void *context, const gt_stored_winner *winner)
+{
+    const listing *list = context;
+    if (!winner->withheld && gt_shape_filter_keeps(&list->filter, &winner->shape))
+        add_row(list->rows, gt_winner_to_json(winner, true));
     return true;
 }
 
@@ -35,20 +58,16 @@ void gt_method_list(void *data)
     gt_request *request = data;
     gt_subject asked = {0};
     const char *target;
-    cJSON *rows = cJSON_CreateArray();
-    set_rows(request, rows,
+    listing list = {.request = request, .rows = cJSON_CreateArray()};
+    set_rows(request, list.rows,
              (!gt_json_text(request->params, "op", NULL) || gt_subject_find_op(request, &asked)) &&
-                 gt_param_target(request, &target) &&
+                 read_filter(&list, asked.op) && gt_param_target(request, &target) &&
                  gt_store_list(request->node->store, asked.op ? asked.op->name : NULL,
-                               gt_target_filter(&request->node->devices, target), add_winner, rows,
+                               gt_target_filter(&request->node->devices, target), add_winner, &list,
                                &request->error));
+    gt_shape_filter_free(&list.filter);
     gt_subject_free(&asked);
 }
-
-typedef struct {
-    cJSON *rows;
-    gt_regime regime;
-} duel_series;
 
 static void copy_details(cJSON *json, const char *text)
 {
@@ -65,10 +84,12 @@ static void copy_details(cJSON *json, const char *text)
 
 static bool add_duel(void *context, const gt_stored_duel *duel)
 {
-    const duel_series *series = context;
+    const listing *series = context;
     if (!duel->change && duel->env.regime != series->regime)
         return true;
     cJSON *json = cJSON_CreateObject();
+    if (series->filter.op)
+        gt_put_fields(json, "shape", duel->key.shape);
     gt_put_time(json, "at", duel->at);
     gt_put_fields(json, "incumbent", duel->incumbent);
     gt_put_fields(json, "challenger", duel->challenger);
@@ -86,15 +107,39 @@ static bool add_duel(void *context, const gt_stored_duel *duel)
     return true;
 }
 
+static bool add_history(void *context, const gt_store_key *key)
+{
+    listing *list = context;
+    gt_request *request = list->request;
+    return !gt_shape_filter_keeps(&list->filter, key->shape) ||
+           gt_store_history(request->node->store, key, add_duel, list, &request->error);
+}
+
+/* Axes that make one whole shape, with the defaults, mean that shape. Others are a filter. */
+static bool read_history(listing *list, gt_subject *asked)
+{
+    gt_request *request = list->request;
+    if (!gt_subject_find_op(request, asked))
+        return false;
+    const gt_op *op = asked->op;
+    bool whole =
+        gt_shape_read(op, gt_json_get(request->params, "shape"), true, &asked->shape, NULL);
+    list->regime = op->regime;
+    list->filter.op = whole ? NULL : op;
+    if ((!whole && !read_filter(list, op)) || !gt_subject_find_target(request, asked) ||
+        !gt_param_regime(request, &list->regime))
+        return false;
+    if (whole)
+        return add_history(list, &(gt_store_key){op->name, asked->target, &asked->shape});
+    return gt_store_shapes_with_history(asked->store, op->name, asked->target, add_history, list,
+                                        &request->error);
+}
+
 void gt_method_history(void *data)
 {
-    gt_request *request = data;
     gt_subject asked = {0};
-    bool found = gt_subject_find(request, &asked);
-    duel_series series = {cJSON_CreateArray(), found ? asked.op->regime : GT_REGIME_RESTED};
-    set_rows(request, series.rows,
-             found && gt_param_regime(request, &series.regime) &&
-                 (!asked.target[0] || gt_store_history(request->node->store, &asked.key, add_duel,
-                                                       &series, &request->error)));
+    listing list = {.request = data, .rows = cJSON_CreateArray()};
+    set_rows(list.request, list.rows, read_history(&list, &asked));
+    gt_shape_filter_free(&list.filter);
     gt_subject_free(&asked);
 }

@@ -18,6 +18,9 @@ typedef enum {
     GT_TUNE_BENCH,   /* time the winner (else an import, else the default) and change nothing */
 } gt_tune_mode;
 
+/* What an operator wants for a config of their own. */
+typedef enum { GT_PROPOSAL_NONE, GT_PROPOSAL_DUEL, GT_PROPOSAL_PIN } gt_proposal;
+
 /* {0} is a search at default effort without compile workers. */
 typedef struct {
     gt_tune_mode mode;
