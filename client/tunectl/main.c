@@ -24,8 +24,7 @@ static gt_exit check_usage(gt_session *session, const gt_command *command)
                          arguments->words[command->max_words], name, command->usage);
     bool op_left_out = strncmp(command->usage, "OP ", 3) == 0 && arguments->word_count > 0 &&
                        strchr(arguments->words[0], '=');
-    bool too_few = arguments->word_count < command->min_words && !gt_given(arguments, GT_OPT_ALL);
-    if (too_few || op_left_out)
+    if (arguments->word_count < command->min_words || op_left_out)
         return gt_refuse(session, "missing %.*s; usage: tunectl %s %s",
                          (int)strcspn(command->usage, " "), command->usage, name, command->usage);
     return GT_EXIT_DONE;

@@ -123,6 +123,22 @@ def test_a_model_completes_the_shapes(ctl):
     assert winner["config"] == tiles(32, waves_per_eu=2)
 
 
+def test_an_import_and_a_tune_give_a_model_the_same_shape(ctl):
+    weights = {"num_bits": 8, "type": "float", "strategy": "channel"}
+    groups = {"all": {"weights": weights, "input_activations": {"num_bits": 8}}}
+    quantised = {"quant_method": "compressed-tensors", "config_groups": groups}
+    changes = {"mlp_hidden_act": "relu2", "quantization_config": quantised}
+    model = save(ctl.cwd / "config.json", MIXTRAL | changes)
+    for engine, mark in [("vllm", ""), ("sglang", ",per_channel_quant=True")]:
+        words = (f"{engine}_moe", "--model", model, "--ep", "8", "tokens=1", "--dry-run")
+        plan = ctl.json("tune", *words, "--target", "G")
+        assert plan["files"] == [f"E=1,N=14336,device_name=G,dtype=fp8_w8a8{mark}.json"]
+        expected = {"topk": 2, "global_experts": 8, "gated": False, "per_channel_quant": True}
+        assert expected.items() <= plan["shapes"][0].items()
+        ctl.run("import", save(ctl.cwd / plan["files"][0], {"1": tiles()}), "--model", model)
+        assert [winner["shape"] for winner in ctl.json("list", words[0])] == plan["shapes"]
+
+
 @pytest.mark.parametrize("step", [1, -1], ids=["open-then-keyed", "keyed-then-open"])
 def test_an_edited_table_replaces_its_import_with_or_without_a_model(ctl, step):
     first, second = [(), ("hidden=4096", "topk=2")][::step]

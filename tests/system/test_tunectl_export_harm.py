@@ -30,9 +30,9 @@ def ctl(node, runner):
     return Tunectl(node.start())
 
 
-def tune(ctl, engine, *axes, hidden=4096):
+def tune(ctl, engine, *axes, hidden=4096, op="moe"):
     layer = ("experts=8", "topk=2", f"hidden={hidden}", "intermediate=1792")
-    ctl.run("tune", f"{engine}_moe", *layer, *axes, "--trials", "20", "--wait")
+    ctl.run("tune", f"{engine}_{op}", *layer, *axes, "--trials", "20", "--wait")
 
 
 def export(ctl, engine, *words, **options):
@@ -110,6 +110,19 @@ def test_a_down_table_keeps_its_partners_block_height(ctl):
     export(ctl, "sglang")
     assert heights(ctl) == heights(ctl, DOWN) == [(1, 32), (8, 16), (64, 16)]
     assert load_all(ctl.cwd / "out/configs/triton_3_6_0")[DOWN]["1"]["USE_TMA"]
+
+
+def test_a_tuned_pair_becomes_two_files_over_the_plain_winners(ctl, runner):
+    tune(ctl, "sglang")
+    own = tiles(BLOCK_SIZE_N=128, USE_TMA=True)
+    pair = tiles(32, USE_TMA=False) | {f"down_{k}": v for k, v in own.items() if k[-2:] != "_M"}
+    pair["down_GROUP_SIZE_M"] = 1
+    runner.script(default=pair, best=pair)
+    tune(ctl, "sglang", "tokens=64", op="moe_pair")
+    export(ctl, "sglang")
+    tables = load_all(ctl.cwd / "out/configs/triton_3_6_0")
+    assert (tables[NAME]["64"], tables[DOWN]["64"]) == (tiles(32), own | {"BLOCK_SIZE_M": 32})
+    assert heights(ctl) == heights(ctl, DOWN) == [(n, 32 if n == 64 else 16) for n in SWEEP]
 
 
 def test_a_down_table_left_in_the_folder_is_warned_of(ctl):

@@ -121,6 +121,44 @@ def test_sglang_fuses_a_shared_expert_by_architecture(ctl, architecture, experts
     assert layers(ctl, path)[0][:2] == (experts, 2)
 
 
+STATIC = {"quant_method": "fp8", "activation_scheme": "static"}
+OWN_AXES = [
+    ({}, {}),
+    ({"hidden_act": "gelu"}, {"activation": "gelu"}),
+    ({"hidden_activation": "gelu_pytorch_tanh"}, {"activation": "gelu_tanh"}),
+    ({"model_type": "nemotron_h", "mlp_hidden_act": "relu2"}, {"activation": "relu2"}),
+    ({"hidden_act": "silu", "swiglu_limit": 10.0}, {"activation": "silu_clamp"}),
+    ({"model_type": "gpt_oss", "swiglu_limit": 7}, {"activation": "swiglu_oai", "bias": 1}),
+    ({"architectures": ["Llama4ForConditionalGeneration"]}, {"weight_on_input": 1}),
+    ({"quantization_config": {"quant_method": "fp8"}}, {"quant": "fp8_tensor"}),
+    ({"quantization_config": STATIC}, {"quant": "fp8_static"}),
+    ({"quantization_config": {"quant_algo": "FP8"}}, {"quant": "fp8_static"}),
+    ({"quantization_config": compressed(strategy="channel")}, {"quant": "fp8_channel"}),
+    (
+        {"quantization_config": BLOCKS | {"scale_fmt": "ue8m0"}},
+        {"quant": "fp8_block128", "e8m0": 1},
+    ),
+]
+
+
+def test_fused_moe_gets_the_models_own_layer(ctl):
+    sizes = [
+        f"{axis}={value}" for axis, value in zip(AXES, (8, 2, 4096, 14336, "bf16"), strict=True)
+    ]
+    (plain,) = ctl.json("tune", "fused_moe", "tokens=1", *sizes, "--dry-run")["shapes"]
+    for changes, axes in OWN_AXES:
+        assert ctl.json(*plan(config(ctl, **changes), op="fused_moe"))["shapes"] == [plain | axes]
+    path = config(ctl, quantization_config=BLOCKS, intermediate_size=1536)
+    for words, axes in [
+        (("--tp", "8"), {"intermediate": 192, "quant": "fp8_block64"}),
+        (("--ep", "8"), {"experts": 1, "topk": 2, "global_experts": 8}),
+        (("dtype=fp8",), {"dtype": "bf16", "quant": "fp8_block128"}),
+        (("dtype=fp16",), {"dtype": "fp16", "quant": "none"}),
+    ]:
+        assert axes.items() <= ctl.json(*plan(path, *words, op="fused_moe"))["shapes"][0].items()
+    assert "activation situ" in ctl.error(*plan(config(ctl, hidden_act="situ"), op="fused_moe"))
+
+
 def test_a_split_that_does_not_fit_the_gpu_is_skipped(node):
     node.set_gpus(Gpu("GPU-0", total=2**30))
     ctl = Tunectl(node.start())

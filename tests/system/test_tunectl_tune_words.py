@@ -64,6 +64,11 @@ def test_the_engines_line_is_a_request(ctl, words, name):
     assert [(shape["hidden"], shape["topk"]) for shape in result["shapes"]] == [(4096, 2)] * 2
 
 
+def test_a_down_name_tunes_both_tables(ctl):
+    down = NAME.replace(".json", "_down.json")
+    assert ctl.json("tune", "sglang_moe", down, *DRY_RUN)["files"] == [NAME, down]
+
+
 def test_a_name_that_cannot_lead_to_its_file_is_refused(ctl):
     for name, cause in [
         (NAME.replace("H200", "B200"), "this node's GPU is NVIDIA H200"),

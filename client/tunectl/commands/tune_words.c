@@ -9,6 +9,7 @@
 #include "schema/util/memory.h"
 
 static const char own_op[] = "fused_moe";
+static const char at_start[] = "the plug-in tunes it when the engine starts";
 
 /* Beside a table's name, which the shell may have cut at its space. */
 static bool is_axis(const char *word)
@@ -47,11 +48,13 @@ static void read_log_line(gt_session *session, const char *line, gt_tune_words *
     const char *first = typed->words[0];
     /* An op's name has an underscore, and a word of the log's prose has none. */
     bool op_named = gt_name_valid(first) && strchr(first, '_');
-    const gt_engine *engine = op_named ? NULL : engine_behind(line, words->table);
-    words->ops = gt_format("%s", engine ? engine->op : first);
-    if (engine)
-        gt_complain(&session->err, GT_PLAIN, "chose %s: the name is that of a table of %s",
-                    engine->op, engine->title);
+    bool down = strstr(words->table, "_down.json");
+    const gt_engine *engine = op_named ? gt_engine_of(first) : engine_behind(line, words->table);
+    const char *op = op_named ? first : engine->op;
+    words->ops = gt_format("%s", engine && down ? engine->pair_op : op);
+    if (engine && strcmp(words->ops, first) != 0)
+        gt_complain(&session->err, GT_PLAIN, "chose %s: the name is that of a %stable of %s",
+                    words->ops, down ? "_down " : "", engine->title);
     add_word(words, words->ops);
     add_word(words, words->table);
     for (int i = 0; i < typed->word_count; i++)
@@ -70,10 +73,11 @@ static void judge_own_op(gt_session *session, bool vllm, gt_error *why)
     if (!enable || strcmp(enable, "1") != 0)
         gt_error_set(why, "an engine runs it only with GPUTUNE_ENABLE=1");
     else if (!vllm)
-        gt_error_set(why, "the plug-in tunes it when the engine starts");
+        gt_error_set(why, "%s", at_start);
     else if (given && gt_model_read(typed->options[GT_OPT_MODEL].text, given, true, &model, why) &&
              gt_layer_suits(&model.layer, op, given, why))
-        why->message[0] = '\0';
+        /* vLLM applies such weights itself, so the plug-in's shape is another. */
+        gt_error_set(why, "%s", model.layer.weight_on_input ? at_start : "");
     gt_model_free(&model);
     cJSON_Delete(op);
     cJSON_Delete(given);
@@ -96,6 +100,11 @@ static gt_exit choose_ops(gt_session *session, gt_tune_words *words)
         gt_complain(&session->err, GT_PLAIN,
                     installed[i] ? "chose %s: %s is installed" : "left %s: %s is not installed",
                     gt_engines[i].op, gt_engines[i].title);
+    for (int i = 0; i < GT_ENGINE_COUNT; i++)
+        if (installed[i])
+            gt_complain(&session->err, GT_PLAIN,
+                        "left %s: a _down table is optional, and takes longer to tune",
+                        gt_engines[i].pair_op);
     gt_error why;
     judge_own_op(session, installed[GT_VLLM], &why);
     if (*why.message) {

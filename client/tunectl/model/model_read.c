@@ -46,8 +46,9 @@ static const char *const EXPERT_SIZE[] = {"moe_intermediate_size",
 static const char *const LAYER_SIZE[] = {"intermediate_size", "ffn_hidden_size", NULL};
 
 /* Model types whose experts are known to have the size of the plain feed-forward layer. */
-static const char *const ONE_SIZE[] = {"mixtral", "llama4",     "llama4_text", "gpt_oss", "phimoe",
-                                       "olmoe",   "granitemoe", "jamba",       "dbrx",    NULL};
+static const char *const ONE_SIZE[] = {"mixtral", "llama4",     "llama4_text", "gpt_oss",
+                                       "phimoe",  "olmoe",      "granitemoe",  "jamba",
+                                       "dbrx",    "minimax_m2", NULL};
 
 static bool is_any(const char *name, const char *const *words)
 {

@@ -51,7 +51,7 @@ bool gt_is_other_kernels_table(const char *path)
     gt_moe_name_parse(name, &parsed, NULL);
     /* The engines name other tables by keys too, but none by E. LoRA's start with the GPU. */
     bool keyed = strchr(name, '=') || strcasestr(name, "%3D");
-    return !parsed.experts && strncasecmp(name, "E=", 2) != 0 && !strstr(name, "E=") &&
+    return !parsed.experts && !strstr(name, "E=") &&
            ((keyed && strcasestr(name, "device")) || strstr(name, "_SHRINK") ||
             strstr(name, "_EXPAND"));
 }
@@ -124,6 +124,11 @@ static void set_int(moe_reader *self, const char *axis, int64_t value)
     gt_fields_set(&self->axes, axis, gt_value_int(value), NULL);
 }
 
+static void set_bool(moe_reader *self, const char *axis, bool value)
+{
+    gt_fields_set(&self->axes, axis, gt_value_bool(value), NULL);
+}
+
 static void set_text(moe_reader *self, const char *axis, const char *text)
 {
     gt_value value;
@@ -141,7 +146,7 @@ static void axes_from_name(moe_reader *self)
     if (*name->dtype)
         set_text(self, "dtype", strcmp(name->dtype, "fp8_w8a8") == 0 ? "fp8_e4m3" : name->dtype);
     if (name->per_channel)
-        gt_fields_set(&self->axes, "per_channel_quant", gt_value_bool(true), NULL);
+        set_bool(self, "per_channel_quant", true);
     if (*name->backend)
         set_text(self, "backend", name->backend);
     if (name->down)
@@ -161,7 +166,13 @@ static bool axes_from_model(moe_reader *self, const gt_model *model)
         return gt_fail(self->error, "%s: %s", self->file->path, self->error->message);
     }
     if (layer.topk)
-        set_int(self, "topk", layer.topk < layer.experts ? layer.topk : layer.experts);
+        set_int(self, "topk", layer.topk);
+    if (layer.global_experts)
+        set_int(self, "global_experts", layer.global_experts);
+    if (layer.ungated)
+        set_bool(self, "gated", false);
+    if (layer.quant == GT_QUANT_CHANNEL)
+        set_bool(self, "per_channel_quant", true);
     if (layer.hidden)
         set_int(self, "hidden", layer.hidden);
     if (!*self->name.dtype && layer.dtype)
@@ -186,18 +197,39 @@ static bool give_dtype(moe_reader *self, const char *text)
            strcmp(self->name.dtype, name) == 0 || disagree(self, "dtype", text);
 }
 
+static bool give_switch(moe_reader *self, const char *axis, const char *text)
+{
+    gt_value value;
+    if (!gt_value_parse(text, &value, NULL) || value.kind == GT_TEXT)
+        return gt_fail(self->error, "%s: %s=%.40s is not true or false", self->file->path, axis,
+                       text);
+    /* vLLM's names do not tell a scale per channel from one per tensor. */
+    bool on = value.number != 0;
+    bool open = !self->sglang && *self->name.dtype && !self->name.block_n;
+    if (strcmp(axis, "per_channel_quant") == 0 && !open && on != self->name.per_channel)
+        return disagree(self, axis, text);
+    set_bool(self, axis, on);
+    return true;
+}
+
 static bool give_axis(moe_reader *self, const char *typed, const char *text)
 {
-    static const char *const sizes[] = {"hidden",       "topk",    "experts",
+    static const char *const sizes[] = {"hidden",       "topk",    "global_experts", "experts",
                                         "intermediate", "block_n", "block_k"};
     if (gt_equal_nocase(typed, "dtype"))
         return give_dtype(self, text);
+    static const char *const switches[] = {"gated", "per_channel_quant"};
     gt_choices choices = {.typed = typed};
+    for (size_t i = 0; i < GT_COUNT(switches); i++) {
+        gt_choices_offer(&choices, switches[i]);
+        if (gt_equal_nocase(typed, switches[i]))
+            return give_switch(self, switches[i], text);
+    }
     for (size_t i = 0; i < GT_COUNT(sizes); i++) {
         gt_choices_offer(&choices, sizes[i]);
         if (!gt_equal_nocase(typed, sizes[i]))
             continue;
-        bool in_name = i >= 2;
+        bool in_name = i >= 3;
         int64_t value = 0;
         if (!gt_parse_int(text, &value) || (!in_name && value <= 0))
             return gt_fail(self->error, "%s: %s=%.40s is not a positive integer", self->file->path,
@@ -224,7 +256,8 @@ static bool read_axes(moe_reader *self)
     self->import->warning = gt_moe_name_unread(name);
     bool tunable = *name->dtype && !is_half(name->dtype) ? strcmp(name->dtype, "fp8_w8a8") == 0
                                                          : !name->block_n;
-    if (!tunable || name->per_channel || *name->backend || name->down)
+    if (!tunable || (name->per_channel && (name->block_n || !*name->dtype)) || *name->backend ||
+        name->down)
         self->import->hint = "they are for a variant of the kernel that is not tuned here";
     else if (!gt_fields_get(&self->axes, "hidden") || !gt_fields_get(&self->axes, "topk"))
         self->import->hint = "their names lack the hidden size and top-k; add --model PATH, or "
