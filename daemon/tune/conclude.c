@@ -6,7 +6,7 @@
 #include "daemon/tune/stats.h"
 
 enum { TIMED_SAMPLES = 30, SAMPLES_PER_ROUND = 10, MAX_TIMING_ROUNDS = 12 };
-enum { MAX_RETRIALS = 2, MAX_STALLING_CHALLENGERS = 3 };
+enum { MAX_STALLING_CHALLENGERS = 3 };
 
 /* A leader this far behind the best rival, in log time, is not worth timing again. */
 static const double RACE_REACH = 0.04;
@@ -40,39 +40,6 @@ static bool start_probe(gt_tuner *tuner, int shape)
         gt_tuner_start_action(tuner, GT_ACTION_CHECK, where, &state->sides[GT_CHALLENGER], 1);
     tuner->session.action.trusted[0] = tuner->tasks[shape].served_import;
     return true;
-}
-
-/* A bad spell of the node looks like a broken config. So before one that is served gives way, it
- * must fail again right after its successor has worked. True if it gets that try. */
-static bool grant_retry(gt_task *task, int config, gt_why why)
-{
-    int tries = 0;
-    for (int i = 0; i < task->retried.count; i++)
-        tries += task->retried.items[i] == config;
-    if (!gt_why_transient(why) || tries == MAX_RETRIALS)
-        return false;
-    gt_ints_add(&task->retried, config);
-    return true;
-}
-
-static bool retry(gt_tuner *tuner, int shape, int config)
-{
-    gt_task *task = &tuner->tasks[shape];
-    if (!grant_retry(task, config, gt_tuner_why(tuner, shape, config)))
-        return false;
-    gt_ints_add(&task->retrying, config);
-    tuner->session.wants_restart = true;
-    return true;
-}
-
-/* The default matters only where no winner works. */
-static bool retry_served(gt_tuner *tuner, int shape)
-{
-    const gt_task *task = &tuner->tasks[shape];
-    if (task->winner != GT_NONE && !gt_tuner_why(tuner, shape, task->winner))
-        return false;
-    return retry(tuner, shape, task->winner) || retry(tuner, shape, task->served_import) ||
-           retry(tuner, shape, task->default_config);
 }
 
 /* The next best may be faster on average too. */
@@ -113,7 +80,7 @@ static void finish(gt_tuner *tuner, int shape)
         while (challenger_takes_over(state) && ++state->probe < GT_PROBES_END)
             if (start_probe(tuner, shape))
                 return;
-        if (retry_served(tuner, shape) || pass_over_stalling(tuner, shape)) {
+        if (gt_retry_served(tuner, shape) || pass_over_stalling(tuner, shape)) {
             state->stage = GT_STAGE_CHOOSE;
             return;
         }
@@ -278,13 +245,6 @@ static void give_up(gt_tuner *tuner, int shape)
     }
 }
 
-static void end_retry(gt_task *task, int config)
-{
-    for (int i = 0; i < task->retrying.count; i++)
-        if (task->retrying.items[i] == config)
-            task->retrying.items[i] = GT_NONE;
-}
-
 static void take_probe(gt_tuner *tuner, int shape)
 {
     const gt_runner_session *session = &tuner->session;
@@ -294,7 +254,7 @@ static void take_probe(gt_tuner *tuner, int shape)
     /* At a flank it may be the incumbent that failed. */
     if (session->state == GT_ACTION_CONFIG_FAILED && session->subject == challenger) {
         gt_why why = gt_ledger_why(&tuner->ledger, session->action.shape, challenger);
-        if (challenger == task->served_import && grant_retry(task, challenger, why)) {
+        if (challenger == task->served_import && gt_retry_grant(task, challenger, why)) {
             choose(tuner, shape);
             return;
         }
@@ -334,7 +294,7 @@ bool gt_conclude(gt_tuner *tuner)
         if (action == GT_ACTION_SHAPE_FAILED)
             gt_tuner_fail_shape(tuner, shape);
         else
-            end_retry(&tuner->tasks[shape], tuner->session.subject);
+            gt_retry_end(&tuner->tasks[shape], tuner->session.subject);
         choose(tuner, shape); /* again, without whatever has just dropped out */
     }
     return false;

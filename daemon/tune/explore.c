@@ -24,7 +24,7 @@ static const double WORTH_A_LOOK = 0.3;
 static const double BAR_QUANTILE = 0.35;
 
 /* A shape that has had many trials has kept few of its promises. They fade by this power. */
-static const double WEARINESS = 0.5;
+static const double GAIN_DECAY = 0.5;
 
 /* After so many trials without a new build, the oldest is put to use. */
 enum { QUIET_TRIALS = 8 };
@@ -107,7 +107,7 @@ static double bar_at(const gt_tuner *tuner, int shape)
 static bool follow_offer(gt_tuner *tuner, int shape, gt_means means)
 {
     gt_offer offer = gt_search_offer(tuner->search, shape, means);
-    offer.gain /= pow(tuner->tasks[shape].trials + 1, WEARINESS);
+    offer.gain /= pow(tuner->tasks[shape].trials + 1, GAIN_DECAY);
     tuner->tasks[shape].gain = offer.gain;
     if (!offer.found || offer.gain < bar_at(tuner, shape))
         return false;

@@ -190,6 +190,13 @@ void gt_trial_begin(gt_tuner *tuner, int shape, int config);
 /* Takes in the last action, and starts the next or posts the trial. */
 void gt_trial_continue(gt_tuner *tuner);
 
+/* Whether a config that has failed so gets another try. Counts it. */
+bool gt_retry_grant(gt_task *task, int config, gt_why why);
+/* Sets aside the failure of what is served at the shape, if it gets another try. */
+bool gt_retry_served(gt_tuner *tuner, int shape);
+/* The config has failed again. */
+void gt_retry_end(gt_task *task, int config);
+
 void gt_grow_edges(gt_tuner *tuner, int shape);
 
 bool gt_probe_is_flank(gt_probe probe);

@@ -82,8 +82,8 @@ static bool read_trials(gt_search *search, bool extending)
 
 static void refocus(gt_search *search, int shape)
 {
-    double youth = fmax(1, GT_MAX_ROWS / (2.0 * search->model.count + 40));
-    search->fit_steps_due += search->news * FIT_STEPS_PER_TRIAL * youth;
+    double early_boost = fmax(1, GT_MAX_ROWS / (2.0 * search->model.count + 40));
+    search->fit_steps_due += search->news * FIT_STEPS_PER_TRIAL * early_boost;
     int fit_steps = (int)fmin(search->fit_steps_due, MAX_FIT_STEPS);
     search->fit_steps_due = fmin(search->fit_steps_due - fit_steps, 1);
     search->news = 0;
