@@ -1,3 +1,4 @@
+gputune_unit_test(tunectl_difference gt_tunectl)
 gputune_unit_test(tunectl_formats gt_tunectl)
 gputune_unit_test(tunectl_options gt_tunectl)
 gputune_unit_test(tunectl_shapes_csv gt_tunectl)
