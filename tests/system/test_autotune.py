@@ -36,10 +36,10 @@ class Project:
             script.write_text(script.read_text().replace("gputune.autotune.runner", "standin"))
         return result
 
-    def serve(self, *first_on_path, **variables):
+    def serve(self, *first_on_path, through="--import", **variables):
         path = os.pathsep.join(map(str, [*first_on_path, *PATH]))
         env = self.ctl.env | {"GPUTUNE_ENABLE": "1", "PYTHONPATH": path} | variables
-        done = subprocess.run([*self.command, "--import"], env=env, capture_output=True, text=True)
+        done = subprocess.run([*self.command, through], env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout.splitlines()[-1])
 
@@ -64,7 +64,7 @@ def test_capture_tune_and_serve(node):
     assert (project.folder / "program.py.runs").read_text() == "ran\n"
     # The config with the bug would be the fastest, and the one that is pruned the next.
     assert [result["failures"]["wrong"] for result in jobs[scale["op"]]["results"]] == [1, 1]
-    served = project.serve(TRITON_PRINT_AUTOTUNING="1")
+    served = project.serve(through="--plug-in", TRITON_PRINT_AUTOTUNING="1")
     assert (served["benchmarks"], blocks(served)) == (0, [(64, 2), (64, 2), (32, 4)])
 
     project.ctl.json("tune", scale["op"], "--explore", "--wait")

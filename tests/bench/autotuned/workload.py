@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from triton.runtime.autotuner import Autotuner
 
-import gputune.autotune  # noqa: F401
+import gputune.engines.autotune  # noqa: F401
 from gputune.autotune.kernel import Launch
 from gputune.autotune.space import Space
 

@@ -10,7 +10,11 @@ import triton.language as tl
 import kernels
 
 if "--import" in sys.argv:
-    import gputune.autotune  # noqa: F401
+    import gputune.engines.autotune
+if "--plug-in" in sys.argv:
+    import gputune.engines
+
+    gputune.engines.register_sglang()
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 

@@ -12,12 +12,18 @@ import sys
 from typing import Any
 
 
+def is_enabled() -> bool:
+    return os.environ.get("GPUTUNE_ENABLE", "").strip().lower() in ("1", "true", "yes", "on")
+
+
 def _register(adapter: str, logger: str) -> None:
-    if os.environ.get("GPUTUNE_ENABLE", "").strip().lower() not in ("1", "true", "yes", "on"):
+    if not is_enabled():
         return
     from gputune.engines import log
 
     log.use(logger)
+    with log.survive("autotuned kernels are left to Triton"):
+        importlib.import_module(f"{__name__}.autotune")
     with log.survive("MoE layers are left to the engine"):
         importlib.import_module(f"{__name__}.{adapter}").register()
 

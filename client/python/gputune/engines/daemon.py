@@ -68,6 +68,12 @@ class Daemon:
             raise JobFailedError(f"job {job} {seen['state']}: {seen['error'] or 'by an operator'}")
 
 
+def state_dir() -> Path:
+    if chosen := os.environ.get("GPUTUNE_STATE_DIR"):
+        return Path(chosen).expanduser().absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gputune")
+
+
 def of_node() -> Daemon | None:
     try:
         return Daemon(Client(), private=False)

@@ -19,12 +19,6 @@ SEARCH_SHARE, JOB_SHARE = 1 / 6, 2 / 3
 Entry = tuple[Layer, Trial | None]
 
 
-def state_dir() -> Path:
-    if chosen := os.environ.get("GPUTUNE_STATE_DIR"):
-        return Path(chosen).expanduser().absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gputune")
-
-
 def wait_s() -> float:
     text = os.environ.get("GPUTUNE_WAIT", "").strip() or str(DEFAULT_WAIT_S)
     with contextlib.suppress(ValueError):
@@ -49,7 +43,7 @@ class _Startup:
         self.cache_dir: str | None = None
 
     def agree(self, launch: str) -> None:
-        state = state_dir()
+        state = daemon.state_dir()
         self.cache_dir = str(state / "cache")
         shapes = [(kind.shape, kind.triton_shape, kind.refusal) for kind in self.choices]
         decision = ranks.Decision(state, launch, (gpu.name(self.device), self.sizes, shapes))
