@@ -84,8 +84,6 @@ run_test() {
         # It takes a minute, on the core that the next two leave idle.
         build/tests/bin/simulation 100000 >build/simulation.log 2>&1 &
         local simulation=$!
-        heading "The tuner under random faults, at length"
-        build/tests/bin/simulation 100000 || failed+=(simulation)
         test_races || failed+=(build-tsan/)
         test_fuzz || failed+=(build-fuzz/)
         heading "The tuner's long simulation"
