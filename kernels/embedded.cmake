@@ -6,7 +6,7 @@ file(GLOB sources CONFIGURE_DEPENDS
      device/*.cuh
      cuda/launch.[ch] cuda/operands.[ch]
      harness/*.cu harness/timer_state.h
-     ops/*/*.[ch] ops/*/*.cu ops/*/*.cuh ops/*/problem/*.cu ops/*/problem/*.cuh
+     ops/*/*.[ch] ops/*/*.cu ops/*/*.cuh ops/*/problem/*.h ops/*/problem/*.cu ops/*/problem/*.cuh
      runner/user/*.cu runner/user/element.h runner/user/report.h)
 list(FILTER sources EXCLUDE REGEX "/ops/cpu_gemm/[^/]*$|/(heuristic[^/]*|entry\\.c)$")
 add_library(gt_kernel_sources STATIC)

@@ -143,10 +143,10 @@ def test_fp8_loses_no_more_than_in_vllm():
     torch.manual_seed(3)
     exact = random_layer(moe_shape(256, 8, 2, 1024, 512))
     expected = reference(exact)
-    for quant in QUANTS:
-        layer = quantised(exact, quant)
+    for quant, e8m0 in ("fp8_block128", True), *((quant, False) for quant in QUANTS):
+        layer = quantised(exact, quant, e8m0)
         ours, theirs = run(layer), vllm_layer(layer)()
         errors = relative_error(ours, expected), relative_error(theirs, expected)
-        print(quant, *errors)
+        print(quant, e8m0, *errors)
         assert errors[0] <= 1.005 * errors[1] < 0.08, quant
         assert relative_error(ours, theirs.float()) < 0.025, quant

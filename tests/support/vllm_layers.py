@@ -1,6 +1,7 @@
 """The installed vLLM's whole Triton MoE layer, from unquantised input to summed output."""
 
 import functools
+from unittest import mock
 
 from gputune.ops.moe import BLOCKS
 
@@ -29,6 +30,7 @@ def vllm_layer(layer, config=None):
     from vllm.model_executor.layers.fused_moe import override_config
     from vllm.model_executor.layers.fused_moe.activation import MoEActivation
     from vllm.model_executor.layers.fused_moe.fused_moe import fused_experts
+    from vllm.model_executor.layers.quantization.utils import fp8_utils
 
     activation, expert_map = (
         layer.options.get("activation", "silu"),
@@ -44,8 +46,12 @@ def vllm_layer(layer, config=None):
         quant_config=quant_config(layer.options),
     )
 
+    # vLLM rounds block scales to powers of two wherever DeepGEMM is installed, whatever the layer.
+    e8m0 = layer.options.get("e8m0", False)
+    rounding = mock.patch.object(fp8_utils, "is_deep_gemm_e8m0_used", lambda: e8m0)
+
     def launch():
-        with override_config(config):
+        with override_config(config), rounding:
             return run()
 
     return launch

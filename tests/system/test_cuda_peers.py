@@ -1,7 +1,7 @@
-"""The CUDA runner on several GPUs, through standin/cuda_driver.c."""
+"""The CUDA runner on one GPU and on several, through standin/cuda_driver.c."""
 
 import pytest
-from cuda_runner import BUILD, Runner
+from cuda_runner import BUILD, Runner, moe_shape
 from ep_cases import ep_shape
 
 PROGRAM = BUILD / "tests/bin/standin-gpus-runner"
@@ -38,3 +38,12 @@ def test_missing_and_unreachable_gpus_are_named(cache, monkeypatch):
         assert "needs 8 GPUs, and the runner has 4" in prepare(runner, 8)["message"]
         assert "GPU 0 cannot reach the memory of GPU 1" in prepare(runner, 2)["message"]
         assert prepare(runner, 2, "loopback")["ok"]
+
+
+@pytest.mark.parametrize("axes", [{}, {"quant": "fp8_tensor", "global_experts": 16, "bias": 1}])
+def test_the_moe_reference_and_default_build_and_launch(cache, axes):
+    with Runner(cache, program=PROGRAM) as runner:
+        runner.hello()
+        for tokens in 1, 40:
+            prepared = runner.must("prepare", shape=moe_shape(tokens, 8, 2, 256, 128, **axes))
+            assert runner.ask("check", config=prepared["default"]) == {"ok": True}

@@ -55,7 +55,7 @@ static CUresult launch(const CUlaunchConfig *grid, CUfunction function, void **a
 {
     const handle *kernel = (handle *)function;
     if (kernel->compares)
-        **(int **)arguments[3] = (int)grid->gridDimX;
+        **(int **)arguments[4] = (int)grid->gridDimX;
     if (kernel->reaches_peers && (connected[current] | 1 << current) != (1 << GPUS) - 1)
         return CUDA_ERROR_ILLEGAL_ADDRESS;
     return if_current(kernel, grid->hStream);
