@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 BUILD = Path(os.environ.get("GPUTUNE_BUILD", Path(__file__).resolve().parents[2] / "build"))
@@ -39,6 +40,20 @@ def await_answer(daemon, path):
     sys.exit("gputuned did not start")
 
 
+def python_figures(path):
+    """In CPU time, the least of 21 rounds."""
+    sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
+    import binding  # noqa: F401
+
+    import gputune
+
+    table = gputune.Client(path).bind("bench_moe", {"hidden": 4096}, "NVIDIA H200")
+    names = {"table": table, "kernel": lambda **config: None}
+    calls = {"python_ns": "table.lookup(100)", "python_call_ns": "kernel(**table.lookup(100))"}
+    timers = {n: timeit.Timer(c, timer=time.thread_time, globals=names) for n, c in calls.items()}
+    return {name: 1e9 / 5000 * min(timer.repeat(21, 5000)) for name, timer in timers.items()}
+
+
 def measure():
     with tempfile.TemporaryDirectory(prefix="gputune-bench-", dir="/tmp") as folder:
         path = f"{folder}/socket"
@@ -47,7 +62,7 @@ def measure():
         with subprocess.Popen(command) as daemon:
             try:
                 await_answer(daemon, path)
-                return figures | figures_of("bench-lookup-read", path)
+                return figures | figures_of("bench-lookup-read", path) | python_figures(path)
             finally:
                 daemon.kill()
 
@@ -62,6 +77,8 @@ def main():
         ns = figures[name]
         met &= ns <= 3 * search and 100 * ns <= trip
         print(f"{label:32}{ns:10.1f} ns  {ns / search:.2f}x the search, 1/{trip / ns:.0f} trip")
+    print(f"{'hit from Python':32}{figures['python_ns']:10.0f} ns")
+    print(f"{'the same, and kernel(**config)':32}{figures['python_call_ns']:10.0f} ns")
     print(f"{'promotion, median':32}{figures['promotion_ms']:10.2f} ms")
     print(f"{'promotion, worst':32}{figures['worst_promotion_ms']:10.2f} ms")
     print(f"{'writing a whole snapshot':32}{figures['rewrite_ms']:10.0f} ms")
