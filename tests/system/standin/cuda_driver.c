@@ -113,7 +113,11 @@ static int attribute(CUdevice_attribute which)
     X(cuModuleLoadData, (CUmodule *out, const void *image), OK(*out = make(current, 0, 0))) \
     X(cuStreamCreate, (CUstream *out, unsigned flags), OK(*out = make(current, 0, 0))) \
     X(cuStreamSynchronize, (CUstream stream), CUDA_SUCCESS) \
-    X(cuStreamWaitEvent, (CUstream stream, CUevent event, unsigned flags), if_current(stream, stream))
+    X(cuStreamWaitEvent, (CUstream stream, CUevent event, unsigned flags), if_current(stream, stream)) \
+    X(cuTensorMapEncodeTiled, (CUtensorMap *out, CUtensorMapDataType type, cuuint32_t rank, \
+      void *address, const cuuint64_t *sizes, const cuuint64_t *strides, const cuuint32_t *box, \
+      const cuuint32_t *steps, CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle, \
+      CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill), CUDA_SUCCESS)
 
 #define DEFINE(name, parameters, result) static CUresult own_##name parameters { return result; }
 #define INSTALL(name, parameters, result) gt_cu.name = own_##name;
