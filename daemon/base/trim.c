@@ -22,7 +22,7 @@ typedef struct {
     size_t count;
     size_t capacity;
     int64_t bytes;
-} listing;
+} folder_listing;
 
 static FTS *walk(const char *path, int flags)
 {
@@ -35,7 +35,7 @@ static time_t later(time_t a, time_t b)
     return a > b ? a : b;
 }
 
-static void add(listing *found, trim_entry item)
+static void add(folder_listing *found, trim_entry item)
 {
     if (found->count == found->capacity) {
         found->capacity = 2 * found->capacity + 64;
@@ -44,7 +44,7 @@ static void add(listing *found, trim_entry item)
     found->items[found->count++] = item;
 }
 
-static void add_file(listing *found, const FTSENT *file)
+static void add_file(folder_listing *found, const FTSENT *file)
 {
     const struct stat *info = file->fts_statp;
     int64_t on_disk = info->st_blocks * BLOCK_BYTES;
@@ -55,7 +55,7 @@ static void add_file(listing *found, const FTSENT *file)
 }
 
 /* Puts one entry in the place of the folder's files, which are the last from `first` on. */
-static void fold(listing *found, const FTSENT *folder, size_t first)
+static void fold(folder_listing *found, const FTSENT *folder, size_t first)
 {
     trim_entry whole = {gt_format("%s", folder->fts_path), 0, folder->fts_statp->st_mtime};
     while (found->count > first) {
@@ -67,7 +67,7 @@ static void fold(listing *found, const FTSENT *folder, size_t first)
     add(found, whole);
 }
 
-static void list(const char *folder, const gt_trim *trim, listing *found)
+static void list(const char *folder, const gt_trim *trim, folder_listing *found)
 {
     FTS *tree = walk(folder, FTS_COMFOLLOW); /* the folder itself may link to a larger disk */
     /* Read before stopping: glibc leaks a walk that is closed unread. */
@@ -121,7 +121,7 @@ static bool spared(const trim_entry *item, const gt_trim *trim)
 
 void gt_trim_folder(const char *folder, const gt_trim *trim)
 {
-    listing found = {0};
+    folder_listing found = {0};
     list(folder, trim, &found);
     if (found.count > 0 && found.bytes > trim->max_bytes)
         qsort(found.items, found.count, sizeof *found.items, oldest_first);

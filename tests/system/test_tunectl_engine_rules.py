@@ -125,14 +125,8 @@ def sglang_classes(parallel):
     names |= dict.fromkeys(switches, lambda *_: False)
     folder = package("sglang", "sglang-1.0.1") / "srt/models"
     nodes = []
-    for file in [
-        "deepseek_v2",
-        "deepseek_v4",
-        "glm4_moe",
-        "glm4_moe_lite",
-        "minimax_m3",
-        "minicpm5",
-    ]:
+    files = ["deepseek_v2", "deepseek_v4", "glm4_moe", "glm4_moe_lite", "minimax_m3", "minicpm5"]
+    for file in files:
         for node in ast.parse((folder / f"{file}.py").read_text()).body:
             if isinstance(node, ast.ClassDef) and node.name.endswith("ForCausalLM"):
                 known = {earlier.name for earlier in nodes}

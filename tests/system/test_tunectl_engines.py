@@ -137,6 +137,9 @@ def test_an_import_and_a_tune_give_a_model_the_same_shape(ctl):
         assert expected.items() <= plan["shapes"][0].items()
         ctl.run("import", save(ctl.cwd / plan["files"][0], {"1": tiles()}), "--model", model)
         assert [winner["shape"] for winner in ctl.json("list", words[0])] == plan["shapes"]
+    per_tensor = "E=1,N=14336,device_name=G,dtype=fp8_w8a8.json"
+    plan = ctl.json("tune", "sglang_moe", per_tensor, "--model", model, "--dry-run")
+    assert plan["files"] == [per_tensor]
 
 
 @pytest.mark.parametrize("step", [1, -1], ids=["open-then-keyed", "keyed-then-open"])

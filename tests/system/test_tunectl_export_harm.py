@@ -160,9 +160,12 @@ def test_other_kernels_tables_are_skipped_in_one_line(ctl):
         "N=512,K=256,device_name=NVIDIA_H200,dtype=fp8_w8a8.json": {"1": tiles()},
         "headdim=64,dstate=128,device_name=NVIDIA_H200,cache_dtype=float32.json": {"8": {"a": 1}},
         "lora_shrink,K=64,R=8,S=1,device=NVIDIA_H200.json": {"1": {"BLOCK_N": 16}},
+        "provider=x,E=8,N1=4,N2=4,K=4,device_name=NVIDIA_H200.json": {"1": {"a": 1}},
+        "conv_sm_90.json": {"width": 4},
         "nvidia_h200.json": [{"config": {}}],
     }
     for name, content in (others | {NAME: {"1": tiles()}}).items():
         save(ctl.cwd / "in" / name, content)
-    assert ctl.run("import", "in").stderr == "tunectl: skipped 4 tables of other kernels\n"
+    (line,) = ctl.run("import", "in").stderr.splitlines()
+    assert "skipped 6 files of other kernels" in line
     assert "another kernel" in ctl.error("import", ctl.cwd / "in" / next(iter(others)))

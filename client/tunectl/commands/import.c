@@ -20,7 +20,7 @@ typedef struct {
     const gt_file_format *format; /* NULL to detect it */
     gt_import_options options;
     cJSON *files, *failed, *skipped; /* the lists of the result */
-    int other_kernels;
+    int foreign;                     /* files in folders that are no tables of ours */
 } importer;
 
 /* Moves rows into a new part until it is full. Returns the first one that is left. */
@@ -89,13 +89,6 @@ static void list_problem(importer *self, const char *path, bool skipped)
     add_entry(skipped ? self->skipped : self->failed, path, &session->error);
 }
 
-/* An engine has hundreds, so they share one line. */
-static void list_other_kernel(importer *self, const char *path)
-{
-    self->other_kernels++;
-    add_entry(self->skipped, path, &self->session->error);
-}
-
 static gt_exit store_file(importer *self, const gt_file_format *format, const gt_json_file *file,
                           const gt_import *import)
 {
@@ -117,37 +110,42 @@ static gt_exit store_file(importer *self, const gt_file_format *format, const gt
     return status;
 }
 
+/* An engine has hundreds of such files, so in a folder they share one line. */
+static void pass_over(importer *self, const char *path, bool in_folder)
+{
+    gt_error *error = &self->session->error;
+    if (gt_is_other_kernels_table(path))
+        gt_error_set(error, "%s: a table of another kernel than the expert layer's", path);
+    else
+        gt_error_set(error, "%s: not a table of vLLM, SGLang, MORI or gputune", path);
+    self->foreign += in_folder;
+    if (in_folder)
+        add_entry(self->skipped, path, error);
+    else
+        list_problem(self, path, false);
+}
+
 /* In a folder, a file that is sound but not what was asked for is only skipped. */
 static gt_exit import_file(importer *self, const char *path, bool in_folder)
 {
     gt_error *error = &self->session->error;
     gt_json_file file;
     gt_import import = gt_import_new();
-    gt_exit status = GT_EXIT_BAD_INPUT;
-    bool unwanted = false;
     bool read = gt_json_file_read(path, GT_IMPORT_MAX_MIB, &file, error);
-    bool list = cJSON_IsArray(file.root) && !gt_moe_recognises(&file);
-    if (gt_is_other_kernels_table(path) || (list && in_folder)) {
-        gt_error_set(error, "%s: a table of another kernel than the expert layer's", path);
-        if (in_folder)
-            list_other_kernel(self, path);
-        else
-            list_problem(self, path, false);
+    const gt_file_format *format =
+        self->format || !file.root ? self->format : gt_file_format_of(&file);
+    gt_exit status = GT_EXIT_BAD_INPUT;
+    if (gt_is_other_kernels_table(path) || (file.root && !format)) {
+        pass_over(self, path, in_folder);
         status = GT_EXIT_DONE;
-    } else if (read) {
-        const gt_file_format *format = self->format ? self->format : gt_file_format_of(&file);
-        if (!format)
-            gt_error_set(error, "%s: not a table of vLLM, SGLang, MORI or gputune", path);
-        else if (format->read(format, &file, &self->options, &import, error))
-            status = store_file(self, format, &file, &import);
-        unwanted = !format || import.other_model;
+    } else if (read && format && format->read(format, &file, &self->options, &import, error)) {
+        status = store_file(self, format, &file, &import);
     }
+    if (status == GT_EXIT_BAD_INPUT)
+        list_problem(self, path, import.other_model && in_folder);
     gt_import_free(&import);
     gt_json_file_free(&file);
-    if (status != GT_EXIT_BAD_INPUT)
-        return status;
-    list_problem(self, path, unwanted && in_folder);
-    return GT_EXIT_DONE;
+    return status == GT_EXIT_BAD_INPUT ? GT_EXIT_DONE : status;
 }
 
 static gt_exit import_path(importer *self, const char *path)
@@ -221,9 +219,9 @@ static gt_exit import_paths(importer *self, const char *const *paths, int count)
     gt_exit status = GT_EXIT_DONE;
     for (int i = 0; i < count && status == GT_EXIT_DONE; i++)
         status = import_path(self, paths[i]);
-    if (self->other_kernels)
-        gt_complain(&session->err, GT_DIM, "skipped %s of other kernels",
-                    gt_plural(self->other_kernels, "table").text);
+    if (self->foreign)
+        gt_complain(&session->err, GT_DIM, "skipped %s of other kernels or programs",
+                    gt_plural(self->foreign, "file").text);
     if (self->files->child)
         gt_show(session, result, print_imported);
     int failed = cJSON_GetArraySize(self->failed);

@@ -54,13 +54,13 @@ static gt_exit check_device(gt_session *session, const gt_engine *engine, const 
     return status;
 }
 
-static bool read_layer(gt_session *session, const gt_moe_name *name, const cJSON *given,
-                       gt_layer *layer)
+static bool read_layer(gt_session *session, const gt_engine *engine, const gt_moe_name *name,
+                       const cJSON *given, gt_layer *layer)
 {
     const char *path = session->arguments->options[GT_OPT_MODEL].text;
     gt_model model = {.layer = {.activation = "silu"}};
     bool ok = (!path || gt_model_read(path, given, false, &model, &session->error)) &&
-              gt_moe_name_layer(name, &model, layer, &session->error);
+              gt_moe_name_layer(name, engine->sglang, &model, layer, &session->error);
     if (ok && !layer->dtype)
         layer->dtype = "bf16";
     if (ok && path) {
@@ -81,7 +81,7 @@ gt_exit gt_table_request_read(gt_session *session, const char *table, const cJSO
     gt_layer layer;
     if (!read_name(table, &name, &session->error) ||
         !check_words(session->arguments, given, &session->error) ||
-        !read_layer(session, &name, given, &layer))
+        !read_layer(session, engine, &name, given, &layer))
         return GT_EXIT_BAD_INPUT;
     cJSON *op = NULL;
     gt_exit status = check_device(session, engine, &name);

@@ -165,7 +165,7 @@ static bool is_share(int64_t share, int64_t experts, bool uneven)
     return share > 0 && experts % share == 0;
 }
 
-bool gt_moe_name_layer(const gt_moe_name *name, const gt_model *model, gt_layer *layer,
+bool gt_moe_name_layer(const gt_moe_name *name, bool sglang, const gt_model *model, gt_layer *layer,
                        gt_error *error)
 {
     *layer = model->layer;
@@ -190,7 +190,7 @@ bool gt_moe_name_layer(const gt_moe_name *name, const gt_model *model, gt_layer 
         layer->quant = name->block_n ? GT_QUANT_BLOCK : GT_QUANT_NONE;
     else if (name->per_channel)
         layer->quant = GT_QUANT_CHANNEL;
-    else if (layer->quant != GT_QUANT_CHANNEL)
+    else if (sglang || layer->quant != GT_QUANT_CHANNEL) /* vLLM has one name for both */
         layer->quant = GT_QUANT_TENSOR;
     return true;
 }

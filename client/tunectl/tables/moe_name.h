@@ -32,7 +32,7 @@ char *gt_moe_name_find(const char *text);
 bool gt_moe_name_of(const cJSON *shape, const char *target, bool sglang, gt_moe_name *name);
 
 /* The model's layer that the table is for. Fails if no split of the model has its sizes. */
-bool gt_moe_name_layer(const gt_moe_name *name, const gt_model *model, gt_layer *layer,
+bool gt_moe_name_layer(const gt_moe_name *name, bool sglang, const gt_model *model, gt_layer *layer,
                        gt_error *error);
 
 /* Why no release of the engines opens a file of this name, or NULL. */

@@ -49,11 +49,12 @@ bool gt_is_other_kernels_table(const char *path)
     const char *name = gt_base_name(path);
     gt_moe_name parsed;
     gt_moe_name_parse(name, &parsed, NULL);
-    /* The engines name other tables by keys too, but none by E. LoRA's start with the GPU. */
-    bool keyed = strchr(name, '=') || strcasestr(name, "%3D");
-    return !parsed.experts && !strstr(name, "E=") &&
-           ((keyed && strcasestr(name, "device")) || strstr(name, "_SHRINK") ||
-            strstr(name, "_EXPAND"));
+    char *inside = gt_moe_name_find(name);
+    bool ours = parsed.experts || inside || strncasecmp(name, "E=", 2) == 0;
+    free(inside);
+    /* Most are named by keys too, but not by E and N. vLLM's LoRA tables are named by their op. */
+    return !ours && (strstr(name, "K=") || strcasestr(name, "device_name") ||
+                     strstr(name, "device=") || strstr(name, "_SHRINK") || strstr(name, "_EXPAND"));
 }
 
 bool gt_moe_recognises(const gt_json_file *file)
@@ -161,7 +162,7 @@ static bool is_half(const char *dtype)
 static bool axes_from_model(moe_reader *self, const gt_model *model)
 {
     gt_layer layer;
-    if (!gt_moe_name_layer(&self->name, model, &layer, self->error)) {
+    if (!gt_moe_name_layer(&self->name, self->sglang, model, &layer, self->error)) {
         self->import->other_model = true;
         return gt_fail(self->error, "%s: %s", self->file->path, self->error->message);
     }
