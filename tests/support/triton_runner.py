@@ -37,6 +37,15 @@ FORMATS = {
     "fp8_channels": {"dtype": "fp8_e4m3", "per_channel_quant": True},
 }
 
+VLLM_RELEASES = [p for p in RELEASES if not (p.id or "").startswith("sglang")]
+LORA = {"tokens": 21, "hidden": 320, "rank": 16, "slices": 2, "max_loras": 3, "dtype": "fp16"}
+# A small shape of each family, with sizes that tiles do not divide.
+FAMILY_SHAPES = {
+    "ssu": {"effective_batch": 16, "headdim": 24, "dstate": 48, "cache_dtype": "fp16"},
+    "lora_shrink": LORA,
+    "lora_expand": LORA,
+}
+
 
 def engine_of(source):
     return "sglang" if source.name.startswith("sglang") else "vllm"

@@ -47,14 +47,21 @@ class Recorder:
     """Takes a kernel's place in someone's launch code, and keeps the calls instead."""
 
     def __init__(self, kernel: Any) -> None:
+        self._heuristics: dict[str, Callable[[dict[str, Any]], Any]] = {}
+        while hasattr(kernel, "values"):  # @triton.heuristics
+            self._heuristics |= kernel.values
+            kernel = kernel.fn
         self.kernel = kernel
         self.name: str = kernel.__name__
         self._calls: list[KernelCall] = []
 
     def __getitem__(self, grid: Any) -> Callable[..., None]:
-        return lambda *args, **kwargs: self._calls.append(
-            KernelCall(self.kernel, grid, args, kwargs)
-        )
+        def keep(*args: Any, **kwargs: Any) -> None:
+            for name, rule in self._heuristics.items():
+                kwargs[name] = rule(dict(zip(self.kernel.arg_names, args, strict=False)) | kwargs)
+            self._calls.append(KernelCall(self.kernel, grid, args, kwargs))
+
+        return keep
 
     def take(self) -> list[KernelCall]:
         calls, self._calls = self._calls, []

@@ -64,6 +64,7 @@ def stand_ins(device: Device) -> dict[str, Any]:
         "re": re,  # vLLM imports the regex package under this name
         "logger": _Logger(),
         # vLLM
+        "HAS_TRITON": True,
         "current_platform": _vllm_platform(device),
         "vllm_is_batch_invariant": _always(False),
         # SGLang

@@ -4,7 +4,7 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Sequence
-from statistics import fmean, median
+from statistics import median
 
 import torch
 
@@ -16,11 +16,9 @@ from gputune_triton.moe.release import Release
 from gputune_triton.moe.routing import Routings, timed_routings
 from gputune_triton.moe.shape import Shape
 from gputune_triton.protocol import Fields, Sample
+from gputune_triton.sampling import config_key, launches_per_sample, means_of
 from gputune_triton.timing import Timer
 
-VERDICT_SAMPLES = 16
-VERDICT_SAMPLE_US = 500
-MAX_LAUNCHES = 12
 MAX_SPARE_BYTES = 4 << 30
 
 
@@ -61,26 +59,10 @@ def routing_numbers(configs: Sequence[Fields], first: int) -> list[int]:
     return numbers
 
 
-def launches_per_sample(samples: int, typical_us: float, strata: int) -> int:
-    """A request for many samples is a race or a duel. With single launches of a short layer,
-    jitter would lose too many pairs for a config that is a percent or two faster."""
-    wanted = min(MAX_LAUNCHES, VERDICT_SAMPLE_US / typical_us) if samples >= VERDICT_SAMPLES else 1
-    return strata * max(1, int(wanted / strata))
-
-
-def _mean_sample(parts: Sequence[Sample]) -> Sample:
-    times, clocks, disturbed = zip(*parts, strict=True)
-    return Sample(fmean(times), min(clocks), any(disturbed))
-
-
 def _spare_bytes() -> int:
     """What may go to more than the layer needs: little of a GPU that a server shares."""
     torch.cuda.empty_cache()
     return min(MAX_SPARE_BYTES, int(torch.cuda.mem_get_info()[0]) // 16)
-
-
-def config_key(config: Fields) -> str:
-    return repr(sorted(config.items()))
 
 
 class Session:
@@ -114,7 +96,7 @@ class Session:
                 self.check(case, config)
         count = launches_per_sample(len(configs), case.typical_us, case.strata)
         parts = self._time_each(case, [config for config in configs for _ in range(count)])
-        return [_mean_sample(parts[first : first + count]) for first in range(0, len(parts), count)]
+        return means_of(count, parts)
 
     def _time_each(self, case: Case, configs: Sequence[Fields]) -> list[Sample]:
         numbers = routing_numbers(configs, self._next_routing)
