@@ -30,6 +30,7 @@ def test_a_release_is_checked_and_timed_in_every_format(gpu, tmp_path, release):
     ):
         hello = runner.hello()
         assert hello["target"] == gpu["target"]
+        runner.must("prepare", shape=SHAPE)  # the first one also compiles the default
         for axes in FORMATS.values():
             config = tile(16, 64, 128, group=8)
             worker.must("compile", arch=hello["arch"], shape=SHAPE | axes, config=config)
