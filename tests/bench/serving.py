@@ -12,31 +12,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("GPUTUNE_BUILD", ROOT / "build")).resolve()
+sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
+from engine_processes import FP8, ROOT, environment, model_folder
+from engine_processes import QWEN3_30B_A3B as MODEL
 
-MODEL = {
-    "architectures": ["Qwen3MoeForCausalLM"],
-    "model_type": "qwen3_moe",
-    "torch_dtype": "bfloat16",
-    "vocab_size": 151936,
-    "tie_word_embeddings": False,
-    "num_hidden_layers": 48,
-    "hidden_size": 2048,
-    "rms_norm_eps": 1e-6,
-    "num_attention_heads": 32,
-    "num_key_value_heads": 4,
-    "head_dim": 128,
-    "max_position_embeddings": 40960,
-    "rope_theta": 1e6,
-    "num_experts": 128,
-    "num_experts_per_tok": 8,
-    "moe_intermediate_size": 768,
-    "norm_topk_prob": True,
-    "hidden_act": "silu",
+BUILD = Path(os.environ.get("GPUTUNE_BUILD", ROOT / "build")).resolve()
+ROUTERS = [f"model.layers.{layer}.mlp.gate" for layer in range(MODEL["num_hidden_layers"])]
+FORMATS = {
+    "bf16": {},
+    "fp8": {"quantization_config": FP8 | {"modules_to_not_convert": ["lm_head", *ROUTERS]}},
 }
-FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
-FORMATS = {"bf16": {}, "fp8": {"quantization_config": FP8}}
 GOALS = {
     "bf16/throughput": 1.13,
     "bf16/one_user": 1.10,
@@ -59,30 +44,19 @@ FLAGS = [
     *("--compilation-config", json.dumps(GRAPHS)),
     *("--kernel-config", json.dumps({"enable_jit_warmup": False, "enable_cutedsl_warmup": False})),
 ]
-VARIABLES = {
-    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # every repeat then forms the same batches
-    "VLLM_USE_DEEP_GEMM": "0",  # it compiles for minutes
-    "VLLM_USE_FLASHINFER_SAMPLER": "0",
-    "VLLM_NO_USAGE_STATS": "1",
-    "VLLM_HOST_IP": "127.0.0.1",
-    "GLOO_SOCKET_IFNAME": "lo",
-    "HF_HUB_OFFLINE": "1",
-}
 
 
-def install_plugin(site):
-    """The environment in which vLLM finds this checkout's plug-in by its entry point."""
-    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-index", "--no-build-isolation"]
-    subprocess.run([*pip, "--no-deps", "--target", site, ROOT / "client/python"], check=True)
-    paths = [str(site), os.environ.get("GPUTUNE_VLLM_SOURCE"), os.environ.get("PYTHONPATH")]
-    ours = {"PYTHONPATH": ":".join(filter(None, paths)), "GPUTUNE_LIBRARY_DIR": str(BUILD / "lib")}
-    return VARIABLES | dict(os.environ) | ours
+def engine_environment(scratch):
+    """In which vLLM finds this checkout's plug-in by its entry point."""
+    variables = environment(scratch, *filter(None, [os.environ.get("GPUTUNE_VLLM_SOURCE")]))
+    del variables["VLLM_CACHE_ROOT"]
+    # In one process, every repeat forms the same batches.
+    variables.setdefault("VLLM_ENABLE_V1_MULTIPROCESSING", "0")
+    return variables | {"GPUTUNE_LIBRARY_DIR": str(BUILD / "lib")}
 
 
 def compare(options, name, loads, scratch, variables):
-    (model := scratch / f"Qwen3-30B-A3B-{name}").mkdir()
-    config = MODEL | FORMATS[name] | {"num_hidden_layers": options.layers}
-    (model / "config.json").write_text(json.dumps(config))
+    model = model_folder(scratch / name, num_hidden_layers=options.layers, **FORMATS[name])
     command = [BUILD / "bin/tunectl", "--local", scratch / f"{name}-state", "--json", "compare"]
     command += ["--model", model, "--verbose", *(f"--load={load}" for load in loads)]
     command += [f"--rounds={options.rounds}", f"--repeats={options.repeats}"]
@@ -126,6 +100,8 @@ def report_starts(name, result):
     """Against stock's last start: its first also fills caches that the plug-in's then finds."""
     stock, ours = result["runs"][::2], result["runs"][1::2]
     print("stock started in", " and ".join(f"{run['start_s']:.1f} s" for run in stock))
+    if len(stock) == 1:
+        print("that start may have had cold caches, which flatters the next figure")
     limits = {"first": MOST_FIRST_START_S, "second": MOST_SECOND_START_S}
     for run, (which, most_s) in zip(ours, limits.items(), strict=False):
         extra_s = run["start_s"] - stock[-1]["start_s"]
@@ -194,7 +170,7 @@ def main():
     (BUILD / "bench").mkdir(exist_ok=True)
     results, missed = {}, []
     with tempfile.TemporaryDirectory(prefix="gputune-serving-") as scratch:
-        variables = install_plugin(Path(scratch, "site"))
+        variables = engine_environment(Path(scratch))
         for name in dict.fromkeys(name for name, _ in cases):
             loads = [load for format, load in cases if format == name]
             if not (result := compare(options, name, loads, Path(scratch), variables)):

@@ -15,6 +15,8 @@
 enum { BATCH = 4 };
 enum { RENEW_MS = 1000, STOP_LIMIT_S = 30, KILL_LIMIT_MS = 60000, KILL_POLL_MS = 20 };
 
+static const char IMPORTING[] = "being imported";
+
 typedef struct {
     gt_session *session;
     gt_reserved_gpus *gpus;
@@ -52,7 +54,7 @@ static gt_exit explain_failure(const engine_runs *self, const gt_engine_process 
     const char *cause = gt_json_text(answer, "error", *last ? last : "it ended without a word");
     if (gt_flag(answer, "usage"))
         gt_error_set(error, "%s", cause);
-    else if (strstr(cause, "No module named"))
+    else if (doing == IMPORTING && strstr(cause, "No module named"))
         gt_error_set(error,
                      "%s needs both %s and gputune (%.300s); install them there, or set %s to "
                      "another Python",
@@ -231,7 +233,7 @@ static gt_exit run_batch(engine_runs *self, int count, cJSON *runs)
         status = spawn(self, self->run + i, &engines[i]);
     for (int i = 0; status == GT_EXIT_DONE && i < count; i++) {
         cJSON *run = NULL;
-        status = await(self, &engines[i], "being imported", &run);
+        status = await(self, &engines[i], IMPORTING, &run);
         cJSON_AddItemToArray(runs, run);
     }
     for (int i = 0; status == GT_EXIT_DONE && i < count; i++, self->run++)

@@ -10,7 +10,8 @@ static double student_t(int count)
     static const double from_two[] = {4.303, 2.776, 2.447, 2.306, 2.228,
                                       2.179, 2.145, 2.120, 2.101};
     int last = GT_COUNT(from_two) - 1;
-    return from_two[count - 2 < last ? count - 2 : last];
+    int index = count > 2 ? count - 2 : 0;
+    return from_two[index < last ? index : last];
 }
 
 static double mean_of(const double *values, int count)
