@@ -15,11 +15,3 @@ DEVICE uint4 load_once(const uint4 *source, bool inside)
                  : "memory");
     return piece;
 }
-
-// Both arguments are multiples of 16. Before sm_90 this does nothing.
-DEVICE void prefetch_l2(const void *source, u32 bytes)
-{
-#if __CUDA_ARCH__ >= 900
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(source), "r"(bytes) : "memory");
-#endif
-}

@@ -129,7 +129,9 @@ HOPPER_CONFIGS = {
     "mixed": moe_config(tiles("mma", 32, 128, 64), tiles("solo", 16, 32, 64, cluster=2)),
 }
 GEMV_CONFIGS = {
-    "gemv": moe_config(tiles("gemv", 16, 128, 256), tiles("gemv", 16, 256, 128), adds=False),
+    "gemv": moe_config(
+        tiles("gemv", 16, 128, 256), tiles("gemv", 16, 256, 128), overlap=False, adds=False
+    ),
     "gemv_shallow": moe_config(tiles("gemv", 16, 32, 64), overlap=False, adds=False),
 }
 # The first three quantise in a gated layer's epilogue, and the fourth in an ungated one's.

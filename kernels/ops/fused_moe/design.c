@@ -111,8 +111,7 @@ static void list_kernels(const gt_moe_setup *s, gt_plan *plan)
 gt_why gt_moe_design(const gt_gpu *gpu, const gt_shape *shape, const gt_config *fields,
                      gt_plan *plan, gt_error *error)
 {
-    gt_moe_setup s = {
-        .chained = gpu->capability >= 90, .sm_count = gpu->sm_count, .l2_bytes = gpu->l2_bytes};
+    gt_moe_setup s = {.chained = gpu->capability >= 90, .sm_count = gpu->sm_count};
     gt_moe_config config;
     if (!gt_moe_read_shape(shape, &s.shape, error) || !gt_moe_read_config(fields, &config, error))
         return GT_WHY_INVALID;

@@ -31,7 +31,6 @@ typedef struct {
     bool down_adds;
     bool chained;
     int sm_count;
-    int l2_bytes;
 } gt_moe_setup;
 
 /* Offsets into the workspace. They depend on no config. */

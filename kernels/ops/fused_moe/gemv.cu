@@ -202,13 +202,8 @@ extern "C" __global__ void __launch_bounds__(32 * MOE_GEMV_MAX_WARPS)
     float weight = UP && !WEIGHS_INPUT ? 1 : routing.expert_weights[slot];
     if (UP && expert < 0)
         return store(block, 0);
-    if (!UP) {
+    if (!UP)
         weight = expert < 0 ? 0 : output_weight(routing, weight);
-        // What the first batches leave of the weights is on its way while the up product ends.
-        if (product.overlap && threadIdx.x < block.terms && expert >= 0)
-            prefetch_l2(block.weights(block.row(expert, 0)),
-                        16 * block.pieces * min(16, product.features - block.first_feature));
-    }
     float total = sum_rows(block, expert, weight);
     if (threadIdx.x >= 32)
         return;

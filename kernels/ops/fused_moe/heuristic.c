@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "schema/util/integers.h"
 #include "schema/util/text.h"
 
 enum { ALL_SMEM_KB = 227, USUAL_SM_COUNT = 132, STYLES = 4, GEMV_STYLES = 2 };
@@ -11,6 +12,7 @@ typedef struct {
     double busy_experts;
     double most_rows; /* few experts get more */
     int weight_rows;
+    int row_bytes;
     int sm_count;
     bool up;
     bool fp8;
@@ -25,6 +27,7 @@ static workload estimate(const gt_gpu *gpu, const gt_moe_shape *shape, bool up)
         .busy_experts = shape->experts * (1 - pow(1 - chance, shape->tokens)),
         .most_rows = fmin(shape->tokens, mean + 2.5 * sqrt(mean * (1 - chance))),
         .weight_rows = up ? gt_moe_up_rows(shape) : shape->hidden,
+        .row_bytes = (up ? shape->hidden : shape->intermediate) * (gt_moe_is_fp8(shape) ? 1 : 2),
         .sm_count = gpu->sm_count ? gpu->sm_count : USUAL_SM_COUNT,
         .up = up,
         .fp8 = gt_moe_is_fp8(shape),
@@ -58,7 +61,12 @@ static gt_moe_tiles streaming_tiles(const workload *work, int style)
                           .balance = !(style & 2)};
     double rows_per_sm = work->busy_experts * work->weight_rows / work->sm_count;
     bool other = style & 1;
-    if (tiles.block_m > 32) {
+    if (!work->up && !other && rows_per_sm > 240 && (work->fp8 || work->row_bytes <= 1024)) {
+        /* Short rows make a tile's fixed costs count, so it takes as many as it can. */
+        tiles.kernel = GT_MOE_TEAM;
+        tiles.block_n = 256;
+        tiles.block_k = tiles.block_m <= 32 && work->row_bytes % 256 == 0 ? 128 : 64;
+    } else if (tiles.block_m > 32) {
         tiles.block_k = 128;
         bool tall = (rows_per_sm > 100 && !work->up) != other;
         tiles.kernel = tall ? GT_MOE_TEAM : GT_MOE_PINGPONG;
@@ -103,8 +111,8 @@ static gt_moe_tiles fp8_tiles(const workload *work, int style)
                           .balance = work->most_rows < 400 && !(style & 2),
                           .tma_tokens = dense && !work->up};
     double tiles_per_sm = work->busy_experts * work->weight_rows / tiles.block_n / work->sm_count;
-    if (!dense && (work->quantising_rows && tiles_per_sm > 0.6) == (style & 1))
-        return streaming_tiles(work, style & 2);
+    if (!dense && (!work->up || (work->quantising_rows && tiles_per_sm > 0.6) == (style & 1)))
+        return streaming_tiles(work, work->up ? style & 2 : style);
     if (tiles.block_m == 16)
         tiles.block_k = 128;
     return tiles;
@@ -152,11 +160,15 @@ static gt_moe_tiles gemv_tiles(const gt_moe_shape *shape, int depth, int block_n
                           .smem_kb = ALL_SMEM_KB};
 }
 
-static gt_moe_config gemv_config(const gt_moe_shape *shape, int style)
+/* The down product does best when all its blocks are resident at once. */
+static gt_moe_config gemv_config(const gt_gpu *gpu, const gt_moe_shape *shape, int style)
 {
-    return (gt_moe_config){gemv_tiles(shape, shape->hidden, style ? 64 : 128),
-                           gemv_tiles(shape, shape->intermediate, style ? 128 : 256),
-                           .overlap = true};
+    int64_t blocks = shape->tokens * gt_ceil_div(shape->hidden, 16);
+    int warps = MOE_GEMV_MAX_WARPS;
+    while (warps > 4 && blocks * warps > (int64_t)MOE_GEMV_MAX_WARPS * gpu->sm_count)
+        warps /= 2;
+    return (gt_moe_config){.up = gemv_tiles(shape, shape->hidden, 128),
+                           .down = gemv_tiles(shape, shape->intermediate, 16 * warps >> style)};
 }
 
 int gt_moe_candidates(const gt_gpu *gpu, const gt_moe_shape *shape, gt_moe_config *configs,
@@ -167,12 +179,12 @@ int gt_moe_candidates(const gt_gpu *gpu, const gt_moe_shape *shape, gt_moe_confi
     double reads = (double)slots * shape->experts / gt_moe_choices(shape);
     double rereading = reads / estimate(gpu, shape, true).busy_experts;
     int gemvs = slots <= GT_MOE_GEMV_SLOTS && rereading < 1.5 ? GEMV_STYLES : 0;
-    bool gemv_first = gpu->capability == 90 && slots <= 32 && rereading < 1.05;
+    bool gemv_first = gpu->capability == 90 && slots <= 40 && rereading < 1.15;
     int count = 0;
     for (int i = 0; i < STYLES + gemvs && count < capacity; i++) {
         int style = gemv_first ? (i + STYLES) % (STYLES + gemvs) : i;
-        gt_moe_config config =
-            style < STYLES ? tiled_config(gpu, shape, style) : gemv_config(shape, style - STYLES);
+        gt_moe_config config = style < STYLES ? tiled_config(gpu, shape, style)
+                                              : gemv_config(gpu, shape, style - STYLES);
         gt_moe_footprint footprint;
         if (gt_moe_fit(gpu, shape, &config.up, true, &footprint, error) &&
             gt_moe_fit(gpu, shape, &config.down, false, &footprint, error))

@@ -155,9 +155,6 @@ static gt_why launch_gemv(const moe_call *call, gt_error *error)
                 (gt_moe_is_fp8(&s->shape) ? call->at.wide_activations : call->at.activations);
     down.input = up.output;
     down.output = call->args->layer.output;
-    /* A prefetch of more than L2 keeps would be read twice. */
-    down.overlap =
-        s->overlap && 2.0 * call->routing.slots * down.features * down.depth <= 0.6 * s->l2_bytes;
 
     gt_grid grid = {.blocks = {gt_ceil_div(gt_moe_up_rows(&s->shape), 16), call->routing.slots},
                     .threads = s->up.footprint.threads,
