@@ -85,6 +85,17 @@ def test_an_output_among_the_arguments_is_poisoned_and_views_keep_their_layout()
         problem.check({"rows": 3})
 
 
+@pytest.mark.parametrize("leftover", [1e30, 1e-30])
+def test_what_an_output_held_before_does_not_set_the_tolerance(leftover):
+    def write(out, error):
+        out[:3] = torch.tensor([1, 1, error])
+
+    problem = Problem(Definition(lambda: torch.full((99,), leftover), write), {}, {"error": 0})
+    problem.check({"error": 1e-6})
+    with pytest.raises(Failure, match="element 2"):
+        problem.check({"error": 0.1})
+
+
 def test_the_hash_follows_the_script_and_what_it_uses(tmp_path):
     script = """if True:
         import near

@@ -20,6 +20,7 @@ RTOL = {
     torch.float8_e5m2: 2**-2,
 }
 DTYPES = dict(zip(["bf16", "fp16", "fp32", "fp64", "fp8_e4m3", "fp8_e5m2"], RTOL, strict=True))
+WRITTEN_SAMPLE = 1 << 20
 CHUNK = 1 << 24  # elements compared at once, in fp64
 
 
@@ -48,7 +49,16 @@ def _typical_size(values: torch.Tensor) -> float:
     return float(sizes.median()) if sizes.numel() else 0.0
 
 
-def _mismatch(actual: torch.Tensor, expected: torch.Tensor, definition: Definition) -> str | None:
+def _written(after: torch.Tensor, before: torch.Tensor) -> torch.Tensor:
+    """Some of the values that changed. The rest of an output may be anything, of any size."""
+    step = after.numel() // WRITTEN_SAMPLE | 1
+    new, old = (tensor.reshape(-1)[::step].double() for tensor in (after, before))
+    return new[new != old]
+
+
+def _mismatch(
+    actual: torch.Tensor, expected: torch.Tensor, definition: Definition, typical: float | None
+) -> str | None:
     if actual.shape != expected.shape:
         return f"has shape {tuple(actual.shape)}, not {tuple(expected.shape)}"
     if actual.is_complex() and expected.is_complex():
@@ -56,7 +66,9 @@ def _mismatch(actual: torch.Tensor, expected: torch.Tensor, definition: Definiti
     actual, expected = actual.reshape(-1), expected.reshape(-1).to(actual.device)
     usual = max(RTOL[actual.dtype], definition.least_rtol) if actual.dtype in RTOL else 0
     rtol = usual if definition.rtol is None else definition.rtol
-    atol = rtol * _typical_size(expected) if definition.atol is None else definition.atol
+    atol = (
+        rtol * (typical or _typical_size(expected)) if definition.atol is None else definition.atol
+    )
     for start in range(0, actual.numel(), CHUNK):
         got, wanted = actual[start : start + CHUNK], expected[start : start + CHUNK]
         if rtol or atol or got.is_floating_point():
@@ -92,6 +104,12 @@ class Problem:
             index: tensor.clone()
             for index, (key, tensor) in enumerate(self._argument_tensors())
             if key in self._changed
+        }
+        originals = _tensors(self._originals)
+        self._typical = {
+            index: _typical_size(_written(tensor, originals[index]))
+            for index, tensor in self._expected_arguments.items()
+            if tensor.is_floating_point()
         }
         if not self._expected and not self._changed:
             raise Failure("error", "the reference neither returns a tensor nor changes one")
@@ -143,12 +161,15 @@ class Problem:
         if len(results) != len(self._expected):
             return f"it returns {len(results)} tensors, and the reference {len(self._expected)}"
         arguments = _tensors(self.arguments)
-        pairs = [(f"result {i}", results[i], wanted) for i, wanted in enumerate(self._expected)]
-        pairs += [
-            (f"tensor argument {i}", arguments[i], t) for i, t in self._expected_arguments.items()
+        pairs = [
+            (f"result {i}", results[i], wanted, None) for i, wanted in enumerate(self._expected)
         ]
-        for name, actual, expected in pairs:
-            if problem := _mismatch(actual, expected, self._definition):
+        pairs += [
+            (f"tensor argument {i}", arguments[i], t, self._typical.get(i))
+            for i, t in self._expected_arguments.items()
+        ]
+        for name, actual, expected, typical in pairs:
+            if problem := _mismatch(actual, expected, self._definition, typical):
                 return f"{name} {problem}"
         return None
 
