@@ -116,15 +116,17 @@ static const char *folder_of(const gt_claim_lock *lock, char out[PATH_MAX])
     return dirname(out);
 }
 
-/* Takes `path`. */
-static bool take_first(gt_claim_lock *lock, char *path, const char *what, const char *socket,
-                       gt_error *error)
+/* The lock's file is `what` and then `suffix`. */
+static bool take_first(gt_claim_lock *lock, const char *what, const char *suffix,
+                       const char *socket, gt_error *error)
 {
+    char *path = gt_format("%s%s", what, suffix);
     *lock = (gt_claim_lock){.path = path, .what = what, .fd = -1, .folder_mode = 0700};
     char folder[PATH_MAX];
     struct stat info;
     if (stat(folder_of(lock, folder), &info) == 0) {
         lock->folder_mode = info.st_mode & 07777;
+        lock->folder_owner = info.st_uid;
         lock->folder_group = info.st_gid;
     }
     return take(lock, LOCK_TRIES, socket, error);
@@ -132,11 +134,20 @@ static bool take_first(gt_claim_lock *lock, char *path, const char *what, const 
 
 bool gt_claim_renew(gt_claim_lock *lock, const char *socket, gt_error *error)
 {
-    if (gt_file_is_at(lock->file, lock->path))
+    if (gt_file_is_at(lock->file, lock->path)) {
+        lock->taken = false;
         return true;
+    }
     char buffer[PATH_MAX];
     const char *folder = folder_of(lock, buffer);
-    if (access(folder, F_OK) != 0) {
+    struct stat info;
+    if (stat(folder, &info) == 0) {
+        /* In a place such as /tmp, anybody may have taken the name. */
+        if (info.st_uid != lock->folder_owner && info.st_uid != geteuid() && info.st_uid != 0) {
+            lock->taken = true;
+            return gt_fail(error, "%s was replaced by a folder of uid %u", folder, info.st_uid);
+        }
+    } else {
         if (!gt_make_folder(folder, error))
             return false;
         bool same_group = chown(folder, (uid_t)-1, lock->folder_group) == 0;
@@ -169,9 +180,8 @@ bool gt_claim_take(gt_claim *claim, gt_settings *settings, bool *bad_input, gt_e
     *bad_input = !prepare_state_dir(settings, error) ||
                  !(socket[0] ? prepare_socket_folder(settings, error)
                              : make_private_socket(claim, settings, error));
-    return !*bad_input &&
-           take_first(&claim->state, gt_format("%s/lock", state), state, socket, error) &&
-           take_first(&claim->socket, gt_format("%s.lock", socket), socket, socket, error) &&
+    return !*bad_input && take_first(&claim->state, state, "/lock", socket, error) &&
+           take_first(&claim->socket, socket, ".lock", socket, error) &&
            (settings->activated_fd || gt_remove_dead_socket(socket, error));
 }
 

@@ -11,9 +11,10 @@ typedef struct {
     const char *what;
     int fd;
     gt_file_id file;
-    atomic_bool taken;  /* by another daemon, after the file was deleted */
+    atomic_bool taken;  /* by another daemon or user, after the file was deleted */
     mode_t folder_mode; /* with the group, who may enter the folder */
     gid_t folder_group;
+    uid_t folder_owner;
 } gt_claim_lock;
 
 /* {0} holds nothing. */

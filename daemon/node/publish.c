@@ -10,6 +10,7 @@ enum { ROWS_A_CHANGE = 64 };
 bool gt_node_publish(gt_node *node)
 {
     gt_repair_database(node);
+    gt_claim_renew(&node->claim.socket, node->settings.socket, NULL);
     if (node->database_lost || node->claim.socket.taken)
         return false;
     node->unpublished_changes = 0;

@@ -67,7 +67,7 @@ void gt_repair_database(gt_node *node)
     if (state == GT_FILES_REPLACED || state == GT_FILES_OVERWRITTEN)
         make_way(node, state);
     else if (!locked && node->claim.state.taken)
-        give_up(node, error.message, "stop one of the two");
+        give_up(node, error.message, "restart gputuned on a folder of its own");
     else if (state == GT_FILES_DELETED)
         write_again(node);
 }

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/base/lines.h"
@@ -265,6 +266,8 @@ void gt_runner_ask(gt_runner *runner, cJSON *request, gt_answer_fn *on_answer, v
     if (runner->killed) {
         kill_group(runner);
     } else {
+        /* The cache may be deleted at any time, and the config would get the blame. */
+        mkdir(runner->setup->cache_dir, 0755);
         /* A write that fails shows as the runner's exit, or as a timeout. */
         gt_stream_send((uv_stream_t *)&runner->pipes[STDIN_FILENO], request, NULL);
         runner->frozen_left_ms = (uint64_t)(runner->setup->timeout_s * 1000) + 1;

@@ -58,7 +58,7 @@ static void make_expendable(pid_t pid)
 int gt_spawn(const gt_runner_setup *setup, const char *visible_devices, uv_process_t *process,
              uv_pipe_t pipes[GT_PIPE_COUNT], uv_exit_cb on_exit_of)
 {
-    gt_make_folder(setup->cache_dir, NULL); /* it may be deleted at any time */
+    gt_make_folder(setup->cache_dir, NULL);
     char *cache = gt_format("GPUTUNE_CACHE_DIR=%s", setup->cache_dir);
     char *devices = gt_format("CUDA_VISIBLE_DEVICES=%s", visible_devices);
     uv_stdio_container_t stdio[GT_PIPE_COUNT] = {0};

@@ -131,6 +131,21 @@ def test_a_file_in_the_place_of_the_socket_is_reported_and_left(daemon):
     assert daemon.socket.read_text() == "mine"
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root to give a folder away")
+def test_another_users_folder_in_the_place_of_the_sockets_is_not_used(daemon):
+    folder, theirs = daemon.socket.parent, daemon.folder / "theirs"
+    theirs.mkdir()
+    os.chown(theirs, 4242, 4242)
+    with daemon.connect() as client:
+        daemon.process.send_signal(signal.SIGSTOP)
+        move_away(folder)
+        theirs.rename(folder)
+        daemon.process.send_signal(signal.SIGCONT)
+        assert "uid 4242" in eventually(lambda: client.call("status")["problems"])[0]
+    daemon.stop()
+    assert not list(folder.iterdir())
+
+
 def test_a_failed_publish_is_reported_and_retried(daemon):
     daemon.tune()
     obstacle = Path(f"{snapshot(daemon)}.new")

@@ -55,6 +55,9 @@ static gt_exit send_rows(gt_session *session, const gt_import *import, cJSON **r
         rest = fill_part(params, rest);
         status = gt_call(session, "import", params, result);
     } while (rest && status == GT_EXIT_DONE);
+    if (gt_flag(*result, "unpublished"))
+        gt_complain(&session->err, GT_WARN,
+                    "stored, but lookups do not see it yet; 'tunectl status' says why");
     cJSON_Delete(params);
     return status;
 }
