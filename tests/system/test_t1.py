@@ -14,6 +14,7 @@ from library_harness import run
 from samples import sample
 from tunectl_harness import Tunectl
 
+from gputune._json_file import read_json
 from gputune.t1 import convert
 
 needs_toolkit = pytest.mark.skipif(not PROGRAM.exists(), reason="no CUDA toolkit")
@@ -130,6 +131,12 @@ def test_plain_arithmetic_stays_readable(tmp_path):
     assert manifest["params"] == {"m": {"values": [16, 32, 64, 96]}, "n": {"values": [1, 4, 7]}}
     assert manifest["constraints"] == ["1 < m / n and m / n <= 32", "m * 2 % n == 0"]
     assert manifest["kernel"]["grid"] == ["cdiv(4096, n * m)"]
+
+
+def test_a_stray_byte_costs_one_character(tmp_path):
+    path = write_t1(tmp_path, KernelName="NAME")
+    path.write_bytes(path.read_bytes().replace(b"NAME", "größe".encode() + b"\xe9"))
+    assert read_json(path)["KernelSpecification"]["KernelName"] == "größe\ufffd"
 
 
 @pytest.mark.parametrize("absent", [{}, {"GridDivY": []}, {"GridDivY": ""}, {"GridDivY": None}])
