@@ -50,9 +50,10 @@ def idle_gpu():
 def starting_order(item):
     if "idle_gpu" in item.fixturenames:
         # torch leaves a context in this process, and a job without --share would wait for it.
-        return hasattr(item.module, "torch")
-    # The long ones first: those that start whole programs, rather than asking a module's runner.
-    return not {"memcheck", "tmp_path", "daemon"} & set(item.fixturenames)
+        return 1 if hasattr(item.module, "torch") else 0
+    if item.get_closest_marker("slow"):
+        return 2
+    return 3 if "memcheck" in item.fixturenames else 4
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -62,4 +63,4 @@ def pytest_collection_modifyitems(items):
             item.add_marker("alone")
         elif item.get_closest_marker("large"):
             item.add_marker(pytest.mark.xdist_group("large"))
-    items.sort(key=lambda item: ("idle_gpu" not in item.fixturenames, starting_order(item)))
+    items.sort(key=starting_order)

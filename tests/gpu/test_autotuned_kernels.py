@@ -5,10 +5,12 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 from cuda_runner import BUILD, ROOT
 from user_ops import python_environment
 
 
+@pytest.mark.slow
 def test_a_second_process_benchmarks_nothing(tmp_path):
     def run(*command, **variables):
         env = python_environment() | {"GPUTUNE_SOCKET": str(tmp_path / "none")} | variables

@@ -20,6 +20,7 @@ SHAPE = moe_shape(300, 16, 2, 512, 384)
 
 
 @pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.slow
 def test_a_release_is_checked_and_timed_in_every_format(gpu, tmp_path, release):
     def products():
         return set(tmp_path.rglob("fused_moe_kernel.cubin"))
@@ -88,6 +89,7 @@ def test_a_pair_is_right_with_and_without_tma(gpu, tmp_path, release):
         assert min(runner.must("measure", configs=pairs)["time_us"]) > 0
 
 
+@pytest.mark.slow
 def test_bad_configs_are_caught_and_only_a_fault_costs_the_process(tmp_path):
     with TritonRunner(tmp_path, TOY_ENGINE) as runner:
         runner.hello()

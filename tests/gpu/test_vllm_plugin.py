@@ -19,7 +19,10 @@ from cuda_runner import BUILD
 from engine_processes import FP8, environment, model_folder, run
 
 torch = pytest.importorskip("torch")
-pytestmark = pytest.mark.skipif(not importlib.util.find_spec("vllm"), reason="no vLLM")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not importlib.util.find_spec("vllm"), reason="no vLLM"),
+]
 
 SMALL = {"num_hidden_layers": 2, "vocab_size": 1024, "num_experts": 16}
 IN_PROCESS = {"VLLM_ENABLE_V1_MULTIPROCESSING": "0"}

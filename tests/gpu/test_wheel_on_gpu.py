@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import pytest
 import wheels
 from test_installed_copy import without_checkout
 
@@ -30,6 +31,7 @@ print(gputune.Plan("fused_moe", "tokens=16 {SHAPE}", cache_dir="empty").config)
 """
 
 
+@pytest.mark.slow
 def test_it_tunes_without_the_checkout_or_the_toolkit(tmp_path):
     hide = without_checkout()
     with tempfile.TemporaryDirectory(prefix="gt-") as name:

@@ -1,6 +1,7 @@
 """Talks to gputune-cuda-runner, and names fused_moe's configs for tests and benchmarks."""
 
 import fcntl
+import hashlib
 import json
 import os
 import struct
@@ -51,15 +52,18 @@ class Runner:
 def compile_all(cache, arch, pairs, op="fused_moe"):
     """Compiles (shape, config) pairs on all cores, and returns their replies."""
 
-    def compile_one(pair):
-        with Runner(cache) as runner:
-            return runner.ask("compile", op=op, arch=arch, shape=pair[0], config=pair[1])
+    locks = Path(f"{cache}-locks")
+    locks.mkdir(exist_ok=True)
 
-    # Tests in other processes often want the same kernels, and then find them in the cache.
-    with open(f"{cache}-{op}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            return list(pool.map(compile_one, pairs))
+    def compile_one(pair):
+        # Tests in other processes often want the same kernel, and then find it in the cache.
+        with open(locks / hashlib.sha256(repr(pair).encode()).hexdigest(), "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            with Runner(cache) as runner:
+                return runner.ask("compile", op=op, arch=arch, shape=pair[0], config=pair[1])
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return list(pool.map(compile_one, pairs))
 
 
 def failures(runner, shape, configs):
