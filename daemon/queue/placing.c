@@ -83,6 +83,9 @@ static gt_device_set place(gt_queue *queue, gt_job *job, const gt_slot *slots,
     gt_device_set closed = gt_reservations_held(&queue->reservations) & ~(own ? own->devices : 0);
     reserved |= closed;
     job->need.share |= own && own->need.share;
+    /* An engine has more processes than the one that asks. */
+    if (own && job->contention.beside_requesters)
+        job->need.beside_requesters |= own->devices;
     int open = gt_job_count_shapes(job, GT_SHAPE_OPEN);
     gt_assignment placement = gt_assign(slots, queue->node->devices.count, reserved, &job->need,
                                         spreads(job) && open > 0 ? open : 1);

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, Gpu, eventually, process_state
+from harness import ROOT, Gpu, eventually, process_state
 from pytest import approx
 from tunectl_harness import Tunectl
 
@@ -23,9 +23,8 @@ class Comparer(Tunectl):
         (self.folder / "model").mkdir()
         (self.folder / "model/config.json").write_text("{}")
         self.env |= {
-            "PYTHONPATH": f"{STANDINS}:{ROOT / 'client/python'}",
+            "PYTHONPATH": f"{STANDINS}:{ROOT}/tests/system:{ROOT}/client/python",
             "PYTHONDONTWRITEBYTECODE": "1",
-            "GPUTUNE_LIBRARY_DIR": str(BUILD / "lib"),
             "GPUTUNE_VLLM_PYTHON": sys.executable,
             "GPUTUNE_SGLANG_PYTHON": sys.executable,
             "STANDIN_ENGINE": str(self.folder),
@@ -181,7 +180,7 @@ def test_without_a_daemon_it_uses_the_plugins_folder(node, toy):
     assert len(ctl.json("--local", "cache/gputune", "report")["comparisons"]) == 1
 
 
-def test_a_terminal_shows_progress_and_an_interrupt_ends_the_engines(ctl):
+def test_a_terminal_shows_progress_and_a_kill_ends_the_engines(ctl):
     ctl.script(fault="hang")
     with ctl.on_terminal("compare", "--model", "model", *QUICK) as terminal:
         assert "Run 2 of 2" in terminal.read("vLLM with gputune: starting")

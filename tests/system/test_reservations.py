@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from harness import Daemon, Gpu, RpcError, eventually, waiting_for
 from test_daemon_contract import validate
+from tunectl_harness import Tunectl
 from users import User, needs_root
 
 
@@ -79,6 +80,18 @@ def test_it_waits_for_other_processes_and_reservations(node):
     assert held(daemon, first)["target"] == "Toy"
 
 
+def test_its_users_job_runs_beside_the_processes_that_started_there(daemon):
+    number = reserve(daemon)
+    daemon.set_gpus(Gpu("GPU-a", pids=(1,)))
+    eventually(lambda: held(daemon, number) and daemon.call("status")["devices"][0]["busy"])
+    job = daemon.call("request", op="toy", shape={}, values=[4])["job"]
+    eventually(
+        lambda: (
+            held(daemon, number, tuning=True) and daemon.call("watch", job=job)["state"] == "done"
+        )
+    )
+
+
 def test_it_keeps_other_daemons_away(daemon):
     number = reserve(daemon)
     with tempfile.TemporaryDirectory(prefix="gt-") as folder:
@@ -124,3 +137,15 @@ def test_a_result_needs_its_setup_and_has_a_limit(daemon):
         daemon.call("compare", result={"loads": []})
     with pytest.raises(RpcError, match="32 KiB"):
         daemon.call("compare", result={"setup": setup, "loads": ["x" * 40000]})
+
+
+def test_no_stored_result_breaks_the_report(daemon):
+    setup = {"model": "<script>", "engine": "e", "target": "t"}
+    for value in 1e308, 1.79e308, 1e-320, 0, -5, None, "x", [1], {"stock": 1}:
+        rate = {"stock": value, "gputune": value, "speedup": value}
+        loads = [{"name": f"{value}", "tokens_per_s": rate}, {"tokens_per_s": value}, value]
+        for _ in range(2):
+            daemon.call("compare", result={"setup": setup | {"gpus": value}, "loads": loads})
+    page = Tunectl(daemon).text("report")
+    assert page.endswith("</html>\n")
+    assert "<script>" not in page

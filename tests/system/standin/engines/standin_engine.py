@@ -16,7 +16,7 @@ import time
 import types
 from pathlib import Path
 
-import gputune
+from harness import Client
 
 FOLDER = Path(os.environ["STANDIN_ENGINE"])
 SCRIPT = json.loads((FOLDER / "script.json").read_text())
@@ -40,11 +40,16 @@ def record(event, **details):
         print(json.dumps({"event": event, "enabled": ENABLED, **details}), file=file)
 
 
+def call(method, **params):
+    with Client(os.environ["GPUTUNE_SOCKET"]) as client:
+        return client.call(method, **params)
+
+
 def start_plugin():
     if "tune" in SCRIPT:
-        job = gputune.Client().bind("toy", {}).tune([16])
-        if SCRIPT["tune"] == "wait":
-            job.wait()
+        job = call("request", op="toy", shape={}, values=[16])["job"]
+        while SCRIPT["tune"] == "wait" and call("watch", job=job)["state"] != "done":
+            time.sleep(0.01)
         while not (FOLDER / "ops/toy/requests.jsonl").exists():
             time.sleep(0.01)
     if not SCRIPT.get("silent"):
@@ -83,7 +88,7 @@ class Model:
     def steps(self, prompts, tokens):
         """Yields once for each token that all the prompts get."""
         global now
-        running = gputune.Client().call("status")["jobs"]["running"]
+        running = sum(device["job"] is not None for device in call("status")["devices"])
         record("load", prompts=len(prompts), first=prompts[0][:8], tokens=tokens, jobs=running)
         now += self.pace * PROMPT_TOKEN_S * sum(map(len, prompts))
         for step in range(tokens - (SCRIPT.get("fault") == "short" and tokens > 2)):
