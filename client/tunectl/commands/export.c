@@ -7,6 +7,7 @@
 #include "client/tunectl/commands/commands.h"
 #include "client/tunectl/io/values.h"
 #include "client/tunectl/model/installed.h"
+#include "client/tunectl/tables/family.h"
 #include "client/tunectl/tables/folder.h"
 #include "client/tunectl/tables/moe_name.h"
 #include "client/tunectl/tables/registry.h"
@@ -97,6 +98,9 @@ static gt_exit make_plan(gt_session *session, const gt_file_format *format, cons
         status = fetch_rows(session, format->op, rows);
     if (status == GT_EXIT_DONE && format->engine)
         status = fetch_rows(session, format->engine->pair_op, rows);
+    for (const gt_family *family = gt_families; family->op && format == &gt_vllm_format; family++)
+        if (status == GT_EXIT_DONE)
+            status = fetch_rows(session, family->op, rows);
     if (status == GT_EXIT_DONE) {
         choose_rows(rows, arguments->options[GT_OPT_TARGET].text, given);
         char *shipped =

@@ -7,6 +7,7 @@
 #include "client/tunectl/commands/commands.h"
 #include "client/tunectl/commands/model_request.h"
 #include "client/tunectl/io/values.h"
+#include "client/tunectl/tables/family.h"
 #include "client/tunectl/tables/folder.h"
 #include "client/tunectl/tables/moe_table.h"
 #include "client/tunectl/tables/registry.h"
@@ -118,7 +119,7 @@ static void pass_over(importer *self, const char *path, bool in_folder)
 {
     gt_error *error = &self->session->error;
     if (gt_is_other_kernels_table(path))
-        gt_error_set(error, "%s: a table of another kernel than the expert layer's", path);
+        gt_error_set(error, "%s: a table of a kernel that gputune does not tune", path);
     else
         gt_error_set(error, "%s: not a table of vLLM, SGLang, MORI or gputune", path);
     self->foreign += in_folder;
@@ -138,7 +139,8 @@ static gt_exit import_file(importer *self, const char *path, bool in_folder)
     const gt_file_format *format =
         self->format || !file.root ? self->format : gt_file_format_of(&file);
     gt_exit status = GT_EXIT_BAD_INPUT;
-    if (gt_is_other_kernels_table(path) || (file.root && !format)) {
+    bool in_family = gt_family_of_file(path) && (!format || format == &gt_vllm_format);
+    if ((gt_is_other_kernels_table(path) && !in_family) || (file.root && !format)) {
         pass_over(self, path, in_folder);
         status = GT_EXIT_DONE;
     } else if (read && format && format->read(format, &file, &self->options, &import, error)) {

@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "client/tunectl/io/values.h"
+#include "client/tunectl/model/model_families.h"
+#include "client/tunectl/tables/family.h"
 #include "schema/util/memory.h"
 #include "schema/util/text.h"
 
@@ -213,6 +215,41 @@ static gt_exit derive_all(derivation *job, const size_list *tps, const size_list
     return GT_EXIT_DONE;
 }
 
+static bool is_requested(const derivation *job, const cJSON *shape)
+{
+    for (const cJSON *other = gt_first_of(job->request->params, "shapes"); other;
+         other = other->next)
+        if (cJSON_Compare(other, shape, true))
+            return true;
+    return false;
+}
+
+/* These kernels have no experts, so only tp splits them. */
+static gt_exit derive_family(derivation *job, const gt_family *family, const size_list *tps)
+{
+    const gt_arguments *arguments = job->session->arguments;
+    for (int t = 0; t == 0 || t < tps->count; t++) {
+        cJSON *shapes = gt_model_family_shapes(arguments->options[GT_OPT_MODEL].text, family->op,
+                                               tps->items[t], &job->session->error);
+        if (!shapes)
+            return GT_EXIT_BAD_INPUT;
+        cJSON *sizes = describe_split(arguments, (gt_split){tps->items[t], 1});
+        for (cJSON *shape = shapes->child; shape; shape = shape->next) {
+            for (const cJSON *axis = job->given->child; axis; axis = axis->next) {
+                cJSON_DeleteItemFromObject(shape, axis->string);
+                gt_json_set(shape, axis->string, gt_json_copy(axis));
+            }
+            if (!is_requested(job, shape))
+                offer(job, gt_json_copy(shape), sizes);
+        }
+        cJSON_Delete(sizes);
+        cJSON_Delete(shapes);
+    }
+    if (*job->refusal.message && !gt_first_of(job->request->params, "shapes"))
+        return gt_refuse(job->session, "%s", job->refusal.message);
+    return GT_EXIT_DONE;
+}
+
 static bool read_model(derivation *job)
 {
     gt_session *session = job->session;
@@ -238,7 +275,10 @@ gt_exit gt_model_request_read(gt_session *session, const cJSON *given, gt_shape_
         return GT_EXIT_BAD_INPUT;
     derivation job = {.session = session, .request = request, .given = given};
     gt_exit status = gt_fetch_op(session, arguments->words[0], &job.op);
-    if (status == GT_EXIT_DONE)
+    const gt_family *family = gt_family_of_op(arguments->words[0]);
+    if (status == GT_EXIT_DONE && family)
+        status = derive_family(&job, family, &tps);
+    else if (status == GT_EXIT_DONE)
         status = read_model(&job) ? derive_all(&job, &tps, &eps) : GT_EXIT_BAD_INPUT;
     gt_model_free(&job.model);
     cJSON_Delete(job.op);

@@ -6,6 +6,7 @@
 #include "client/tunectl/commands/model_request.h"
 #include "client/tunectl/io/text_map.h"
 #include "client/tunectl/io/values.h"
+#include "client/tunectl/tables/family.h"
 #include "client/tunectl/tables/moe_name.h"
 #include "schema/util/memory.h"
 #include "schema/util/text.h"
@@ -96,10 +97,21 @@ gt_exit gt_table_request_read(gt_session *session, const char *table, const cJSO
     return status;
 }
 
+/* The caller frees it. NULL if no name can hold the device. */
+static char *table_name(const char *op, const cJSON *shape, const char *device)
+{
+    if (gt_family_of_op(op))
+        return gt_family_file_name(gt_family_of_op(op), shape, device);
+    bool sglang = gt_engine_of(op)->sglang;
+    gt_moe_name name;
+    return gt_moe_name_of(shape, device, sglang, &name) ? gt_moe_name_print(&name, sglang) : NULL;
+}
+
 gt_exit gt_list_tables(gt_session *session, const gt_shape_request *request, cJSON *result)
 {
-    const gt_engine *engine = gt_engine_of(session->arguments->words[0]);
-    if (!engine)
+    const char *op = session->arguments->words[0];
+    const gt_engine *engine = gt_engine_of(op);
+    if (!engine && !gt_family_of_op(op))
         return GT_EXIT_DONE;
     cJSON *gpus = NULL;
     gt_exit status = gt_local_gpus(session, &gpus);
@@ -107,14 +119,13 @@ gt_exit gt_list_tables(gt_session *session, const gt_shape_request *request, cJS
     cJSON *files = gt_json_group(result, "files");
     gt_text_map listed = {0};
     for (const cJSON *shape = gt_json_get(result, "shapes")->child; shape; shape = shape->next) {
-        gt_moe_name name;
-        if (!gt_moe_name_of(shape, device, engine->sglang, &name))
+        char *file = table_name(op, shape, device);
+        if (!file)
             break;
-        char *file = gt_moe_name_print(&name, engine->sglang);
         void **seen = gt_text_map_slot(&listed, gt_format("%s", file));
         if (!*seen)
             cJSON_AddItemToArray(files, gt_must(cJSON_CreateString(file)));
-        if (!*seen && strcmp(session->arguments->words[0], engine->pair_op) == 0) {
+        if (!*seen && engine && strcmp(op, engine->pair_op) == 0) {
             char *down = gt_moe_down_path(file);
             cJSON_AddItemToArray(files, gt_must(cJSON_CreateString(down)));
             free(down);

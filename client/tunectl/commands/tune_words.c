@@ -5,6 +5,7 @@
 
 #include "client/tunectl/cli/axes.h"
 #include "client/tunectl/model/installed.h"
+#include "client/tunectl/model/model_families.h"
 #include "client/tunectl/tables/moe_name.h"
 #include "schema/util/memory.h"
 
@@ -83,6 +84,22 @@ static void judge_own_op(gt_session *session, bool vllm, gt_error *why)
     cJSON_Delete(given);
 }
 
+static void choose_mamba(gt_session *session, gt_tune_words *words)
+{
+    static const char op[] = "vllm_ssu";
+    const gt_arguments *typed = session->arguments;
+    gt_error none;
+    cJSON *shapes = gt_model_family_shapes(typed->options[GT_OPT_MODEL].text, op, 1, &none);
+    if (shapes && typed->word_count > 0) {
+        gt_complain(&session->err, GT_PLAIN, "left %s: it does not have the axes that were given",
+                    op);
+    } else if (shapes) {
+        gt_complain(&session->err, GT_PLAIN, "chose %s: the model has Mamba-2 layers", op);
+        gt_extend(&words->ops, ",", "%s", op);
+    }
+    cJSON_Delete(shapes);
+}
+
 static gt_exit choose_ops(gt_session *session, gt_tune_words *words)
 {
     bool installed[GT_ENGINE_COUNT];
@@ -105,6 +122,8 @@ static gt_exit choose_ops(gt_session *session, gt_tune_words *words)
             gt_complain(&session->err, GT_PLAIN,
                         "left %s: a _down table is optional, and takes longer to tune",
                         gt_engines[i].pair_op);
+    if (installed[GT_VLLM])
+        choose_mamba(session, words);
     gt_error why;
     judge_own_op(session, installed[GT_VLLM], &why);
     if (*why.message) {

@@ -1,5 +1,34 @@
 #include "client/tunectl/model/model_fields.h"
 
+#include <stdlib.h>
+
+static void add_scopes(gt_model_reader *reader, const cJSON *object)
+{
+    const char *const *inner = WORDS("thinker_config", "text_config", "llm_config",
+                                     "language_config", "ffn_config", "moe");
+    for (; *inner; inner++)
+        if (cJSON_IsObject(gt_json_get(object, *inner)))
+            add_scopes(reader, gt_json_get(object, *inner));
+    if (reader->scope_count < GT_MODEL_MAX_SCOPES)
+        reader->scopes[reader->scope_count++] = object;
+}
+
+bool gt_model_reader_open(gt_model_reader *reader, const char *name)
+{
+    reader->path = gt_model_locate(name, reader->error);
+    if (!reader->path ||
+        !gt_json_file_read(reader->path, GT_MODEL_MAX_MIB, &reader->file, reader->error))
+        return false;
+    add_scopes(reader, reader->file.root);
+    return true;
+}
+
+void gt_model_reader_close(gt_model_reader *reader)
+{
+    gt_json_file_free(&reader->file);
+    free(reader->path);
+}
+
 const cJSON *gt_model_stated(const cJSON *scope, const char *name)
 {
     const cJSON *item = gt_json_get(scope, name);

@@ -6,13 +6,20 @@
 
 enum { GT_MODEL_MAX_SCOPES = 8, GT_MODEL_MAX_MIB = 16 };
 
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 typedef struct {
+    char *path;
     gt_json_file file;
     const cJSON *scopes[GT_MODEL_MAX_SCOPES]; /* the objects that hold fields, innermost first */
     int scope_count;
     gt_model *model;
     gt_error *error;
 } gt_model_reader;
+
+/* Set `error` first, and the rest to zeros. Close the reader even on failure. */
+bool gt_model_reader_open(gt_model_reader *reader, const char *name);
+void gt_model_reader_close(gt_model_reader *reader);
 
 /* The member of `scope`, unless it is missing or null. */
 const cJSON *gt_model_stated(const cJSON *scope, const char *name);

@@ -9,8 +9,6 @@
 #include "schema/util/memory.h"
 #include "schema/util/text.h"
 
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 static const char *const EXPERTS[] = {"num_local_experts",
                                       "n_routed_experts",
                                       "num_experts",
@@ -62,17 +60,6 @@ static bool has_any(const char *name, const char *const *words)
     while (*words && !strcasestr(name, *words))
         words++;
     return *words;
-}
-
-static void add_scopes(gt_model_reader *reader, const cJSON *object)
-{
-    const char *const *inner = WORDS("thinker_config", "text_config", "llm_config",
-                                     "language_config", "ffn_config", "moe");
-    for (; *inner; inner++)
-        if (cJSON_IsObject(gt_json_get(object, *inner)))
-            add_scopes(reader, gt_json_get(object, *inner));
-    if (reader->scope_count < GT_MODEL_MAX_SCOPES)
-        reader->scopes[reader->scope_count++] = object;
 }
 
 /* A whole number, or a list that has the same one for every layer. */
@@ -277,7 +264,6 @@ static bool check_enabled(const gt_model_reader *reader, const cJSON *given)
 static bool read_layer(gt_model_reader *reader, const cJSON *given, bool need_dtype)
 {
     gt_model *model = reader->model;
-    add_scopes(reader, reader->file.root);
     read_traits(reader);
     if (!check_enabled(reader, given) ||
         !read_axis(reader, given, "experts", EXPERTS, NULL, &model->layer.experts) ||
@@ -300,10 +286,7 @@ bool gt_model_read(const char *name, const cJSON *given, bool need_dtype, gt_mod
     *model = (gt_model){.notes = gt_must(cJSON_CreateArray())};
     gt_error cause = {""};
     gt_model_reader reader = {.model = model, .error = &cause};
-    char *path = gt_model_locate(name, &cause);
-    bool ok = path && gt_json_file_read(path, GT_MODEL_MAX_MIB, &reader.file, &cause) &&
-              read_layer(&reader, given, need_dtype);
-    gt_json_file_free(&reader.file);
-    free(path);
+    bool ok = gt_model_reader_open(&reader, name) && read_layer(&reader, given, need_dtype);
+    gt_model_reader_close(&reader);
     return ok || gt_fail(error, "%s", cause.message);
 }

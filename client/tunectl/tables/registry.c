@@ -1,5 +1,6 @@
 #include "client/tunectl/tables/registry.h"
 
+#include "client/tunectl/tables/family_table.h"
 #include "client/tunectl/tables/fleet.h"
 #include "client/tunectl/tables/moe_harm.h"
 #include "client/tunectl/tables/moe_table.h"
@@ -7,13 +8,33 @@
 #include "schema/choices.h"
 #include "schema/util/text.h"
 
+static bool recognises_vllm(const gt_json_file *file)
+{
+    return gt_family_of_file(file->path) || gt_moe_recognises(file);
+}
+
+static bool read_vllm(const gt_file_format *format, const gt_json_file *file,
+                      const gt_import_options *options, gt_import *import, gt_error *error)
+{
+    if (gt_family_of_file(file->path))
+        return gt_family_read(format, file, options, import, error);
+    return gt_moe_read(format, file, options, import, error);
+}
+
+static void plan_vllm(const gt_file_format *format, const cJSON *rows,
+                      const gt_export_options *options, gt_outputs *outputs)
+{
+    gt_moe_plan(format, rows, options, outputs);
+    gt_family_plan(rows, options, outputs);
+}
+
 const gt_file_format gt_vllm_format = {.name = "vllm",
                                        .op = "vllm_moe",
                                        .engine = &gt_engines[GT_VLLM],
                                        .indent = 4,
-                                       .recognises = gt_moe_recognises,
-                                       .read = gt_moe_read,
-                                       .plan = gt_moe_plan,
+                                       .recognises = recognises_vllm,
+                                       .read = read_vllm,
+                                       .plan = plan_vllm,
                                        .may_replace = gt_moe_may_replace};
 const gt_file_format gt_sglang_format = {.name = "sglang",
                                          .op = "sglang_moe",

@@ -40,6 +40,10 @@ def _hook_worker(module: ModuleType) -> None:
             from gputune.engines import vllm_experts
 
             vllm_experts.start(worker.vllm_config)
+        with log.survive("Mamba and LoRA kernels keep vLLM's configs"):
+            from gputune.engines import vllm_tables
+
+            vllm_tables.start(worker.vllm_config, worker.get_model(), worker.device)
         return result
 
     module.Worker.load_model = load_model_and_start
