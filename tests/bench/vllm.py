@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 from statistics import fmean, geometric_mean, stdev
 
-from fused_moe import MAIN
+from moe_bench import MODELS
 
 # isort: split
 import torch
@@ -25,6 +25,7 @@ from gpu_timing import Stopwatch, add_tuning_options, tunectl, write_table
 from cuda_runner import ROOT, as_text, moe_shape
 from plans import is_close, random_layer, random_routing, reference
 
+TABLES = ("mixtral_tp2", "mixtral_tp4", "mixtral_tp8", "qwen3_30b_tp1")
 MANIFEST = json.loads((ROOT / "kernels/ops/vllm_moe/op.json").read_text())
 SWEEP = MANIFEST["shape"]["tokens"]["sweep"]
 # The steps of a made-up server, spread evenly on a logarithmic scale, so that each row of a table
@@ -136,7 +137,7 @@ def report_steps(times):
 
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", default="*", help=f"a pattern for {', '.join(MAIN)}")
+    parser.add_argument("--cases", default="*", help=f"a pattern for {', '.join(TABLES)}")
     parser.add_argument("--seconds", type=float, default=0.2, help="of timing, for each size")
     parser.add_argument("--most-seconds", type=float, default=2, help="where the result is close")
     parser.add_argument("--rounds", type=int, default=3, help="for each routing")
@@ -149,7 +150,7 @@ def main():
     options = parse_options()
     if reason := vllm_peer.why_absent():
         sys.exit(f"skipped: {reason}")
-    models = {name: case[:4] for name, case in MAIN.items() if fnmatch.fnmatch(name, options.cases)}
+    models = {name: MODELS[name] for name in TABLES if fnmatch.fnmatch(name, options.cases)}
     if not models:
         sys.exit(f"no case matches {options.cases!r}")
     options.state.mkdir(parents=True, exist_ok=True)

@@ -158,7 +158,7 @@ def test_the_message_says_when_the_engine_needs_its_triton_flag(ctl, engine, tai
 def test_other_kernels_tables_are_skipped_in_one_line(ctl):
     others = {
         "N=512,K=256,device_name=NVIDIA_H200,dtype=fp8_w8a8.json": {"1": tiles()},
-        "headdim=64,dstate=128,device_name=NVIDIA_H200,cache_dtype=float32.json": {"8": {"a": 1}},
+        "NVIDIA_H200_FUSED_MOE_LORA_W2_SHRINK.json": {"8": {"a": 1}},
         "lora_shrink,K=64,R=8,S=1,device=NVIDIA_H200.json": {"1": {"BLOCK_N": 16}},
         "provider=x,E=8,N1=4,N2=4,K=4,device_name=NVIDIA_H200.json": {"1": {"a": 1}},
         "conv_sm_90.json": {"width": 4},
