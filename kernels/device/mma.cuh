@@ -33,6 +33,23 @@ template <typename Place> DEVICE void store_transposed(const u32 (&matrices)[4],
 #endif
 }
 
+// From sm_90 on. Lane l gives the address of row l % 8 of matrix l / 8.
+DEVICE void store_matrices(const u32 (&matrices)[4], u32 row_address)
+{
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
+                 :
+                 : "r"(row_address), "r"(matrices[0]), "r"(matrices[1]), "r"(matrices[2]),
+                   "r"(matrices[3])
+                 : "memory");
+}
+
+DEVICE float load_shared_float(u32 address)
+{
+    float value;
+    asm volatile("ld.shared.f32 %0, [%1];" : "=f"(value) : "r"(address) : "memory");
+    return value;
+}
+
 DEVICE uint4 load_shared(u32 address)
 {
     uint4 piece;

@@ -138,11 +138,12 @@ GEMV_CONFIGS = {
     ),
     "gemv_shallow": moe_config(tiles("gemv", 16, 32, 64), overlap=False, adds=False),
 }
-# The first three quantise in a gated layer's epilogue, and the fourth in an ungated one's.
+# The first four quantise in a gated layer's epilogue, and the fourth and fifth in an ungated one's.
 FP8_CONFIGS = {
     "team_short": moe_config(tiles("team", 16, 256, 128, balance=True)),
     "team": moe_config(tiles("team", 128, 256, 64), tiles("team", 128, 256, 64, tma=True)),
     "team_cluster": moe_config(tiles("team", 48, 256, 64, cluster=2, tma=True), overlap=False),
+    "split": moe_config(tiles("split", 128, 256, 64), tiles("split", 128, 256, 64, 2, tma=True)),
     "team_one_layer": moe_config(tiles("team", 144, 128, 64), adds=False),
     "solo_pingpong": moe_config(tiles("solo", 16, 32, 256), tiles("pingpong", 32, 128, 128)),
 } | GEMV_CONFIGS

@@ -67,10 +67,10 @@ static gt_program product_program(const gt_moe_shape *shape, const gt_moe_produc
     if (tiles->kernel != GT_MOE_GEMV)
         gt_append(program.macros, sizeof program.macros,
                   " BLOCK_M=%d BLOCK_N=%d CLUSTER=%d CONSUMERS=%d PINGPONG=%d GATHERS=%d "
-                  "QUANTISES=%d",
+                  "SPLIT=%d QUANTISES=%d",
                   tiles->block_m, tiles->block_n, tiles->cluster,
                   tiles->kernel == GT_MOE_SOLO ? 1 : 2, tiles->kernel == GT_MOE_PINGPONG,
-                  !tiles->tma_tokens, product->footprint.quantises);
+                  !tiles->tma_tokens, tiles->kernel == GT_MOE_SPLIT, product->footprint.quantises);
     return program;
 }
 

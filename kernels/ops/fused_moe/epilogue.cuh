@@ -4,6 +4,7 @@
 #include "kernels/device/mma.cuh"
 #include "kernels/ops/fused_moe/activation.cuh"
 #include "kernels/ops/fused_moe/tiles.cuh"
+#include "kernels/ops/fused_moe/totals.cuh"
 
 // A warp holds 2 * LAYERS neighbouring groups of eight weight rows. They are dealt in turn to
 // its LAYERS matrix instructions, which take two groups each.
@@ -132,13 +133,7 @@ struct Totals {
 
     DEVICE void write(element *target, uint4 piece) const
     {
-        if (routing.topk == 1)
-            *reinterpret_cast<uint4 *>(target) = piece;
-        else
-            asm volatile("red.global.add.noftz.v4." DTYPE_PTX "x2 [%0], {%1, %2, %3, %4};"
-                         :
-                         : "l"(target), "r"(piece.x), "r"(piece.y), "r"(piece.z), "r"(piece.w)
-                         : "memory");
+        add_to_total(routing, target, piece);
     }
 };
 

@@ -7,7 +7,9 @@
 #include "kernels/device/wgmma_fp8.cuh"
 #include "kernels/ops/fused_moe/epilogue_fp8.cuh"
 #include "kernels/ops/fused_moe/producer.cuh"
-#include "kernels/ops/fused_moe/totals.cuh"
+#if SPLIT
+#include "kernels/ops/fused_moe/split_tile.cuh"
+#endif
 
 constexpr int TEAM = PINGPONG ? 1 : CONSUMERS; // warpgroups on one tile
 // With 32 weight rows, half of the instruction runs on whatever follows them and is dropped.
@@ -131,7 +133,7 @@ template <typename TileSums>
 DEVICE void store(const moe_product &product, const Tile &tile, TileSums &sums,
                   const TileSources &sources, int place, u32 staging)
 {
-    if constexpr (QUANTISES)
+    if constexpr (QUANTISES && !SPLIT)
         store_quantised(product, tile, sums, place, EPILOGUE_BARRIER);
     else if constexpr (UP && FP8)
         store_unquantised(product, tile, sums, place);
@@ -141,7 +143,7 @@ DEVICE void store(const moe_product &product, const Tile &tile, TileSums &sums,
         store_tile(product, tile, sums, SortedRows{product, tile}, place, staging);
 }
 
-DEVICE void consume(const moe_product &product, const Tables &tables, Ring ring, int warp)
+DEVICE void consume_tiles(const moe_product &product, const Tables &tables, Ring ring, int warp)
 {
     int consumer = warp / 4;
     int place = warp % (4 * TEAM);
@@ -151,11 +153,6 @@ DEVICE void consume(const moe_product &product, const Tables &tables, Ring ring,
         schedule.advance();
         ring.skip(steps);
     }
-    await_up_product(product);
-
-    if (UP && product.routing.totals && product.routing.sorts_inline)
-        clear_totals(product.routing, warp * gridDim.x + blockIdx.x, 4 * CONSUMERS * gridDim.x);
-
     Sums<LAYERS> sums;
     for (bool has_turn = consumer == 0; !schedule.done(); has_turn = false) {
         Tile tile = schedule.tile();
@@ -180,6 +177,36 @@ DEVICE void consume(const moe_product &product, const Tables &tables, Ring ring,
             ring.skip(steps);
         }
     }
+}
+
+DEVICE void consume(const moe_product &product, const Tables &tables, Ring ring, int warp)
+{
+    await_up_product(product);
+    if (UP && product.routing.totals && product.routing.sorts_inline)
+        clear_totals(product.routing, warp * gridDim.x + blockIdx.x, 4 * CONSUMERS * gridDim.x);
+#if SPLIT
+    int steps = ceil_div(product.depth, BLOCK_K);
+    for (Schedule schedule(product, tables); !schedule.done(); schedule.advance()) {
+        Tile tile = schedule.tile();
+        SplitTile split(product, tables, tile, warp);
+        auto hand_back = [&] {
+            __syncwarp();
+            release(ring.empty());
+        };
+#pragma unroll 1
+        for (int step = 0; step < steps; step++, ring.advance()) {
+            u32 stage = uniform(stage_address(ring));
+            ring.await_full();
+            if (split.has_rows())
+                split.multiply(stage, scale_record(product, ring.stage, 0), hand_back);
+            else
+                hand_back();
+        }
+        split.store(shared_address(tables.scratch->staging[warp]));
+    }
+#else
+    consume_tiles(product, tables, ring, warp);
+#endif
 }
 
 // No block may leave while its partner can still signal its barriers, and the combine kernel

@@ -6,6 +6,18 @@
 
 constexpr float E4M3_MAX = 448;
 
+DEVICE u32 pack_e4m3(float first, float second, float third, float fourth)
+{
+    u32 word;
+    asm("{ .reg .b16 low, high;"
+        "cvt.rn.satfinite.e4m3x2.f32 low, %2, %1;"
+        "cvt.rn.satfinite.e4m3x2.f32 high, %4, %3;"
+        "mov.b32 %0, {low, high}; }"
+        : "=r"(word)
+        : "f"(first), "f"(second), "f"(third), "f"(fourth));
+    return word;
+}
+
 struct Piece {
     float values[16] = {};
 
@@ -54,13 +66,8 @@ struct Piece {
         u32 words[4];
 #pragma unroll
         for (int i = 0; i < 4; i++)
-            asm("{ .reg .b16 low, high;"
-                "cvt.rn.satfinite.e4m3x2.f32 low, %2, %1;"
-                "cvt.rn.satfinite.e4m3x2.f32 high, %4, %3;"
-                "mov.b32 %0, {low, high}; }"
-                : "=r"(words[i])
-                : "f"(divided(4 * i)), "f"(divided(4 * i + 1)), "f"(divided(4 * i + 2)),
-                  "f"(divided(4 * i + 3)));
+            words[i] = pack_e4m3(divided(4 * i), divided(4 * i + 1), divided(4 * i + 2),
+                                 divided(4 * i + 3));
         return {words[0], words[1], words[2], words[3]};
     }
 };

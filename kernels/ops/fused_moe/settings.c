@@ -8,7 +8,8 @@
 
 enum { MAX_SUM_REGISTERS = 192, MAX_MMA_SUM_REGISTERS = 128 };
 
-static const char *const kernel_names[] = {"solo", "team", "pingpong", "mma", "gemv", NULL};
+static const char *const kernel_names[] = {"solo", "team",  "pingpong", "mma",
+                                           "gemv", "split", NULL};
 
 static const gt_number tile_numbers[] = {
     {"block_m", offsetof(gt_moe_tiles, block_m), 16, MOE_MAX_BLOCK_M},
@@ -77,6 +78,9 @@ static bool fit_registers(const gt_moe_tiles *tiles, bool fp8, gt_error *error)
         [GT_MOE_PINGPONG] = {64, 128, 64, MAX_SUM_REGISTERS},
         [GT_MOE_MMA] = {64, 256, 64, MAX_MMA_SUM_REGISTERS},
     };
+    if (tiles->kernel == GT_MOE_SPLIT)
+        return (fp8 && tiles->block_m == 128 && tiles->block_n == 256) ||
+               gt_fail(error, "the split kernel is for fp8, with block_m=128 and block_n=256");
     const char *kernel = kernel_names[tiles->kernel];
     int n = tiles->block_n;
     if ((n & (n - 1)) || n < limits[tiles->kernel].smallest_n ||
@@ -116,7 +120,8 @@ static bool epilogue_quantises(const gt_moe_shape *shape, const gt_moe_tiles *ti
 {
     int features = shape->activation == MOE_RELU2 ? tiles->block_n : tiles->block_n / 2;
     return (shape->scaling == MOE_PER_BLOCK || shape->scaling == MOE_STATIC) &&
-           tiles->kernel == GT_MOE_TEAM && features == MOE_QUANTISED_FEATURES;
+           (tiles->kernel == GT_MOE_SPLIT ||
+            (tiles->kernel == GT_MOE_TEAM && features == MOE_QUANTISED_FEATURES));
 }
 
 /* As tiles.cuh lays shared memory out. */
@@ -127,7 +132,7 @@ static bool fit_stages(const gt_gpu *gpu, const gt_moe_shape *shape, const gt_mo
     if (gt_moe_is_fp8(shape))
         stage_bytes += 2 * tiles->block_k / shape->group * (tiles->block_m + MOE_WEIGHT_SCALES) * 4;
     int other_bytes = (int)(sizeof(moe_scratch) + (3 * (size_t)shape->experts + 2) * sizeof(int));
-    if (footprint->quantises)
+    if (footprint->quantises && tiles->kernel == GT_MOE_TEAM)
         other_bytes +=
             (int)gt_smaller(tiles->block_m, MOE_QUANTISED_ROWS) * MOE_QUANTISED_ROW_BYTES;
     int room = (int)gt_smaller(tiles->smem_kb * 1024, gpu->shared_limit);

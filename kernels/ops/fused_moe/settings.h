@@ -7,7 +7,14 @@
 /* The most that the gemv kernel runs on. */
 enum { GT_MOE_GEMV_SLOTS = 128 };
 
-typedef enum { GT_MOE_SOLO, GT_MOE_TEAM, GT_MOE_PINGPONG, GT_MOE_MMA, GT_MOE_GEMV } gt_moe_kernel;
+typedef enum {
+    GT_MOE_SOLO,
+    GT_MOE_TEAM,
+    GT_MOE_PINGPONG,
+    GT_MOE_MMA,
+    GT_MOE_GEMV,
+    GT_MOE_SPLIT
+} gt_moe_kernel;
 
 /* One product's part of a config. */
 typedef struct {

@@ -5,8 +5,8 @@
 // neither a single token nor a ragged expert wastes much. The blocks of a cluster share the
 // weights and split the tokens.
 //
-// Macros: BLOCK_M, BLOCK_N, BLOCK_K (in 16-bit words), CLUSTER, and QUANTISES (the up product's
-// epilogue does).
+// Macros: BLOCK_M, BLOCK_N, BLOCK_K (in 16-bit words), CLUSTER, SPLIT (see split_tile.cuh) and
+// QUANTISES (the up product's epilogue does).
 #pragma once
 
 #include "kernels/device/chain.cuh"
@@ -29,7 +29,7 @@ constexpr int STAGE_BYTES = WEIGHT_BYTES + SLABS * TOKEN_SLAB_BYTES;
 constexpr int STAGE_GROUPS = FP8 ? 2 * BLOCK_K / GROUP : 0;
 constexpr int RECORD_BYTES = 4 * (BLOCK_M + MOE_WEIGHT_SCALES);
 constexpr int STAGED_ROWS = BLOCK_M < MOE_QUANTISED_ROWS ? BLOCK_M : MOE_QUANTISED_ROWS;
-constexpr int STAGED_BYTES = QUANTISES ? STAGED_ROWS * MOE_QUANTISED_ROW_BYTES : 0;
+constexpr int STAGED_BYTES = QUANTISES && !SPLIT ? STAGED_ROWS * MOE_QUANTISED_ROW_BYTES : 0;
 
 // A span is the tokens of one cluster's tile. Neighbouring tiles cover a band of this many spans
 // before they move on to the next weights, which keeps both operands in L2.
@@ -234,14 +234,15 @@ class Schedule
             span = band_start + within % band_spans;
             within /= band_spans;
         }
-        // The expert's rows are shared out evenly, in units of 16.
-        u32 units = ceil_div(rows, 16);
+        // The expert's rows are shared out evenly, in units of the instruction's.
+        constexpr int UNIT = SPLIT ? 64 : 16;
+        u32 units = ceil_div(rows, UNIT);
         u32 parts = spans * CLUSTER;
         u32 part = span * CLUSTER + blockIdx.x % CLUSTER;
         u32 each = units / parts;
         u32 longer = units % parts;
-        int begin = min(int(part * each + min(part, longer)) * 16, rows);
-        int count = min(int(each + (part < longer)) * 16, rows - begin);
+        int begin = min(int(part * each + min(part, longer)) * UNIT, rows);
+        int count = min(int(each + (part < longer)) * UNIT, rows - begin);
         return {expert, int(within) * TILE_FEATURES, uniform(tables.row_starts[expert]) + begin,
                 count, spans == 1};
     }

@@ -1,4 +1,4 @@
-// Gets the layer's output ready for a down product that adds into it.
+// The layer's output, where the down product adds into it.
 #pragma once
 
 #include "kernels/ops/fused_moe/layer.cuh"
@@ -17,4 +17,15 @@ DEVICE void clear_totals(const moe_routing &routing, int warp, int warps)
             if (first + lane_index() < pieces)
                 row[first + lane_index()] = {};
     }
+}
+
+DEVICE void add_to_total(const moe_routing &routing, element *target, uint4 piece)
+{
+    if (routing.topk == 1)
+        *reinterpret_cast<uint4 *>(target) = piece;
+    else
+        asm volatile("red.global.add.noftz.v4." DTYPE_PTX "x2 [%0], {%1, %2, %3, %4};"
+                     :
+                     : "l"(target), "r"(piece.x), "r"(piece.y), "r"(piece.z), "r"(piece.w)
+                     : "memory");
 }
