@@ -161,7 +161,7 @@ class Problem:
         if len(results) != len(self._expected):
             return f"it returns {len(results)} tensors, and the reference {len(self._expected)}"
         arguments = _tensors(self.arguments)
-        pairs = [
+        pairs: list[tuple[str, torch.Tensor, torch.Tensor, float | None]] = [
             (f"result {i}", results[i], wanted, None) for i, wanted in enumerate(self._expected)
         ]
         pairs += [
