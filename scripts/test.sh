@@ -71,7 +71,7 @@ run_test() {
     need_toolchain library:check:check program:mpirun:openmpi-bin library:ompi-c:libopenmpi-dev
     need_deployment_tools
     need_pinned_python jsonschema kubernetes-validate numpy pytest pytest-xdist scikit-build-core \
-        torch transformers triton
+        torch transformers triton msgspec pillow
     need_tritons
     need_engine_sources
     need_promtool

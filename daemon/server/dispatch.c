@@ -90,6 +90,7 @@ static const method METHODS[] = {
       {"shape", &SHAPE, true},
       {"values", &VALUES, false},
       {"target", &TEXT, false},
+      {"budget", &NUMBER, false},
       {"miss", &FLAG, false}}},
     {"jobs", GT_ACCESS_READ, gt_method_jobs, false, {{"limit", &NUMBER, false}}},
     {"watch",

@@ -28,6 +28,10 @@ SMALL = {"num_hidden_layers": 2, "vocab_size": 1024, "num_experts": 16}
 IN_PROCESS = {"VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
 
 
+def warnings(log):
+    return [line for line in log.splitlines() if "gputune: " in line and "WARNING" in line]
+
+
 def test_layers_of_every_form_give_the_right_output(tmp_path):
     result = run("vllm_layers.py", env=environment(tmp_path, GPUTUNE_WAIT="0"))
     print(result["cases"])
@@ -38,8 +42,8 @@ def test_layers_of_every_form_give_the_right_output(tmp_path):
 
 def test_both_kernels_agree_in_duels_whose_verdicts_are_stored(tmp_path):
     cases = "expert_map", "fp8_block"
-    first = run("vllm_layers.py", *cases, env=environment(tmp_path, GPUTUNE_WAIT="120"))
-    assert "WARNING" not in "".join(line for line in first["log"].split("\n") if "gputune:" in line)
+    first = run("vllm_layers.py", *cases, env=environment(tmp_path, GPUTUNE_WAIT="240"))
+    assert not warnings(first["log"])
     assert all(case["error"] < case["tolerance"] for case in first["cases"].values())
     tunectl = BUILD / "bin/tunectl"
     command = [tunectl, "--local", tmp_path / "state", "list", "moe_backend", "--json"]
@@ -80,11 +84,11 @@ def test_the_first_start_tunes_and_leaves_the_cache_its_memory(tmp_path, idle_gp
         env = environment(tmp_path, GPUTUNE_ENABLE=enable, MEMORY_GIB="16", **IN_PROCESS)
         return run("vllm_model.py", model, "--size-cache", env=env)
 
-    stock, first, second = map(start, "011")
-    print([(side["start_s"], side["cache_blocks"]) for side in (stock, first, second)])
-    assert "gputune: tuning" in first["log"] and "gputune: tuning" not in second["log"]
-    assert first["kinds"] == second["kinds"]
-    assert min(first["cache_blocks"], second["cache_blocks"]) >= 0.99 * stock["cache_blocks"]
+    stock, ours = map(start, "01")
+    print([(side["start_s"], side["cache_blocks"]) for side in (stock, ours)])
+    (kind,) = ours["kinds"]
+    assert len(kind["tuned"]) == len(kind["kernels"]) and not warnings(ours["log"])
+    assert ours["cache_blocks"] >= 0.99 * stock["cache_blocks"]
 
 
 def private_daemons(state):

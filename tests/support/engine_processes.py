@@ -60,14 +60,18 @@ def _install(site):
 
 def environment(folder, *paths, **variables):
     """With the plug-in enabled, its state in folder/state, and no daemon of the node's."""
-    paths = [ROOT / "client/python", _install(folder / "site"), *paths]
+    paths = [
+        ROOT / "client/python",
+        ROOT / "kernels/runner/python",
+        _install(folder / "site"),
+        *paths,
+    ]
     inherited = filter(None, [os.environ.get("PYTHONPATH")])
     ours = {
         "PYTHONPATH": os.pathsep.join([*map(str, paths), *inherited]),
         "GPUTUNE_ENABLE": "1",
         "GPUTUNE_STATE_DIR": str(folder / "state"),
         "GPUTUNE_SOCKET": str(folder / "none"),
-        "VLLM_CACHE_ROOT": str(folder / "vllm"),
     }
     return os.environ | QUIET | ours | variables
 

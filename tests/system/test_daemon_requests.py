@@ -71,6 +71,16 @@ def test_a_flood_leaves_room_for_operators(daemon):
     assert daemon.submit() == 129
 
 
+@pytest.mark.parametrize(
+    ("setting", "asked", "budget"), [(5, None, 10), (5, 3, 3), (5, 99, 10), (0, 3, 3), (0, None, 0)]
+)
+def test_a_request_may_lower_its_budget(node, toy, setting, asked, budget):
+    node.config["request_budget"] = setting
+    node.start().call("pause")
+    request(node, 1, 2, budget=asked)
+    assert node.query("SELECT json_extract(request, '$.budget') FROM jobs") == [(budget,)]
+
+
 def test_shapes_are_rationed_by_the_hour(node, toy):
     node.config["max_requested_shapes"] = 3
     node.start().wait(request(node, 1, 2)["job"])

@@ -56,7 +56,7 @@ class Server:
 
         def entry():
             matrices = torch.randn(4, 32, 32).bfloat16(), torch.randn(4, 32, 16).bfloat16()
-            layer = layers.Layer(engine, *matrices, 2, torch.bfloat16, options, (0, 0))
+            layer = layers.Layer(engine, *matrices, 2, torch.bfloat16, options, layers.Scaling())
 
             def trial(choice, *operands):
                 return layer.ours(*operands) if choice.ours else self.triton(layer, *operands)

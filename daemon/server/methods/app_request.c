@@ -221,7 +221,9 @@ static bool start_job(gt_request *request, app_request *asked)
     gt_request_limits *limits = &request->server->request_limits;
     gt_allowance *allowance = gt_request_allowance(limits, request->call->caller.uid,
                                                    settings->max_requested_shapes, gt_now());
-    asked->options.budget_s = settings->request_budget_s * asked->shapes.count;
+    double allowed_s = (double)settings->request_budget_s * asked->shapes.count;
+    if (allowed_s > 0 && (asked->options.budget_s == 0 || asked->options.budget_s > allowed_s))
+        asked->options.budget_s = allowed_s;
     asked->options.share = settings->request_share == GT_SHARE_ALWAYS;
     asked->options.requesters = &asked->note.requesters;
     if (!within_limits(limits, allowance, settings->max_requested_shapes, asked, &request->error) ||
@@ -250,7 +252,8 @@ static void consider(void *data)
 {
     gt_request *request = data;
     app_request *asked = request->extra;
-    if (!read_app_request(request, asked) || !find_target(request, asked) ||
+    if (!read_app_request(request, asked) || !gt_param_budget(request, &asked->options.budget_s) ||
+        !find_target(request, asked) ||
         !leave_out_tuned(request->node->store, asked, &request->error) ||
         (asked->shapes.count > 0 && !find_job(request, asked))) {
         asked->note.refusal = request->error;

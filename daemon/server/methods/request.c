@@ -33,6 +33,11 @@ bool gt_param_seconds(gt_request *request, const char *name, double least, doubl
            gt_request_bad(request, "%s must be from %g to %.0f seconds", name, least, most);
 }
 
+bool gt_param_budget(gt_request *request, double *seconds)
+{
+    return gt_param_seconds(request, "budget", 0.001, 1e9, seconds);
+}
+
 void gt_request_finish(void *data)
 {
     gt_request *request = data;

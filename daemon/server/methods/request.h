@@ -69,3 +69,4 @@ bool gt_param_int(gt_request *request, const char *name, int64_t least, int64_t 
                   int64_t *value);
 bool gt_param_seconds(gt_request *request, const char *name, double least, double most,
                       double *value);
+bool gt_param_budget(gt_request *request, double *seconds);

@@ -12,9 +12,6 @@
 #include "schema/fields_json.h"
 #include "schema/ops/shapes.h"
 
-static const double LEAST_BUDGET_S = 0.001;
-static const double MOST_BUDGET_S = 1e9;
-
 typedef struct {
     const gt_entry *entry;
     gt_job_options options;
@@ -32,7 +29,7 @@ static bool read_options(gt_request *request, gt_job_options *options)
 {
     options->share = flag(request, "share");
     options->explore = flag(request, "explore");
-    return gt_param_seconds(request, "budget", LEAST_BUDGET_S, MOST_BUDGET_S, &options->budget_s) &&
+    return gt_param_budget(request, &options->budget_s) &&
            gt_param_int(request, "trials", 1, INT_MAX, &options->trials) &&
            gt_param_int(request, "seed", 0, INT64_MAX, &options->seed);
 }

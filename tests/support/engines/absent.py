@@ -1,5 +1,6 @@
 """Empty stand-ins for packages that an engine imports, and that its MoE layers never use."""
 
+import dis
 import importlib.machinery
 import importlib.util
 import sys
@@ -14,6 +15,9 @@ class _Anything(type):
 
     def __getitem__(cls, _):
         return cls
+
+    def __get_pydantic_core_schema__(cls, *_):
+        return {"type": "any"}
 
 
 def _anything(name):
@@ -33,12 +37,23 @@ class _Module(types.ModuleType):
         return _anything(name)
 
 
+def _importer():
+    """The module whose import statement is running, unless that is ready for it to fail."""
+    frame = sys._getframe(2)
+    while frame.f_code.co_filename.startswith("<frozen importlib._bootstrap"):
+        frame = frame.f_back
+    handlers = dis.Bytecode(frame.f_code).exception_entries
+    is_optional = any(entry.start <= frame.f_lasti < entry.end for entry in handlers)
+    return "" if is_optional else frame.f_globals.get("__name__", "")
+
+
 class _Finder:
-    def __init__(self, names):
-        self.names = names
+    def __init__(self, engine):
+        self.engine = engine
 
     def find_spec(self, name, *_):
-        if any(name == root or name.startswith(f"{root}.") for root in self.names):
+        parent = sys.modules.get(name.rpartition(".")[0])
+        if isinstance(parent, _Module) or _importer().partition(".")[0] == self.engine:
             return importlib.machinery.ModuleSpec(name, self, is_package=True)
         return None
 
@@ -49,6 +64,12 @@ class _Finder:
         pass
 
 
-def stand_in(*names):
-    """Only for those that are really missing."""
-    sys.meta_path.append(_Finder(names))
+def stand_in_for(engine):
+    """For each module that this package's own code imports, and that is not installed."""
+    sys.meta_path.append(_Finder(engine))
+
+
+def replace(name):
+    """For a module that is imported lazily, or refuses to load without its compiled part."""
+    spec = importlib.machinery.ModuleSpec(name, _Finder(name), is_package=True)
+    sys.modules[name] = importlib.util.module_from_spec(spec)

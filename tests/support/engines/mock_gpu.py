@@ -13,6 +13,7 @@ from gputune.ops import moe, runtime
 NAME, UUID = "Toy", "GPU-toy"
 KERNEL = "k1"
 ran = []  # "gputune" or "triton", for each run of a layer
+triton_configs = []  # what the engine's kernel was given
 microseconds = {"gputune": 10.0, "triton": 12.0}  # what a duel measures
 
 

@@ -1,11 +1,16 @@
 """Random MoE layers, and their output in plain torch."""
 
 import dataclasses
+from unittest import mock
 
 import torch
 import torch.nn.functional as F
 
+from gputune.ops.moe import Experts
+
 FP8 = torch.float8_e4m3fn
+MOST_TOKENS = 48
+TOKENS = 1, 5, 33, MOST_TOKENS
 
 
 @dataclasses.dataclass
@@ -101,5 +106,13 @@ def expected(case, x, ids, weights, gate_up, down, scales=(None, None), biases=(
     return case.scale * layer_output(x, ids, weights, *matrices, biases, act, case.weight_on_input)
 
 
-def error(output, wanted):
-    return float((output.float() - wanted).norm() / wanted.norm().clamp(min=1e-9))
+def outcome(case, run):
+    """The worst error and the kernel at each size. `run(tokens)` gives (output, expected)."""
+    errors, kernels, call = [], [], Experts.__call__
+    for tokens in TOKENS:
+        with mock.patch.object(Experts, "__call__", autospec=True, side_effect=call) as ours:
+            output, wanted = run(tokens)
+        errors.append((output.float() - wanted).norm() / wanted.norm().clamp(min=1e-9))
+        kernels.append("gputune" if ours.called else "triton")
+    worst = float(torch.stack(errors).max())
+    return {"error": worst, "tolerance": case.tolerance, "kernels": kernels}

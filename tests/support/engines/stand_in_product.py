@@ -1,4 +1,4 @@
-"""A copy of gputuned whose fused_moe and vllm_moe have the stand-in runner, on a stand-in GPU."""
+"""A copy of gputuned whose MoE ops have the stand-in runner, on a stand-in GPU."""
 
 import json
 import shutil
@@ -24,8 +24,9 @@ class Product:
             return StandinOp(ops, name, device="gpu", shape=shape, **manifest)
 
         self.fused_moe = stand_in("fused_moe")
-        self.vllm_moe = stand_in("vllm_moe", params=TRITON_PARAMS)
-        self.vllm_moe.script(default={"BLOCK_SIZE_M": 16}, best={"BLOCK_SIZE_M": 18})
+        for name in ("vllm_moe", "sglang_moe"):
+            triton = stand_in(name, params=TRITON_PARAMS)
+            triton.script(default={"BLOCK_SIZE_M": 16}, best={"BLOCK_SIZE_M": 18})
         (folder / "gpus").write_text(GPU)
         self.variables = {
             "LD_LIBRARY_PATH": str(BUILD / "tests/standin"),

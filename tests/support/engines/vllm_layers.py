@@ -3,12 +3,12 @@
 vllm_layers.py [--mock-gpu] [CASE...]      prints a line of JSON, by case
 """
 
+import copy
 import dataclasses
 import functools
 import inspect
 import json
 import logging
-import math
 import sys
 import tempfile
 import types
@@ -18,7 +18,7 @@ from unittest import mock
 import absent
 import moe_cases
 import torch
-from moe_cases import Case
+from moe_cases import MOST_TOKENS, Case
 
 CASES = {
     "bf16": Case(),
@@ -41,18 +41,18 @@ VLLM_ACTIVATIONS = {
     "swiglu_oai": "swigluoai",
     "swiglu_step": "swiglustep",
 }
-MOST_TOKENS = 48
-TOKENS = 1, 5, 33, MOST_TOKENS
 MOCKED = "--mock-gpu" in sys.argv
 DEVICE = torch.device("cpu" if MOCKED else "cuda:0")
 
 
 def mock_platform():
     import mock_gpu
-    import transformers.modeling_utils  # noqa: F401  before it can take a stand-in for real
 
     mock_gpu.install()
-    absent.stand_in("vllm._C", "vllm._C_stable_libtorch", "vllm._moe_C", "vllm.vllm_flash_attn")
+    torch.set_num_threads(1)
+    absent.stand_in_for("vllm")
+    for name in ("vllm.vllm_flash_attn", "llguidance", "xgrammar"):
+        absent.replace(name)
     for library in ("_C", "_moe_C", "_C_cache_ops"):
         setattr(torch.ops, library, mock.MagicMock())
     torch.library.register_fake = lambda *_, **__: lambda function: function
@@ -91,12 +91,34 @@ def mock_triton(cases):
         tensors = w1, w2, (self.w1_scale, self.w2_scale), (self.w1_bias, self.w2_bias)
         output.copy_(moe_cases.expected(case, hidden_states, topk_ids, topk_weights, *tensors))
         mock_gpu.ran.append("triton")
-        triton_configs.append(get_config())
+        mock_gpu.triton_configs.append(get_config())
 
     TritonExperts.apply = apply
 
 
-triton_configs = []
+def selections(config):
+    """The class that serves a layer for which vLLM would take FlashInfer, by what else holds."""
+    from vllm.model_executor.layers.fused_moe.activation import MoEActivation
+    from vllm.model_executor.layers.fused_moe.oracle.unquantized import UnquantizedMoeBackend
+
+    from gputune.engines import gpu, vllm_experts
+
+    def select(**changes):
+        changed = copy.copy(config)
+        vars(changed).update(changes)
+        stock = UnquantizedMoeBackend.FLASHINFER_CUTLASS, type("FlashInferExperts", (), {})
+        backend, experts = vllm_experts.select(stock, moe_config=changed)
+        return f"{backend.name} {experts.__name__}"
+
+    with mock.patch.object(gpu, "is_hopper", lambda device: False):
+        elsewhere = select()
+    return {
+        "plain": select(),
+        "asked for": select(moe_backend="flashinfer_cutlass"),
+        "other activation": select(activation=MoEActivation.SWIGLUSTEP),
+        "odd size": select(hidden_dim=100),
+        "other GPU": elsewhere,
+    }
 
 
 def build(name, case):
@@ -138,35 +160,13 @@ def build(name, case):
 
 
 def run(case, module, tokens):
-    """The error, and which kernel ran."""
     x, ids, weights = case.inputs(tokens, DEVICE)
     quant = module.quant_method.moe_quant_config
     tensors = (quant.w1_scale, quant.w2_scale), (quant.w1_bias, quant.w2_bias)
     wanted = moe_cases.expected(
         case, x, ids, weights, module.w13_weight, module.w2_weight, *tensors
     )
-    before = len(launches)
-    output = module.quant_method.apply(module, x, weights, ids, None, None)
-    return moe_cases.error(output, wanted), "gputune" if len(launches) > before else "triton"
-
-
-launches = []
-
-
-def count_launches():
-    from gputune.ops.moe import Experts
-
-    call = Experts.__call__
-    Experts.__call__ = lambda *a, **k: (call(*a, **k), launches.append(1))[0]
-
-
-def outcome(case, module):
-    errors, kernels = zip(*(run(case, module, tokens) for tokens in TOKENS), strict=True)
-    return {
-        "error": math.nan if any(map(math.isnan, errors)) else max(errors),
-        "tolerance": case.tolerance,
-        "kernels": kernels,
-    }
+    return module.quant_method.apply(module, x, weights, ids, None, None), wanted
 
 
 def main():
@@ -188,7 +188,6 @@ def main():
     config = VllmConfig(device_config=DeviceConfig("cuda"))
     config.scheduler_config.max_num_batched_tokens = MOST_TOKENS
     names = [word for word in sys.argv[1:] if word in CASES] or CASES
-    count_launches()
     with set_current_vllm_config(config), tempfile.TemporaryDirectory() as folder:
         if MOCKED:
             rank = types.SimpleNamespace(world_size=1, rank_in_group=0, device_communicator=None)
@@ -207,9 +206,15 @@ def main():
         for name, module in modules.items():
             run(CASES[name], module, MOST_TOKENS)
         workspace.lock_workspace()
-        results = {name: outcome(CASES[name], module) for name, module in modules.items()}
-    kinds = gputune.engines.summary()
-    print(json.dumps({"cases": results, "kinds": kinds, "triton_configs": triton_configs[-1:]}))
+        results = {
+            name: moe_cases.outcome(CASES[name], functools.partial(run, CASES[name], module))
+            for name, module in modules.items()
+        }
+    report = {"cases": results, "kinds": gputune.engines.summary()}
+    if MOCKED:
+        report["last_triton_config"] = sys.modules["mock_gpu"].triton_configs[-1]
+        report["selections"] = selections(modules["bf16"].moe_config)
+    print(json.dumps(report))
 
 
 if __name__ == "__main__":

@@ -44,7 +44,8 @@ class Daemon:
             shapes = {**shape, "tokens": list(sizes)}
             job = self.call("tune", op=op, shapes=shapes, budget=budget_s, share=True)["job"]
         else:
-            job = self.call("request", op=op, shape=shape, values=list(sizes), target=target)["job"]
+            asked = {"shape": shape, "values": list(sizes), "target": target}
+            job = self.call("request", op=op, budget=budget_s, **asked)["job"]
         if job is None:
             return
         try:

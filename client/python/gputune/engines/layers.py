@@ -118,20 +118,30 @@ class Kind:
 KINDS: dict[tuple[object, ...], Kind] = {}
 
 
-def fp8_quant(block: Sequence[int] | None, per_token: bool, static: bool) -> str:
-    """fused_moe's `quant`, from what the engines' Triton kernels go by."""
-    if block:
-        if block[0] != block[1]:
-            raise InvalidError(f"our kernel takes no scales for blocks of {block[0]}x{block[1]}")
-        return f"fp8_block{block[0]}"
-    return "fp8_channel" if per_token else "fp8_static" if static else "fp8_tensor"
+class Scaling(NamedTuple):
+    """How fp8 values share their scales, in the terms of the engines' Triton kernels."""
+
+    block: Sequence[int] | None = None
+    per_token: bool = False
+    static: bool = False
+
+    def quant(self) -> str:
+        """As fused_moe's axis."""
+        if not self.block:
+            return (
+                "fp8_channel" if self.per_token else "fp8_static" if self.static else "fp8_tensor"
+            )
+        rows, columns = self.block
+        if rows != columns:
+            raise InvalidError(f"our kernel takes no scales for blocks of {rows}x{columns}")
+        return f"fp8_block{rows}"
 
 
 class Layer:
     """One of the engine's layers. `options` gives `Experts` its own, or raises InvalidError.
 
-    `triton_block` is the block of its fp8 scales, (0, 0) without one, and None for a format that
-    the engine's op does not tune. `routed_experts` is how many the router chooses from.
+    `scaling` is None if the engine's Triton kernel must keep its own configs. `routed_experts` is
+    how many the router chooses from.
     """
 
     def __init__(
@@ -142,23 +152,32 @@ class Layer:
         topk: int,
         dtype: torch.dtype,
         options: Callable[[], Mapping[str, Any]],
-        triton_block: Sequence[int] | None = None,
+        scaling: Scaling | None = None,
         routed_experts: int = 0,
     ) -> None:
         experts, hidden, intermediate = down.shape
-        sizes = {"experts": experts, "topk": topk, "hidden": hidden, "intermediate": intermediate}
+        sizes: dict[str, object] = dict(
+            experts=experts, topk=topk, hidden=hidden, intermediate=intermediate
+        )
         self.dtype, self.routed_experts = dtype, max(routed_experts, experts)
         self.ours: Experts | None = None
         try:
             self.ours = Experts(gate_up, down, topk, dtype=dtype, **options())
             shape, refusal = self.ours.axes, ""
         except Error as cause:
-            shape, refusal = {**sizes, "dtype": str(dtype).removeprefix("torch.")}, str(cause)
+            shape, refusal = {**sizes, "dtype": DTYPES.get(dtype, dtype)}, str(cause)
         stored = {**DTYPES, torch.float8_e4m3fn: "fp8_e4m3"}.get(down.dtype)
         triton_shape: dict[str, object] | None = None
-        if triton_block and stored and topk <= experts:
-            block_n, block_k = triton_block
-            triton_shape = {**sizes, "dtype": stored, "block_n": block_n, "block_k": block_k}
+        if scaling and stored:
+            block_n, block_k = scaling.block or (0, 0)
+            triton_shape = sizes | {
+                "dtype": stored,
+                "block_n": block_n,
+                "block_k": block_k,
+                "per_channel_quant": scaling.per_token,
+                "gated": gate_up.shape[1] != intermediate,
+                "global_experts": routed_experts if routed_experts > experts else 0,
+            }
         key = engine, down.device, shape_text(shape), shape_text(triton_shape or {}), refusal
         self.kind = KINDS.setdefault(key, Kind(engine, down.device, shape, triton_shape, refusal))
 

@@ -13,7 +13,7 @@ from sglang.srt.plugins.hook_registry import HookRegistry, HookType
 from torch import Tensor
 
 from gputune.engines import gpu, log, startup
-from gputune.engines.layers import Call, Choice, Engine, Layer, fp8_quant
+from gputune.engines.layers import Call, Choice, Engine, Layer, Scaling
 from gputune.errors import Error, InvalidError
 
 TRITON = "sglang.srt.layers.moe.moe_runner.triton_utils"
@@ -48,8 +48,16 @@ def _activation(call: Call) -> dict[str, Any]:
     raise InvalidError(f"our kernel lacks this form of the activation {name}")
 
 
+def _scaling(call: Call) -> Scaling:
+    return Scaling(call["block_shape"], call["per_channel_quant"], call["a1_scale"] is not None)
+
+
+def _is_deterministic() -> bool:
+    return bool(import_module("sglang.srt.batch_invariant_ops").is_batch_invariant_mode_enabled())
+
+
 def _options(call: Call) -> dict[str, Any]:
-    if import_module("sglang.srt.batch_invariant_ops").is_batch_invariant_mode_enabled():
+    if _is_deterministic():
         raise InvalidError("deterministic inference is on")
     for name in UNSUPPORTED:
         if call[name] is not None and call[name] is not False:
@@ -60,8 +68,7 @@ def _options(call: Call) -> dict[str, Any]:
         "weight_on_input": call["apply_router_weight_on_input"],
     }
     if call["use_fp8_w8a8"]:
-        static = call["a1_scale"] is not None
-        quant = fp8_quant(call["block_shape"], call["per_channel_quant"], static)
+        quant = _scaling(call).quant()
         options |= {
             "quant": quant,
             "gate_up_scales": call["w1_scale"],
@@ -74,7 +81,7 @@ def _options(call: Call) -> dict[str, Any]:
 
 class _Adapter:
     def __init__(self, fused_experts_impl: Callable[..., Tensor]) -> None:
-        self._triton = inspect.unwrap(fused_experts_impl)
+        self._triton: Callable[..., Tensor] = inspect.unwrap(fused_experts_impl)
         parameters = inspect.signature(self._triton).parameters
         versions = (f"{name} {import_module(name).__version__}" for name in ("sglang", "triton"))
         self._engine = Engine("sglang", "SGLang", ", ".join(versions))
@@ -92,11 +99,11 @@ class _Adapter:
         bound_to = call["w2"].data_ptr(), call["w1"].shape, topk, dtype, settings, modes
         known = self._layers.get(address)
         if known is None or known[0] != bound_to:
-            is_tunable = not (call["per_channel_quant"] or call["fuse_swiglu_interleaved"])
-            block = (call["block_shape"] or (0, 0)) if is_tunable else None
+            keeps_configs = call["fuse_swiglu_interleaved"] or _is_deterministic()
+            scaling = None if keeps_configs else _scaling(call)
             options = functools.partial(_options, call)
             weights = call["w1"], call["w2"]
-            layer = Layer(self._engine, *weights, topk, dtype, options, block, routed_experts)
+            layer = Layer(self._engine, *weights, topk, dtype, options, scaling, routed_experts)
             known = self._layers[address] = bound_to, layer
         return known[1]
 
@@ -170,7 +177,8 @@ def _serve(original: Callable[..., Tensor], *args: Any, **named: Any) -> Tensor:
 def start(model: torch.nn.Module, most_tokens: int, launch: str | None = None) -> None:
     adapter, layers = _adapter(), []
     for module in model.modules():
-        if not adapter or not hasattr(module, "moe_runner_config"):
+        is_moe = hasattr(module, "moe_runner_config") and hasattr(module, "quant_method")
+        if not adapter or not is_moe:
             continue
         backend = getattr(getattr(module, "runner", None), "runner_backend", None)
         if backend is not None and backend.is_triton():

@@ -14,7 +14,7 @@ from gputune.engines.layers import Choice, Kind, Layer, Trial, by_kind
 DEFAULT_WAIT_S = 60.0
 GRACE_S = 10  # for the deciding rank to stop its job and load its kernels
 # Shares of the wait. A search gains little over the default, and its duels come on top.
-SEARCH_SHARE, JOB_SHARE = 1 / 6, 2 / 3
+SEARCH_SHARE, JOB_SHARE = 1 / 6, 1 / 2
 
 Entry = tuple[Layer, Trial | None]
 
@@ -72,7 +72,8 @@ class _Startup:
         # On the node's daemon only operators may store a verdict, as all users would be served it.
         keeper = start_private() if contested and not tuner.takes_imports else tuner
         for layer, trial in contested:
-            self._duel(winners.Verdicts(keeper, layer.kind), layer, trial)
+            with log.survive(f"{layer.kind.label} have duels left"):
+                self._duel(winners.Verdicts(keeper, layer.kind), layer, trial)
 
     def _tune(self, tuner: daemon.Daemon, kind: Kind) -> None:
         ours = not kind.refusal

@@ -11,7 +11,7 @@ from torch import Tensor
 from transformers.integrations import finegrained_fp8, moe
 
 from gputune.engines import gpu, log, startup
-from gputune.engines.layers import Call, Choice, Engine, Layer, fp8_quant
+from gputune.engines.layers import Call, Choice, Engine, Layer, Scaling
 from gputune.errors import InvalidError
 
 ENGINE = Engine("transformers", "transformers", transformers.__version__, has_triton_kernel=False)
@@ -51,7 +51,7 @@ def _options(module: Any, up: str) -> dict[str, Any]:
     if isinstance(module, finegrained_fp8.FP8Experts):
         if not module.block_size or module.activation_scheme != "dynamic":
             raise InvalidError("in transformers we take fp8 only with block scales")
-        options["quant"] = fp8_quant(module.block_size, per_token=False, static=False)
+        options["quant"] = Scaling(module.block_size).quant()
         options["gate_up_scales"] = getattr(module, f"{up}_scale_inv")
         options["down_scales"] = module.down_proj_scale_inv
     return options

@@ -19,7 +19,7 @@ from vllm.model_executor.layers.fused_moe.modular_kernel import FusedMoEActivati
 from vllm.utils.deep_gemm import is_deep_gemm_e8m0_used
 
 from gputune.engines import gpu, log, startup
-from gputune.engines.layers import Choice, Engine, Layer, fp8_quant
+from gputune.engines.layers import Choice, Engine, Layer, Scaling
 from gputune.errors import Error, InvalidError
 from gputune.ops.runtime import DTYPES
 from gputune.plans import kernel_hash
@@ -110,6 +110,9 @@ class GputuneExperts(TritonExperts):
         ours = not self._refusal and self.quant_config.use_fp8_w8a8
         return bool(ours or super().expects_unquantized_inputs)
 
+    def _scaling(self) -> Scaling:
+        return Scaling(self.block_shape, self.per_act_token_quant, self.a1_scale is not None)
+
     def _options(self, w1: Tensor, activation: Any, expert_map: Tensor | None) -> dict[str, Any]:
         if self._refusal:
             raise InvalidError(self._refusal)
@@ -131,9 +134,8 @@ class GputuneExperts(TritonExperts):
         if activation.value == "silu" and limit is not None:
             options |= {"activation": "silu_clamp", "limit": float(limit)}
         if self.quant_config.use_fp8_w8a8:
-            quant = fp8_quant(self.block_shape, self.per_act_token_quant, self.a1_scale is not None)
             options |= {
-                "quant": quant,
+                "quant": self._scaling().quant(),
                 "e8m0": bool(self.block_shape) and is_deep_gemm_e8m0_used(),
                 "gate_up_scales": self.w1_scale,
                 "down_scales": self.w2_scale,
@@ -148,7 +150,6 @@ class GputuneExperts(TritonExperts):
         """Anew whenever the tensors have moved, as after a reload of the weights."""
         bound_to = w1.data_ptr(), w2.data_ptr(), topk, id(expert_map)
         if self._layer is None or bound_to != self._bound_to:
-            is_tunable = not (self.per_act_token_quant or envs.VLLM_BATCH_INVARIANT)
             self._layer = Layer(
                 ENGINE,
                 w1,
@@ -156,7 +157,7 @@ class GputuneExperts(TritonExperts):
                 topk,
                 self.moe_config.in_dtype,
                 functools.partial(self._options, w1, activation, expert_map),
-                (self.block_shape or (0, 0)) if is_tunable else None,
+                None if envs.VLLM_BATCH_INVARIANT else self._scaling(),
                 0 if expert_map is None else len(expert_map),
             )
             self._bound_to, self._shapes = bound_to, {}
