@@ -36,7 +36,7 @@ class Server:
 
     def __init__(self, folder, caplog):
         self.product, self.state, self.caplog = Product(folder), folder / "state", caplog
-        self.triton_error = 0
+        self.triton_error, self.weight_size = 0, 1
 
     def triton(self, layer, x, ids, weights):
         output = layer.ours(x, ids, weights) * (1 + self.triton_error)
@@ -55,7 +55,7 @@ class Server:
             return {}
 
         def entry():
-            matrices = torch.randn(4, 32, 32).bfloat16(), torch.randn(4, 32, 16).bfloat16()
+            matrices = ((self.weight_size * torch.randn(4, 32, n)).bfloat16() for n in (32, 16))
             layer = layers.Layer(engine, *matrices, 2, torch.bfloat16, options, layers.Scaling())
 
             def trial(choice, *operands):
@@ -153,6 +153,11 @@ def test_our_kernel_is_not_used_if_its_output_differs(server, error):
     server.triton_error = error
     assert sides(server.start()) == {False}
     assert "off the engine's" in server.caplog.messages[-1]
+
+
+def test_dummy_weights_that_the_engine_flushes_to_zero_are_no_disagreement(server):
+    server.triton_error, server.weight_size = -1, 1e-3
+    assert sides(server.start()) == {True}
 
 
 def test_where_ours_cannot_run_the_triton_kernel_is_tuned(server):

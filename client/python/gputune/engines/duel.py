@@ -21,6 +21,9 @@ PAIRS, WINS, MARGIN = 30, 25, 0.005
 ROUTINGS = 5
 # In the L2 norm. Both sides round, and in fp8 each quantises its own activations.
 TOLERANCE, FP8_TOLERANCE = 0.03, 0.12
+# Per element, for inputs of about 1. With an engine's dummy weights the whole output is smaller,
+# and depends on where each kernel flushes to zero.
+NEGLIGIBLE = 1e-4
 
 
 class Disagreement(Error):
@@ -65,10 +68,10 @@ def _inputs(layer: Layer, tokens: int) -> list[tuple[Tensor, Tensor, Tensor]]:
 def _require_agreement(ours: Tensor, theirs: Tensor, fp8: bool) -> None:
     expected = theirs.double()
     size, error = float(expected.norm()), float((ours.double() - expected).norm())
-    underflow = torch.finfo(theirs.dtype).tiny * math.sqrt(theirs.numel())
-    allowed = (FP8_TOLERANCE if fp8 else TOLERANCE) * size + underflow
+    negligible = NEGLIGIBLE * math.sqrt(theirs.numel())
+    allowed = (FP8_TOLERANCE if fp8 else TOLERANCE) * size + negligible
     if math.isfinite(size) and not error <= allowed:  # weights that are not loaded yet say nothing
-        share = error / max(size, underflow)
+        share = error / max(size, negligible)
         raise Disagreement(f"our output for {len(ours)} tokens is {share:.0%} off the engine's")
 
 

@@ -25,7 +25,8 @@ def name(device: torch.device) -> str:
 
 
 def uuid(device: torch.device) -> str:
-    return f"GPU-{torch.cuda.get_device_properties(device).uuid}"
+    kind = "MIG" if " MIG " in name(device) else "GPU"
+    return f"{kind}-{torch.cuda.get_device_properties(device).uuid}"
 
 
 def is_hopper(device: torch.device) -> bool:

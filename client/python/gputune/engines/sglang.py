@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from sglang.srt.plugins.hook_registry import HookRegistry, HookType
 from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
 
 from gputune.engines import gpu, log, startup
 from gputune.engines.layers import Call, Choice, Engine, Layer, Scaling
@@ -89,22 +90,22 @@ class _Adapter:
             raise Error(f"its fused_experts_impl differs from 1.0's in {', '.join(sorted(odd))}")
         self.defaults = {name: parameter.default for name, parameter in parameters.items()}
         self._override = import_module(TRITON).override_config
-        self._layers: dict[int, tuple[tuple[object, ...], Layer]] = {}
+        self._layers = WeakIdKeyDictionary()  # weights that SGLang replaces must not stay alive
 
     def bind(self, call: Call, topk: int, dtype: torch.dtype, routed_experts: int = 0) -> Layer:
-        """A call says all about its layer, and the weights' address tells the layers apart."""
-        address = call["w1"].data_ptr()
+        """A call says all about its layer, and its weights tell the layers apart."""
+        w1, w2 = call["w1"], call["w2"]
         settings = [call[name] for name in SETTINGS]
         modes = call["no_combine"], call["defer_sum"]
-        bound_to = call["w2"].data_ptr(), call["w1"].shape, topk, dtype, settings, modes
-        known = self._layers.get(address)
+        bound_to = w1.data_ptr(), w2.data_ptr(), topk, dtype, settings, modes
+        known: tuple[object, Layer] | None = self._layers.get(w1)
         if known is None or known[0] != bound_to:
             keeps_configs = call["fuse_swiglu_interleaved"] or _is_deterministic()
             scaling = None if keeps_configs else _scaling(call)
             options = functools.partial(_options, call)
-            weights = call["w1"], call["w2"]
+            weights = w1.detach(), w2
             layer = Layer(self._engine, *weights, topk, dtype, options, scaling, routed_experts)
-            known = self._layers[address] = bound_to, layer
+            known = self._layers[w1] = bound_to, layer
         return known[1]
 
     def run(self, layer: Layer, choice: Choice, call: Call) -> Tensor:
