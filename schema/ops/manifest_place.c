@@ -51,5 +51,7 @@ const cJSON *gt_manifest_place(const cJSON *manifest, const char *message)
     const cJSON *place = manifest;
     for (const cJSON *next; *message && (next = step(place, &message));)
         place = next;
-    return place;
+    /* An element of a list has no key, and its brace often has a line to itself. */
+    const cJSON *name = cJSON_GetObjectItemCaseSensitive(place, "name");
+    return name && place != manifest && !place->string ? name : place;
 }

@@ -9,7 +9,7 @@ import tutorial
 from cuda_runner import PROGRAM, ROOT, Runner
 from library_harness import skip_if_sanitized
 from tunectl_harness import Tunectl
-from user_ops import FAULTY, buffer, scalar, write_npy, write_op
+from user_ops import FAULTY, buffer, python_environment, scalar, write_npy, write_op
 
 needs_toolkit = pytest.mark.skipif(not PROGRAM.exists(), reason="no CUDA toolkit")
 SCHEMA = json.loads((ROOT / "schema/manifest.schema.json").read_text())
@@ -58,6 +58,7 @@ def test_the_tutorial_quotes_the_real_error(ctl):
 
 @needs_toolkit
 def test_new_writes_ops_that_pass_the_check(ctl):
+    ctl.env |= {name: python_environment()[name] for name in ("PATH", "PYTHONPATH")}
     ctl.run("new", "ops/a/")
     ctl.run("new", "ops/b", "--triton")
     reports = ctl.json("ops", "--check", "ops", "--arch", "sm_80")
