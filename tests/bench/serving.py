@@ -49,7 +49,6 @@ FLAGS = [
 def engine_environment(scratch):
     """In which vLLM finds this checkout's plug-in by its entry point."""
     variables = environment(scratch, *filter(None, [os.environ.get("GPUTUNE_VLLM_SOURCE")]))
-    del variables["VLLM_CACHE_ROOT"]
     # In one process, every repeat forms the same batches.
     variables.setdefault("VLLM_ENABLE_V1_MULTIPROCESSING", "0")
     return variables | {"GPUTUNE_LIBRARY_DIR": str(BUILD / "lib")}

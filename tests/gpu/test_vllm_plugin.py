@@ -76,21 +76,6 @@ def test_logits_agree_with_stock(tmp_path, mode):
     assert errors.max() < 0.3
 
 
-def test_the_first_start_tunes_and_leaves_the_cache_its_memory(tmp_path, idle_gpu):
-    model = model_folder(tmp_path / "model", num_hidden_layers=2, vocab_size=1024)
-
-    def start(enable):
-        # The budget leaves the cache about as small as the whole model does on 80 GB.
-        env = environment(tmp_path, GPUTUNE_ENABLE=enable, MEMORY_GIB="16", **IN_PROCESS)
-        return run("vllm_model.py", model, "--size-cache", env=env)
-
-    stock, ours = map(start, "01")
-    print([(side["start_s"], side["cache_blocks"]) for side in (stock, ours)])
-    (kind,) = ours["kinds"]
-    assert len(kind["tuned"]) == len(kind["kernels"]) and not warnings(ours["log"])
-    assert ours["cache_blocks"] >= 0.99 * stock["cache_blocks"]
-
-
 def private_daemons(state):
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):

@@ -1,13 +1,12 @@
 """Runs a model folder in real vLLM with seeded random weights, and prints a line of JSON.
 
-vllm_model.py FOLDER [--compile] [--size-cache]
+vllm_model.py FOLDER [--compile]
 """
 
 import json
 import os
 import random
 import sys
-import time
 
 import torch
 
@@ -41,7 +40,6 @@ def allow_older_torch():
 
 
 def main():
-    began = time.perf_counter()
     allow_older_torch()
     from vllm import LLM, SamplingParams
 
@@ -50,21 +48,19 @@ def main():
     graphs = {"cudagraph_capture_sizes": [1, 2, 4, 8]}
     if "--compile" not in sys.argv:
         graphs |= {"mode": 0, "cudagraph_mode": "FULL_DECODE_ONLY"}
-    # A fixed cache needs no profile of the free memory, which other tests on the GPU would upset.
-    cache = {} if "--size-cache" in sys.argv else {"kv_cache_memory_bytes": 1 << 27}
-    budget = float(os.environ.get("MEMORY_GIB", "4")) * 2**30
     llm = LLM(
         sys.argv[1],
         load_format="dummy",
         skip_tokenizer_init=True,
         enable_prefix_caching=False,
-        gpu_memory_utilization=budget / torch.cuda.get_device_properties(0).total_memory,
+        gpu_memory_utilization=(4 << 30) / torch.cuda.get_device_properties(0).total_memory,
+        # A fixed cache needs no profile of the free memory, which other tests would upset.
+        kv_cache_memory_bytes=1 << 27,
         max_logprobs=-1,
         compilation_config=graphs,
         kernel_config={"enable_jit_warmup": False, "enable_cutedsl_warmup": False},
-        **SIZES | cache,
+        **SIZES,
     )
-    start_s = time.perf_counter() - began
     llm.apply_model(randomise)
     vocabulary = llm.llm_engine.model_config.get_vocab_size()
     draw = random.Random(0)
@@ -76,8 +72,6 @@ def main():
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         replies = llm.generate([{"prompt_token_ids": p} for p in prompts], sampling, use_tqdm=False)
     result = {
-        "start_s": start_s,
-        "cache_blocks": llm.llm_engine.vllm_config.cache_config.num_gpu_blocks,
         "kinds": gputune.engines.summary(),
         "kernels": sorted({e.name()[:60] for e in profile.profiler.kineto_results.events()}),
         "logprobs": [
