@@ -21,6 +21,7 @@ typedef struct gt_harness {
     /* The n-th request of a shape reuses the n-th buffer of the one before: allocating is slow. */
     gt_buffer buffers[GT_HARNESS_BUFFERS];
     int buffers_used;
+    int input; /* which of the problem's timed inputs a launch takes */
     /* A shape that spans GPUs has a harness on each, which the first one keeps. */
     int ordinal;
     int gpus; /* of this shape */

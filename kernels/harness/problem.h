@@ -14,4 +14,6 @@ typedef struct {
     /* Queues the op once, without waiting. */
     gt_why (*launch)(void *state, gt_harness *harness, const gt_plan *plan, gt_error *error);
     gt_why (*check)(void *state, gt_harness *harness, const gt_plan *plan, gt_error *error);
+    /* A sample is the mean over this many launches, each timed alone. */
+    int timed_inputs;
 } gt_cuda_problem;

@@ -13,7 +13,7 @@ from cuda_runner import BUILD, Runner, compile_all, moe_config, moe_shape, tiles
 
 pytestmark = pytest.mark.usefixtures("idle_gpu")
 
-SHAPE = moe_shape(64, 8, 2, 4096, 2816)
+SHAPE = moe_shape(64, 8, 2, 4096, 1024)
 SMALL_SHAPE = moe_shape(16, 4, 2, 256, 256)
 DUELS = 200
 MIB = 2**20

@@ -139,6 +139,25 @@ static gt_why launch_plan(void *state, int index, gt_error *error)
     return r->problem->launch(r->problem_state, &r->harness, &r->plans[index], error);
 }
 
+static gt_why sample_plans(cuda_runner *r, int count, gt_sample *samples, gt_error *error)
+{
+    int inputs = r->problem->timed_inputs;
+    memset(samples, 0, count * sizeof *samples);
+    for (int input = 0; input < inputs; input++) {
+        gt_sample parts[GT_TIMER_BATCH];
+        r->harness.input = input;
+        GT_TRY(gt_timer_sample(&r->timer, &r->harness, r->sustained,
+                               (gt_workload){.launch = launch_plan, .context = r}, count, parts,
+                               error));
+        for (int i = 0; i < count; i++) {
+            samples[i].time_us += parts[i].time_us / inputs;
+            samples[i].clock_mhz += parts[i].clock_mhz / inputs;
+            samples[i].disturbed |= parts[i].disturbed;
+        }
+    }
+    return GT_WHY_NONE;
+}
+
 static gt_why measure(void *state, const gt_config *configs, int count, gt_sample *samples,
                       gt_error *error)
 {
@@ -147,9 +166,7 @@ static gt_why measure(void *state, const gt_config *configs, int count, gt_sampl
         int batch = count - first < GT_TIMER_BATCH ? count - first : GT_TIMER_BATCH;
         for (int i = 0; i < batch; i++)
             GT_TRY(make_plan(r, &configs[first + i], &r->plans[i], error));
-        GT_TRY(gt_timer_sample(&r->timer, &r->harness, r->sustained,
-                               (gt_workload){.launch = launch_plan, .context = r}, batch,
-                               samples + first, error));
+        GT_TRY(sample_plans(r, batch, samples + first, error));
     }
     return GT_WHY_NONE;
 }

@@ -112,5 +112,5 @@ static gt_why check(void *state, gt_harness *harness, const gt_plan *plan, gt_er
     return GT_WHY_NONE;
 }
 
-const gt_cuda_problem gt_attention_problem = {&gt_attention, sizeof(attention_test_problem),
-                                              prepare, launch, check};
+const gt_cuda_problem gt_attention_problem = {
+    &gt_attention, sizeof(attention_test_problem), prepare, launch, check, .timed_inputs = 1};

@@ -190,7 +190,7 @@ static gt_why check(void *state, gt_harness *harness, const gt_plan *plan, gt_er
     return back_to_first_gpu(harness, even ? even : skewed);
 }
 
-const gt_cuda_problem gt_ep_dispatch_problem = {&gt_ep_dispatch, sizeof(ep_problem),
-                                                prepare_dispatch, launch, check};
-const gt_cuda_problem gt_ep_combine_problem = {&gt_ep_combine, sizeof(ep_problem), prepare_combine,
-                                               launch, check};
+const gt_cuda_problem gt_ep_dispatch_problem = {
+    &gt_ep_dispatch, sizeof(ep_problem), prepare_dispatch, launch, check, .timed_inputs = 1};
+const gt_cuda_problem gt_ep_combine_problem = {
+    &gt_ep_combine, sizeof(ep_problem), prepare_combine, launch, check, .timed_inputs = 1};

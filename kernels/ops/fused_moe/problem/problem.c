@@ -6,6 +6,12 @@
 #include "kernels/ops/fused_moe/problem/reference.h"
 #include "kernels/ops/fused_moe/problem/reference_arguments.h"
 
+/* A sample takes the first kinds of routing, so that no config wins by the luck of one. */
+enum { TIMED_ROUTINGS = GT_ROUTING_SKEWED };
+
+static const char *const checked_routings[GT_ROUTING_KINDS] = {
+    [GT_ROUTING_EVEN] = "even routing", [GT_ROUTING_SKEWED] = "skewed routing"};
+
 typedef struct {
     gputune_fused_moe_ex_args args;
     gt_moe_expected expected;
@@ -91,6 +97,7 @@ static gt_why make_operands(gt_harness *harness, const gt_moe_shape *s,
     return GT_WHY_NONE;
 }
 
+/* Without `reference`, the case can only be timed. */
 static gt_why make_case(gt_harness *harness, const gt_moe_shape *s, gt_moe_reference *reference,
                         const gt_routing *routing, moe_case *c, gt_error *error)
 {
@@ -103,6 +110,8 @@ static gt_why make_case(gt_harness *harness, const gt_moe_shape *s, gt_moe_refer
     c->args.layer.expert_ids = ids;
     c->args.layer.expert_weights = weights;
     c->args.expert_map = map;
+    if (!reference)
+        return GT_WHY_NONE;
     return gt_moe_reference_run(harness, s, reference, &c->args, routing, &c->expected, error);
 }
 
@@ -110,9 +119,9 @@ static void count_work(const gt_moe_shape *s, const gt_routing *routing, gt_prep
 {
     double expert_weights = (double)s->hidden * (gt_moe_up_rows(s) + s->intermediate);
     prepared->eight_bit = gt_moe_is_fp8(s);
-    prepared->flops = 2 * expert_weights * routing->starts[s->experts];
-    prepared->bytes = (prepared->eight_bit ? 1 : 2) * expert_weights * routing->busy_experts +
-                      4.0 * s->tokens * s->hidden;
+    double weight_bytes = (prepared->eight_bit ? 1 : 2) * expert_weights * routing->busy_experts;
+    prepared->flops += 2 * expert_weights * routing->starts[s->experts] / TIMED_ROUTINGS;
+    prepared->bytes += (weight_bytes + 4.0 * s->tokens * s->hidden) / TIMED_ROUTINGS;
 }
 
 static gt_why prepare(void *state, gt_harness *harness, const gt_shape *shape,
@@ -126,13 +135,15 @@ static gt_why prepare(void *state, gt_harness *harness, const gt_shape *shape,
         return GT_WHY_INVALID;
     GT_TRY(make_operands(harness, s, &args, error));
     GT_TRY(gt_moe_reference_make(harness, s, &reference, error));
+    prepared->flops = prepared->bytes = 0;
     for (gt_routing_kind kind = 0; kind < GT_ROUTING_KINDS; kind++) {
         gt_routing routing;
         p->cases[kind].args = args;
         gt_why why = gt_routing_make(s, kind, &routing)
-                         ? make_case(harness, s, &reference, &routing, &p->cases[kind], error)
+                         ? make_case(harness, s, checked_routings[kind] ? &reference : NULL,
+                                     &routing, &p->cases[kind], error)
                          : gt_refuse(GT_WHY_MEMORY, error, "no host memory for the routing");
-        if (!why && kind == GT_ROUTING_EVEN)
+        if (!why && (int)kind < TIMED_ROUTINGS)
             count_work(s, &routing, prepared);
         gt_routing_free(&routing);
         GT_TRY(why);
@@ -143,16 +154,17 @@ static gt_why prepare(void *state, gt_harness *harness, const gt_shape *shape,
 static gt_why launch(void *state, gt_harness *harness, const gt_plan *plan, gt_error *error)
 {
     const moe_problem *p = state;
-    return gt_moe_launch(plan, &p->cases[GT_ROUTING_EVEN].args, harness->workspace.address,
+    return gt_moe_launch(plan, &p->cases[harness->input].args, harness->workspace.address,
                          harness->stream, error);
 }
 
 static gt_why check(void *state, gt_harness *harness, const gt_plan *plan, gt_error *error)
 {
-    static const char *const labels[] = {"even routing", "skewed routing"};
     const moe_problem *p = state;
     const gt_moe_shape *s = &p->shape;
     for (int kind = 0; kind < GT_ROUTING_KINDS; kind++) {
+        if (!checked_routings[kind])
+            continue;
         const moe_case *c = &p->cases[kind];
         void *output = c->args.layer.output;
         GT_TRY(gt_harness_poison(harness, output, 2 * (size_t)s->tokens * s->hidden, error));
@@ -160,10 +172,10 @@ static gt_why check(void *state, gt_harness *harness, const gt_plan *plan, gt_er
             gt_harness_poison(harness, harness->workspace.address, plan->workspace_bytes, error));
         GT_TRY(gt_moe_launch(plan, &c->args, harness->workspace.address, harness->stream, error));
         GT_TRY(gt_harness_compare(harness, output, c->expected.values, c->expected.variances,
-                                  s->bf16, s->tokens, s->hidden, labels[kind], error));
+                                  s->bf16, s->tokens, s->hidden, checked_routings[kind], error));
     }
     return GT_WHY_NONE;
 }
 
-const gt_cuda_problem gt_fused_moe_problem = {&gt_fused_moe, sizeof(moe_problem), prepare, launch,
-                                              check};
+const gt_cuda_problem gt_fused_moe_problem = {
+    &gt_fused_moe, sizeof(moe_problem), prepare, launch, check, .timed_inputs = TIMED_ROUTINGS};

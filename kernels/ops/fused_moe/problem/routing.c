@@ -1,5 +1,6 @@
 #include "kernels/ops/fused_moe/problem/routing.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum { SKIP_EVERY = 61 };
@@ -15,15 +16,14 @@ static bool chosen_already(const int *ids, int count, int expert)
 static void route_token(const gt_moe_shape *shape, gt_routing_kind kind, unsigned short seed[3],
                         int *ids, float *weights)
 {
-    bool skewed = kind == GT_ROUTING_SKEWED;
+    static const double powers[GT_ROUTING_KINDS] = {1, 1.1, 1.25, 3};
     int choices = gt_moe_choices(shape);
-    bool leave_gaps = skewed && choices - (choices + 2) / 3 >= shape->topk;
+    bool leave_gaps = kind == GT_ROUTING_SKEWED && choices - (choices + 2) / 3 >= shape->topk;
     float total = 0;
     for (int k = 0; k < shape->topk; k++) {
         int expert;
         do {
-            double draw = erand48(seed);
-            expert = (int)(choices * (skewed ? draw * draw * draw : draw));
+            expert = (int)(choices * pow(erand48(seed), powers[kind]));
         } while (chosen_already(ids, k, expert) || (leave_gaps && expert % 3 == 0));
         ids[k] = expert;
         weights[k] = 0.25f + (float)erand48(seed);

@@ -5,6 +5,9 @@
 
 typedef enum {
     GT_ROUTING_EVEN,
+    /* As trained routers leave it: of 128 experts, the busiest gets 1.6 or 2.6 times its share. */
+    GT_ROUTING_NEARLY_EVEN,
+    GT_ROUTING_UNEVEN,
     /* A few experts get most tokens, a third get none, and some slots have the id -1. */
     GT_ROUTING_SKEWED,
     GT_ROUTING_KINDS,
