@@ -8,7 +8,7 @@ add_library(gt_base STATIC
 target_link_libraries(gt_base PUBLIC gt_json PkgConfig::uv Threads::Threads)
 
 add_library(gt_gpus STATIC
-  gpus/devices.c gpus/gpu_lock.c gpus/idle_memory.c gpus/nvml.c gpus/placement.c
+  gpus/choice.c gpus/devices.c gpus/gpu_lock.c gpus/idle_memory.c gpus/nvml.c gpus/placement.c
   gpus/reservations.c)
 target_link_libraries(gt_gpus PUBLIC gt_base ${CMAKE_DL_LIBS})
 

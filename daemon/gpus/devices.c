@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "daemon/base/util.h"
+#include "daemon/gpus/choice.h"
 #include "daemon/gpus/gpu_lock.h"
 #include "schema/util/text.h"
 
@@ -14,107 +14,87 @@ static const double CURRENT_FOR_S = 1.5;
 static const double LOAD_LAGS_S = 1.5;
 static const double LEAST_SET_ASIDE_S = 5;
 static const double MOST_SET_ASIDE_S = 300;
+/* The driver may take seconds to give up on a dead GPU, and readings wait meanwhile. */
+static const double LEAST_RETRY_S = 1;
+static const double MOST_RETRY_S = 30;
 
 typedef struct {
     gt_devices *devices;
     gt_task_fn *done;
     void *data;
     double started_at;
-    bool locked[GT_MAX_GPUS];
+    int count;
+    bool locked[GT_MAX_DEVICES];
     gt_gpu_state states[];
 } gpu_reading;
 
-static void add_gpu(gt_devices *devices, const gt_gpu_info *gpu)
+typedef struct {
+    gt_devices *devices;
+    gt_gpu_list found;
+} gpu_listing;
+
+/* Other threads see the count rise only once the device is in place. */
+static void add_device(gt_devices *devices, gt_device_kind kind, const gt_gpu_info *info)
+{
+    devices->items[devices->count] =
+        (gt_device){.kind = kind, .info = *info, .state.free_bytes = -1};
+    devices->count++;
+    devices->gpu_count += kind == GT_DEVICE_GPU;
+}
+
+static bool has_gpu(const gt_devices *devices, const gt_gpu_info *gpu)
 {
     for (int i = 0; i < devices->count; i++)
         if (strcmp(devices->items[i].info.uuid, gpu->uuid) == 0)
-            return;
-    devices->items[devices->count++] =
-        (gt_device){.kind = GT_DEVICE_GPU, .info = *gpu, .state.free_bytes = -1};
-    devices->gpu_count++;
+            return true;
+    return false;
 }
 
-/* An index, or as much of a UUID as tells it apart. */
-static bool add_named(gt_devices *devices, const gt_gpu_info *gpus, int count, const char *word,
-                      bool by_ordinal)
+static void add_gpus(gt_devices *devices, const gt_gpu_list *chosen)
 {
-    int64_t index = -1;
-    bool by_index = gt_parse_int(word, &index);
-    int matches = 0;
-    int last = 0;
-    for (int i = 0; i < count; i++) {
-        int number = by_ordinal ? gpus[i].ordinal : gpus[i].index;
-        if (by_index ? number != index : strncasecmp(gpus[i].uuid, word, strlen(word)) != 0)
-            continue;
-        matches++;
-        last = i;
-        if (by_index)
-            add_gpu(devices, &gpus[i]);
+    devices->unopened.message[0] = '\0';
+    for (const gt_gpu_info *gpu = chosen->items; gpu < chosen->items + chosen->count; gpu++) {
+        if (gpu->fault)
+            gt_append(
+                devices->unopened.message, sizeof devices->unopened.message,
+                "%sGPU %d could not be opened, and is set aside until it can: %s (NVML error %d)",
+                devices->unopened.message[0] ? "; " : "", gpu->index,
+                gt_nvml_error_text(devices->nvml, gpu->fault), gpu->fault);
+        else if (!has_gpu(devices, gpu) && devices->gpu_count < GT_MAX_GPUS)
+            add_device(devices, GT_DEVICE_GPU, gpu);
     }
-    if (matches == 1)
-        add_gpu(devices, &gpus[last]);
-    return matches == 1 || (by_index && matches > 0);
-}
-
-/* Like CUDA, keeps the GPUs before the first word that names none. */
-static bool choose(gt_devices *devices, const gt_gpu_info *gpus, int count, const char *list,
-                   bool by_ordinal, gt_error *error)
-{
-    if (!list || strcmp(list, "all") == 0) {
-        for (int i = 0; i < count; i++)
-            add_gpu(devices, &gpus[i]);
-        return true;
-    }
-    char *words = gt_format("%s", strcmp(list, "none") == 0 ? "" : list);
-    char *rest = NULL;
-    const char *word = strtok_r(words, ", ", &rest);
-    while (word && add_named(devices, gpus, count, word, by_ordinal))
-        word = strtok_r(NULL, ", ", &rest);
-    bool ok = !word;
-    if (!ok) {
-        char known[800] = "";
-        for (int i = 0; i < count; i++)
-            gt_append(known, sizeof known, "%s%d (%s)", i ? ", " : "this node has ", gpus[i].index,
-                      gpus[i].uuid);
-        gt_error_set(error, "--gpus: \"%.60s\" names no single GPU; %s", word,
-                     count ? known : devices->no_gpu.message);
-    }
-    free(words);
-    return ok;
 }
 
 static void add_cpu(gt_devices *devices)
 {
-    gt_device *cpu = &devices->items[devices->count++];
-    *cpu = (gt_device){.kind = GT_DEVICE_CPU, .info = {.uuid = "cpu", .name = "CPU"}};
-    cpu->state.free_bytes = -1;
     uint64_t total = uv_get_total_memory();
     uint64_t allowed = uv_get_constrained_memory();
-    cpu->info.memory_bytes = (double)(allowed > 0 && allowed < total ? allowed : total);
-}
-
-/* CUDA does not count GPUs that a cgroup hides, so Slurm calls a job's first GPU 0. */
-static void choose_visible(gt_devices *devices, const gt_gpu_info *gpus, int count)
-{
-    const char *list = getenv("CUDA_VISIBLE_DEVICES");
-    choose(devices, gpus, count, list, true, NULL);
-    if (devices->gpu_count == 0)
-        choose(devices, gpus, count, list, false, NULL);
+    double bytes = (double)(allowed > 0 && allowed < total ? allowed : total);
+    add_device(devices, GT_DEVICE_CPU,
+               &(gt_gpu_info){.uuid = "cpu", .name = "CPU", .memory_bytes = bytes});
 }
 
 bool gt_devices_open(gt_devices *devices, uv_loop_t *loop, const char *list, gt_error *error)
 {
-    gt_gpu_info gpus[GT_MAX_GPUS];
+    gt_gpu_list found = {0};
+    gt_gpu_list chosen;
     gt_error_set(&devices->no_gpu, "the NVIDIA driver reports no GPU");
+    devices->list = list;
     devices->nvml = gt_nvml_open(&devices->no_gpu);
-    int count = devices->nvml ? gt_nvml_list(devices->nvml, gpus, &devices->unopened) : 0;
-    if (!list)
-        choose_visible(devices, gpus, count);
-    else if (!choose(devices, gpus, count, list, false, error))
+    found.count = devices->nvml ? gt_nvml_list(devices->nvml, found.items) : 0;
+    if (!gt_choose_gpus(&found, list, &chosen, error)) {
+        if (found.count == 0)
+            gt_error_set(error, "%s; %s", error->message, devices->no_gpu.message);
         return false;
-    if (count > 0)
+    }
+    add_gpus(devices, &chosen);
+    if (devices->unopened.message[0]) {
+        gt_warn("%s", devices->unopened.message);
+        devices->no_gpu = devices->unopened;
+    } else if (found.count > 0) {
         gt_error_set(&devices->no_gpu, "%s leaves the daemon no GPU",
                      list ? "--gpus" : "CUDA_VISIBLE_DEVICES");
+    }
     add_cpu(devices);
     devices->thread = gt_worker_start(loop);
     return true;
@@ -132,7 +112,9 @@ static void read_states(void *data)
     gpu_reading *task = data;
     const gt_devices *devices = task->devices;
     task->started_at = gt_now();
-    for (int i = 0; i < devices->gpu_count; i++) {
+    for (int i = 0; i < task->count; i++) {
+        if (devices->items[i].kind != GT_DEVICE_GPU)
+            continue;
         task->locked[i] = gt_gpu_locked(devices->items[i].info.uuid);
         gt_nvml_sample(devices->nvml, &devices->items[i].info, &task->states[i]);
     }
@@ -166,6 +148,39 @@ static void announce_recovery(const gt_device *device)
     gt_warn("GPU %d (%s) works again", device->info.index, device->info.uuid);
 }
 
+static void list_gpus(void *data)
+{
+    gpu_listing *task = data;
+    task->found.count = gt_nvml_list(task->devices->nvml, task->found.items);
+}
+
+static void add_recovered(void *data)
+{
+    gpu_listing *task = data;
+    gt_devices *devices = task->devices;
+    int before = devices->count;
+    gt_gpu_list chosen;
+    gt_choose_gpus(&task->found, devices->list, &chosen, NULL);
+    /* A driver that lists nothing has not said that the GPU is gone for good. */
+    if (task->found.count > 0)
+        add_gpus(devices, &chosen);
+    for (int i = before; i < devices->count; i++)
+        announce_recovery(&devices->items[i]);
+    devices->retry_s = fmin(fmax(2 * devices->retry_s, LEAST_RETRY_S), MOST_RETRY_S);
+    devices->retry_at = gt_now() + devices->retry_s;
+    free(task);
+}
+
+void gt_devices_retry_unopened(gt_devices *devices)
+{
+    if (!devices->unopened.message[0] || gt_now() < devices->retry_at)
+        return;
+    devices->retry_at = INFINITY;
+    gpu_listing *task = gt_alloc(sizeof *task);
+    task->devices = devices;
+    gt_worker_post(devices->thread, list_gpus, add_recovered, task);
+}
+
 void gt_device_take_back(gt_device *device)
 {
     if (device->start_failure.message[0])
@@ -196,8 +211,10 @@ static void keep_state(const gt_devices *devices, gt_device *device, const gt_gp
 static void keep_states(void *data)
 {
     gpu_reading *task = data;
-    for (int i = 0; i < task->devices->gpu_count; i++) {
+    for (int i = 0; i < task->count; i++) {
         gt_device *device = &task->devices->items[i];
+        if (device->kind != GT_DEVICE_GPU)
+            continue;
         if (task->started_at < device->released_at)
             continue; /* it may still show our own runner */
         keep_state(task->devices, device, &task->states[i]);
@@ -211,8 +228,8 @@ static void keep_states(void *data)
 
 void gt_devices_read(gt_devices *devices, gt_task_fn *done, void *data)
 {
-    gpu_reading *task =
-        gt_alloc(sizeof *task + (size_t)devices->gpu_count * sizeof task->states[0]);
+    gpu_reading *task = gt_alloc(sizeof *task + (size_t)devices->count * sizeof task->states[0]);
+    task->count = devices->count;
     task->devices = devices;
     task->done = done;
     task->data = data;
@@ -221,7 +238,7 @@ void gt_devices_read(gt_devices *devices, gt_task_fn *done, void *data)
 
 bool gt_devices_lost(const gt_devices *devices, gt_device_set set)
 {
-    for (int i = 0; i < devices->gpu_count; i++)
+    for (int i = 0; i < devices->count; i++)
         if (gt_device_in(set, i) && devices->items[i].state.fault)
             return true;
     return false;
@@ -293,8 +310,8 @@ char *gt_devices_uuids(const gt_devices *devices, gt_device_set set)
 {
     size_t size = (size_t)devices->count * GT_GPU_TEXT_SIZE;
     char *list = gt_alloc(size);
-    for (int i = 0; i < devices->gpu_count; i++)
-        if (gt_device_in(set, i))
+    for (int i = 0; i < devices->count; i++)
+        if (gt_device_in(set, i) && devices->items[i].kind == GT_DEVICE_GPU)
             gt_append(list, size, "%s%s", list[0] ? "," : "", devices->items[i].info.uuid);
     return list;
 }

@@ -1,5 +1,7 @@
-/* This node's devices, the chosen GPUs and then the CPU, and what was last read about them. */
+/* This node's devices, the chosen GPUs and the CPU, and what was last read about them. */
 #pragma once
+
+#include <stdatomic.h>
 
 #include "daemon/base/worker.h"
 #include "daemon/gpus/idle_memory.h"
@@ -23,11 +25,15 @@ typedef struct {
 } gt_device;
 
 typedef struct {
+    /* A GPU that was dead at start joins at the end, after the CPU, so that no index changes. */
     gt_device items[GT_MAX_DEVICES];
-    int count;
-    int gpu_count;
+    atomic_int count;
+    atomic_int gpu_count;
+    const char *list;  /* as for gt_devices_open */
     gt_error no_gpu;   /* why, if there is none */
-    gt_error unopened; /* "" unless a faulty GPU was left out at start */
+    gt_error unopened; /* "" unless a chosen GPU has been dead since the start */
+    double retry_s;
+    double retry_at;
     double idle_memory_wait_s;
     gt_nvml *nvml;
     gt_worker *thread;
@@ -36,6 +42,9 @@ typedef struct {
 /* `list` is as for --gpus; only a flaw in it fails. With NULL, CUDA_VISIBLE_DEVICES decides. */
 bool gt_devices_open(gt_devices *devices, uv_loop_t *loop, const char *list, gt_error *error);
 void gt_devices_close(gt_devices *devices);
+
+/* Adds the GPUs that could not be opened and now can. Asks the driver less and less often. */
+void gt_devices_retry_unopened(gt_devices *devices);
 
 /* Reads the GPUs' state off the loop, then calls `done`. Sets `busy` and `locked` where we have
  * no job. */

@@ -132,17 +132,19 @@ void gt_nvml_close(gt_nvml *nvml)
     free(nvml);
 }
 
-static bool describe(const gt_nvml *nvml, void *device, unsigned index, gt_gpu_info *gpu)
+/* Returns NVML's code. */
+static int describe(const gt_nvml *nvml, void *device, unsigned index, gt_gpu_info *gpu)
 {
     *gpu = (gt_gpu_info){.handle = device, .index = (int)index};
-    if (nvml->uuid(device, gpu->uuid, sizeof gpu->uuid) != NVML_SUCCESS)
-        return false;
+    int code = nvml->uuid(device, gpu->uuid, sizeof gpu->uuid);
+    if (code != NVML_SUCCESS)
+        return code;
     if (nvml->name(device, gpu->name, sizeof gpu->name) != NVML_SUCCESS)
         gt_copy(gpu->name, sizeof gpu->name, "NVIDIA GPU");
     nvml_memory memory;
     if (nvml->memory && nvml->memory(device, &memory) == NVML_SUCCESS)
         gpu->memory_bytes = (double)memory.total;
-    return true;
+    return NVML_SUCCESS;
 }
 
 static int list_slices(const gt_nvml *nvml, void *device, unsigned index, gt_gpu_info *gpus,
@@ -155,7 +157,7 @@ static int list_slices(const gt_nvml *nvml, void *device, unsigned index, gt_gpu
     for (unsigned i = 0; i < limit && count < room; i++) {
         void *slice;
         if (nvml->slice(device, i, &slice) == NVML_SUCCESS)
-            count += describe(nvml, slice, index, &gpus[count]);
+            count += describe(nvml, slice, index, &gpus[count]) == NVML_SUCCESS;
     }
     return count;
 }
@@ -167,28 +169,28 @@ static bool is_fault(int code)
            code != NVML_ERROR_NO_PERMISSION && code != NVML_ERROR_OPERATING_SYSTEM;
 }
 
-int gt_nvml_list(const gt_nvml *nvml, gt_gpu_info gpus[GT_MAX_GPUS], gt_error *unopened)
+int gt_nvml_list(const gt_nvml *nvml, gt_gpu_info gpus[GT_MAX_GPUS])
 {
     unsigned total;
     if (nvml->count(&total) != NVML_SUCCESS)
         return 0;
     int count = 0;
-    int opened = 0;
+    int visible = 0;
     for (unsigned i = 0; i < total && count < GT_MAX_GPUS; i++) {
         void *device;
         int code = nvml->handle(i, &device);
+        int slices = code == NVML_SUCCESS
+                         ? list_slices(nvml, device, i, &gpus[count], GT_MAX_GPUS - count)
+                         : 0;
+        if (code == NVML_SUCCESS && slices == 0)
+            code = describe(nvml, device, i, &gpus[count]);
         if (is_fault(code))
-            gt_error_set(unopened,
-                         "GPU %u could not be opened at start: %s (NVML error %d); restart "
-                         "gputuned once it works",
-                         i, gt_nvml_error_text(nvml, code), code);
-        if (code != NVML_SUCCESS)
+            gpus[count] = (gt_gpu_info){.index = (int)i, .fault = code};
+        else if (code != NVML_SUCCESS)
             continue; /* the count includes those that a container or cgroup hides */
-        int found = list_slices(nvml, device, i, &gpus[count], GT_MAX_GPUS - count);
-        found = found ? found : describe(nvml, device, i, &gpus[count]);
-        for (int j = 0; j < found; j++)
-            gpus[count++].ordinal = opened;
-        opened += found > 0;
+        for (int j = 0; j < (slices ? slices : 1); j++)
+            gpus[count++].ordinal = visible;
+        visible++;
     }
     return count;
 }

@@ -16,6 +16,7 @@ typedef struct {
     void *handle;
     int index;   /* as nvidia-smi counts; MIG slices have their GPU's */
     int ordinal; /* as CUDA counts: only those that this process may open */
+    int fault;   /* NVML's error if it could not be opened; only those two are known then */
     char uuid[GT_GPU_TEXT_SIZE];
     char name[GT_GPU_TEXT_SIZE];
     double memory_bytes; /* 0 if unknown */
@@ -34,9 +35,8 @@ typedef struct {
 
 gt_nvml *gt_nvml_open(gt_error *error);
 void gt_nvml_close(gt_nvml *nvml);
-/* Returns how many. A GPU in MIG mode is listed as its slices. `unopened` is set if a GPU is
- * left out for a fault. */
-int gt_nvml_list(const gt_nvml *nvml, gt_gpu_info gpus[GT_MAX_GPUS], gt_error *unopened);
+/* Returns how many. A GPU in MIG mode is listed as its slices. May block. */
+int gt_nvml_list(const gt_nvml *nvml, gt_gpu_info gpus[GT_MAX_GPUS]);
 const char *gt_nvml_error_text(const gt_nvml *nvml, int code);
 /* May block. Safe on any thread. */
 void gt_nvml_sample(const gt_nvml *nvml, const gt_gpu_info *gpu, gt_gpu_state *state);

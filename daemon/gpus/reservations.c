@@ -27,7 +27,7 @@ gt_reservation *gt_reservations_find(gt_reservations *all, int64_t id)
 
 static void give_back(gt_reservation *one, gt_devices *devices)
 {
-    for (int i = 0; i < devices->gpu_count; i++) {
+    for (int i = 0; i < devices->count; i++) {
         if (!gt_device_in(one->devices, i))
             continue;
         gt_gpu_unlock(one->locks[i]);
@@ -46,7 +46,7 @@ void gt_reservations_remove(gt_reservations *all, gt_reservation *one, gt_device
 /* All or none. */
 static bool take(gt_reservation *one, gt_devices *devices, gt_device_set set)
 {
-    for (int i = 0; i < devices->gpu_count; i++) {
+    for (int i = 0; i < devices->count; i++) {
         gt_device *device = &devices->items[i];
         if (!gt_device_in(set, i))
             continue;

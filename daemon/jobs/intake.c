@@ -37,7 +37,8 @@ bool gt_intake_size_up(const gt_node *node, const gt_entry *entry, const gt_shap
 static bool has_devices(const gt_node *node, const gt_op *op, const gt_job_options *options)
 {
     gt_slot slots[GT_MAX_DEVICES];
-    for (int i = 0; i < node->devices.count; i++) {
+    int count = node->devices.count;
+    for (int i = 0; i < count; i++) {
         const gt_device *device = &node->devices.items[i];
         slots[i] = (gt_slot){.kind = device->kind,
                              .name = device->info.name,
@@ -47,7 +48,7 @@ static bool has_devices(const gt_node *node, const gt_op *op, const gt_job_optio
                     .count = options->gpus,
                     .memory_bytes = options->memory_bytes,
                     .name = options->kind[0] ? options->kind : NULL};
-    return gt_place(slots, node->devices.count, 0, &need).wait != GT_WAIT_IMPOSSIBLE;
+    return gt_place(slots, count, 0, &need).wait != GT_WAIT_IMPOSSIBLE;
 }
 
 bool gt_intake_can_start(const gt_node *node, const gt_entry *entry, const gt_job_options *options,

@@ -90,7 +90,7 @@ static bool unknown_are_requesters(const gt_requesters *requesters, const gt_dev
     int unplaced = 0;
     for (int i = 0; i < requesters->count; i++)
         unplaced += requesters->items[i].pid == 0 || exists(requesters->items[i].pid);
-    for (const gt_device *gpu = devices->items; gpu < devices->items + devices->gpu_count; gpu++) {
+    for (const gt_device *gpu = devices->items; gpu < devices->items + devices->count; gpu++) {
         int unknown = count_unknown(&gpu->state);
         bool one_is_our_runner = gpu->job != 0 && unknown > 0;
         unplaced -= gt_requesters_on(requesters, &gpu->state) + unknown - one_is_our_runner;
@@ -104,10 +104,10 @@ gt_device_set gt_requesters_gpus(const gt_requesters *requesters, const gt_devic
         return 0;
     bool unknown_too = unknown_are_requesters(requesters, devices);
     gt_device_set theirs = 0;
-    for (int i = 0; i < devices->gpu_count; i++) {
+    for (int i = 0; i < devices->count; i++) {
         const gt_gpu_state *gpu = &devices->items[i].state;
         int own = gt_requesters_on(requesters, gpu) + (unknown_too ? count_unknown(gpu) : 0);
-        if (own >= gpu->process_count)
+        if (devices->items[i].kind == GT_DEVICE_GPU && own >= gpu->process_count)
             theirs |= (gt_device_set)1 << i;
     }
     return theirs;

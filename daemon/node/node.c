@@ -18,17 +18,21 @@ bool gt_node_define_ops(gt_node *node, const gt_catalog *catalog, gt_error *erro
     return true;
 }
 
-static bool describe_node(gt_node *node, gt_error *error)
+bool gt_node_store_devices(gt_node *node, gt_error *error)
 {
-    if (!gt_node_define_ops(node, &node->catalog, error))
-        return false;
+    int count = node->devices.count;
+    if (count == node->stored_devices)
+        return true;
     gt_store_device devices[GT_MAX_DEVICES];
-    for (int i = 0; i < node->devices.count; i++) {
+    for (int i = 0; i < count; i++) {
         const gt_device *device = &node->devices.items[i];
         devices[i] = (gt_store_device){device->kind, device->info.uuid,
                                        device->kind == GT_DEVICE_GPU ? device->info.name : ""};
     }
-    return gt_store_set_devices(node->store, devices, node->devices.count, error);
+    if (!gt_store_set_devices(node->store, devices, count, error))
+        return false;
+    node->stored_devices = count;
+    return true;
 }
 
 static void on_damage(void *context, const gt_error *cause)
@@ -39,7 +43,8 @@ static void on_damage(void *context, const gt_error *cause)
 
 static bool describe_and_skip(gt_node *node, gt_error *error)
 {
-    return gt_publisher_skip_generations(node->publisher, error) && describe_node(node, error);
+    return gt_publisher_skip_generations(node->publisher, error) &&
+           gt_node_define_ops(node, &node->catalog, error) && gt_node_store_devices(node, error);
 }
 
 static bool open_store(gt_node *node, gt_error *error)
@@ -111,7 +116,7 @@ cJSON *gt_node_problems(gt_node *node)
     gt_error problem = node->devices.unopened;
     if (problem.message[0])
         cJSON_AddItemToArray(problems, cJSON_CreateString(problem.message));
-    for (int i = 0; i < node->devices.gpu_count; i++)
+    for (int i = 0; i < node->devices.count; i++)
         if (!gt_device_works(&node->devices, &node->devices.items[i], &problem))
             cJSON_AddItemToArray(problems, cJSON_CreateString(problem.message));
     return problems;

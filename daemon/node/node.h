@@ -32,6 +32,7 @@ typedef struct {
     gt_store *store;
     gt_publisher *publisher;
     int64_t unpublished_changes;
+    int stored_devices;
     double rewrite_after; /* when to try again to save a deleted database */
 
     gt_worker *reader_thread; /* for short reads of what is committed; these two are its own */
@@ -45,6 +46,9 @@ void gt_node_close_store(gt_node *node);
 
 /* Tells the store about the ops, within the caller's transaction. */
 bool gt_node_define_ops(gt_node *node, const gt_catalog *catalog, gt_error *error);
+
+/* Tells the store about the devices, if a GPU has joined them since. */
+bool gt_node_store_devices(gt_node *node, gt_error *error);
 
 /* On the reader's thread. NULL if the database cannot be opened. */
 gt_store *gt_node_reader(gt_node *node);

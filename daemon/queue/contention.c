@@ -33,7 +33,7 @@ static share recognise(const gt_gpu_state *state, pid_t runner, int hidden)
 void gt_contention_start(gt_part *part, const gt_devices *devices)
 {
     const gt_job *job = part->job;
-    for (int i = 0; i < devices->gpu_count; i++) {
+    for (int i = 0; i < devices->count; i++) {
         const gt_gpu_state *gpu = &devices->items[i].state;
         int unknown = gpu->process_count - gt_requesters_on(&job->requesters, gpu);
         if (gt_device_in(part->devices & job->need.beside_requesters, i) &&
@@ -58,10 +58,10 @@ bool gt_contention_check(gt_part *part, pid_t runner, gt_devices *devices)
         return false;
     int listed = 0;
     double free_bytes = -1;
-    for (int i = 0; i < devices->gpu_count; i++) {
+    for (int i = 0; i < devices->count; i++) {
         gt_device *device = &devices->items[i];
         const gt_gpu_state *state = &device->state;
-        if (!gt_device_in(part->devices, i))
+        if (!gt_device_in(part->devices, i) || device->kind != GT_DEVICE_GPU)
             continue;
         share ours = recognise(state, runner, contention->hidden);
         int others = gt_foreign_processes(state->process_count, ours.processes, contention->hidden);
@@ -88,7 +88,7 @@ void gt_contention_learn(gt_job *job, const gt_devices *devices)
         return;
     bool alone = true;
     double free_bytes = INFINITY;
-    for (int i = 0; i < devices->gpu_count; i++) {
+    for (int i = 0; i < devices->count; i++) {
         const gt_device *device = &devices->items[i];
         if (!gt_device_in(contention->left, i))
             continue;

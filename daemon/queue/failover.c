@@ -7,7 +7,7 @@ static void set_aside_failed(gt_job *job, gt_devices *devices)
     gt_job_starts *starts = &job->starts;
     if (!starts->succeeded)
         return;
-    for (int i = 0; i < devices->gpu_count; i++)
+    for (int i = 0; i < devices->count; i++)
         if (gt_device_in(job->need.avoided & ~starts->set_aside, i))
             gt_device_set_aside(&devices->items[i], job->op, starts->cause.message);
     starts->set_aside = job->need.avoided;
@@ -16,7 +16,7 @@ static void set_aside_failed(gt_job *job, gt_devices *devices)
 void gt_failover_started(gt_job *job, gt_device_set set, gt_devices *devices)
 {
     job->starts.succeeded |= set;
-    for (int i = 0; i < devices->gpu_count; i++)
+    for (int i = 0; i < devices->count; i++)
         if (gt_device_in(set, i))
             gt_device_take_back(&devices->items[i]);
     set_aside_failed(job, devices);

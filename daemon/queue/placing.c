@@ -92,6 +92,9 @@ static gt_device_set place(gt_queue *queue, gt_job *job, const gt_slot *slots,
     if (placement.wait == GT_WAIT_NONE &&
         !gt_devices_take(&queue->node->devices, placement.withheld, job->id, !job->need.lockless))
         placement.wait = GT_WAIT_DAEMON;
+    if (placement.wait == GT_WAIT_IMPOSSIBLE && job->need.kind == GT_DEVICE_GPU &&
+        !job->need.avoided && queue->node->devices.unopened.message[0])
+        placement.wait = GT_WAIT_RECOVERY;
     char memory[sizeof job->waiting_for] = "";
     switch (placement.wait) {
     case GT_WAIT_NONE:

@@ -11,6 +11,7 @@ static void repair(void *data)
     gt_node *node = ((const gt_upkeep *)data)->node;
     gt_repair_database(node);
     gt_repair_folders(node);
+    gt_node_store_devices(node, NULL);
     gt_node_publish(node);
 }
 
@@ -46,6 +47,7 @@ static void check_socket(void *data)
 static void on_timer(uv_timer_t *timer)
 {
     gt_upkeep *upkeep = timer->data;
+    gt_devices_retry_unopened(&upkeep->node->devices);
     if (!upkeep->working)
         gt_worker_post(upkeep->node->store_thread, repair, check_socket, upkeep);
     upkeep->working = true;

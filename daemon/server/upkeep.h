@@ -1,5 +1,5 @@
-/* Once a second: repairs the node's files, publishes what is not yet, and listens again if the
- * socket is gone. Runs on the loop. */
+/* Once a second: repairs the node's files, publishes what is not yet, listens again if the
+ * socket is gone, and looks for GPUs that were dead at start. Runs on the loop. */
 #pragma once
 
 #include "daemon/node/node.h"

@@ -85,10 +85,49 @@ def test_a_runner_that_starts_nowhere_fails_its_job_and_blames_no_gpu(node, op):
     assert not problems(node)
 
 
-def test_a_gpu_that_is_lost_at_start_is_reported(node, op):
+def uuids(node):
+    return [device["uuid"] for device in node.call("status")["devices"]]
+
+
+@pytest.mark.parametrize("chosen", ["0,1", "GPU-0,GPU-1"])
+@pytest.mark.parametrize("by_flag", [True, False], ids=["--gpus", "CUDA_VISIBLE_DEVICES"])
+def test_a_gpu_that_is_lost_at_start_is_reported_and_taken_back(node, op, chosen, by_flag):
+    node.set_gpus("lost", *GPUS[1:])
+    node.env["CUDA_VISIBLE_DEVICES"] = "" if by_flag else chosen
+    node.start(*(["--gpus", chosen] if by_flag else []))
+    assert node.tune()["state"] == "done" and uuids(node) == ["GPU-1", None]
+    (problem,) = problems(node)
+    assert "GPU 0 could not be opened" in problem and problem in node.stderr()
+
+    node.set_gpus(*GPUS)
+    eventually(lambda: not problems(node))
+    assert uuids(node) == ["GPU-1", "GPU-0", None]
+    assert node.tune(shapes=SHAPES)["state"] == "done" and used(op) == {"GPU-0", "GPU-1"}
+    eventually(lambda: node.query("SELECT 1 FROM local_targets WHERE device = 'GPU-0'"))
+    node.set_gpus("lost", *GPUS[1:])
+    assert "GPU 0 (GPU-0)" in eventually(lambda: problems(node))[0]
+
+
+def test_a_lost_gpu_that_is_not_chosen_is_no_problem(node, op):
     node.set_gpus("lost", GPUS[1])
-    assert node.start().tune()["state"] == "done"
-    assert "GPU 0 could not be opened" in problems(node)[0]
+    assert not problems(node.start("--gpus", "1"))
+
+
+def test_jobs_outlast_a_start_without_their_only_gpu(node, op):
+    on_cpu = node.add_op("other")
+    on_cpu.script(hold=MEASURING)
+    node.set_gpus(GPUS[0])
+    node.start().call("pause")
+    job, beside = node.submit(), node.submit("other")
+    node.stop()
+    node.set_gpus("lost")
+    node.start().wait(job, waiting_for("recover"))
+    assert "could not be opened" in node.call("ops", op="toy")[0]["reason"]
+    held_runner(on_cpu)
+    node.set_gpus(GPUS[0])
+    assert node.wait(job)["state"] == "done"
+    on_cpu.script(hold=None)
+    assert node.wait(beside)["state"] == "done" and used(on_cpu) == {""}
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ static bool choose_gpus(const gt_devices *devices, int wanted, bool share, gt_de
         return true;
     gt_slot slots[GT_MAX_DEVICES];
     gt_devices_slots(devices, slots);
-    for (int i = 0; i < devices->gpu_count; i++)
+    for (int i = 0; i < devices->count; i++)
         slots[i].taken |= devices->items[i].reserved;
     gt_need need = {.kind = GT_DEVICE_GPU, .count = wanted, .share = share};
     gt_placement placement = gt_place(slots, devices->count, 0, &need);
@@ -126,7 +126,7 @@ static void start_runner(void *data)
         /* It makes no context, so it may see any GPU. */
         self->self_test[0] = self->entry->command[0];
         self->self_test[1] = "--self-test";
-        ask(request, self->self_test, "/", ((gt_device_set)1 << devices->gpu_count) - 1);
+        ask(request, self->self_test, "/", ~(gt_device_set)0);
     }
 }
 

@@ -31,7 +31,7 @@ static cJSON *reservation_to_json(const gt_reservation *reservation, const gt_de
     cJSON *gpus = cJSON_AddArrayToObject(json, "gpus");
     const char *target = NULL;
     bool job_running = false;
-    for (int i = 0; i < devices->gpu_count; i++) {
+    for (int i = 0; i < devices->count; i++) {
         if (!gt_device_in(reservation->devices, i))
             continue;
         cJSON_AddItemToArray(gpus, cJSON_CreateString(devices->items[i].info.uuid));
@@ -55,7 +55,7 @@ static gt_device_set gpus_among(const gt_devices *devices, const char *list)
          word = strtok_r(NULL, ", ", &rest)) {
         int64_t index = -1;
         bool by_index = gt_parse_int(word, &index);
-        for (int i = 0; i < devices->gpu_count; i++) {
+        for (int i = 0; i < devices->count; i++) {
             const gt_gpu_info *gpu = &devices->items[i].info;
             if (by_index ? gpu->ordinal == index : strncasecmp(gpu->uuid, word, strlen(word)) == 0)
                 set |= (gt_device_set)1 << i;

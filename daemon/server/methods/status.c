@@ -23,6 +23,13 @@ static cJSON *device_to_json(const gt_devices *devices, const gt_device *device)
     return json;
 }
 
+static void put_devices(cJSON *array, const gt_devices *devices, gt_device_kind kind)
+{
+    for (int i = 0; i < devices->count; i++)
+        if (devices->items[i].kind == kind)
+            cJSON_AddItemToArray(array, device_to_json(devices, &devices->items[i]));
+}
+
 static void put_job_counts(cJSON *status, const gt_queue *queue)
 {
     int counts[GT_JOB_CANCELLED + 1] = {0};
@@ -50,8 +57,8 @@ static void send_status(void *data)
     gt_put_int(status, "winners", node->winner_count);
     put_job_counts(status, request->server->queue);
     cJSON *devices = cJSON_AddArrayToObject(status, "devices");
-    for (int i = 0; i < node->devices.count; i++)
-        cJSON_AddItemToArray(devices, device_to_json(&node->devices, &node->devices.items[i]));
+    put_devices(devices, &node->devices, GT_DEVICE_GPU);
+    put_devices(devices, &node->devices, GT_DEVICE_CPU);
     cJSON_AddItemToObject(status, "requests",
                           gt_recent_requests_to_json(&request->server->recent_requests));
     cJSON *problems = gt_node_problems(request->node);

@@ -216,8 +216,9 @@ void gt_subject_explain_miss(gt_request *request, const gt_subject *asked)
 
 const char *gt_target_filter(const gt_devices *devices, const char *name)
 {
-    for (int i = 0; i < devices->gpu_count; i++)
-        if (strcmp(devices->items[i].info.uuid, name) == 0)
+    for (int i = 0; i < devices->count; i++)
+        if (devices->items[i].kind == GT_DEVICE_GPU &&
+            strcmp(devices->items[i].info.uuid, name) == 0)
             return devices->items[i].info.name;
     return name[0] ? name : NULL;
 }
