@@ -49,7 +49,10 @@ static bool pass_over_stalling(gt_tuner *tuner, int shape)
     gt_ints *stalling = &tuner->tasks[shape].stalling;
     if (!gt_duel_lost_on_average(&state->duel) || stalling->count == MAX_STALLING_CHALLENGERS)
         return false;
-    gt_ints_add(stalling, state->sides[GT_CHALLENGER]);
+    int challenger = state->sides[GT_CHALLENGER];
+    gt_ints_add(stalling, challenger);
+    if (!gt_ints_has(&tuner->stalling, challenger))
+        gt_ints_add(&tuner->stalling, challenger);
     return true;
 }
 
@@ -137,7 +140,9 @@ static void begin_duel(gt_tuner *tuner, int shape)
         gt_ledger_find(&tuner->ledger, shape, state->sides[GT_CHALLENGER]);
     state->duel.brief = gt_result_timed(incumbent) && gt_result_timed(challenger) &&
                         incumbent->log_time - challenger->log_time > PLAIN_GAP;
-    state->duel.stalled = challenger->stalled;
+    /* A quiet duel is too short to meet a rare stall at every shape. */
+    state->duel.stalled =
+        challenger->stalled || gt_ints_has(&tuner->stalling, state->sides[GT_CHALLENGER]);
     duel(tuner, shape);
 }
 

@@ -116,7 +116,8 @@ struct gt_tuner {
     gt_task *tasks;
     int task_count;
     gt_proposal proposal;
-    int proposed; /* its config */
+    int proposed;     /* its config */
+    gt_ints stalling; /* configs that lost a duel by their mean, at any shape */
 
     gt_ints batch; /* shapes */
     gt_phase phase;

@@ -50,6 +50,7 @@ void gt_tuner_free(gt_tuner *tuner)
         free(tuner->tasks[i].message);
     }
     free(tuner->tasks);
+    gt_ints_free(&tuner->stalling);
     gt_ints_free(&tuner->batch);
     gt_ints_free(&tuner->effort.novelties);
     gt_hash_index_free(&tuner->tried_configs);

@@ -410,6 +410,31 @@ START_TEST(the_next_best_follows_a_challenger_that_stalls)
 }
 END_TEST
 
+/* The best is 10% faster than the next, but its mean is over 20% worse. */
+static double best_seldom_stalls(sim *r, const gt_shape *shape, const gt_config *config)
+{
+    bool stalls = sim_is(config, BOWL_BEST) && gt_random_below(&r->random, 25) == 0;
+    return bowl_time_us(r, shape, config) * (stalls ? 10 : 1);
+}
+
+/* One quiet duel in ten meets no such stall. */
+START_TEST(a_config_that_lost_by_stalls_is_watched_longer_at_other_shapes)
+{
+    int won = 0;
+    for (uint64_t seed = 0; seed < 20; seed++) {
+        sim *r =
+            bowl_new("n=1,n=2,n=3,n=4,n=5,n=6,n=7,n=8,n=9,n=10,n=11,n=12,n=13,n=14,n=15", seed);
+        r->time_us = best_seldom_stalls;
+        sim_parse("a=8 b=4 mode=x", &r->default_config);
+        sim_run(r);
+        for (int i = 0; i < r->verdict_count; i++)
+            won += sim_is(&r->verdicts[i].winner, BOWL_BEST);
+        sim_free(r);
+    }
+    ck_assert_int_le(won, 6);
+}
+END_TEST
+
 START_TEST(a_served_import_stays_until_it_is_beaten)
 {
     sim *r = bowl_new("n=4", 1);
@@ -445,6 +470,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, one_accident_costs_no_candidate, 0, 8);
     tcase_add_loop_test(tests, a_duel_that_cannot_finish_changes_nothing, 0, 2);
     tcase_add_test(tests, the_next_best_follows_a_challenger_that_stalls);
+    tcase_add_test(tests, a_config_that_lost_by_stalls_is_watched_longer_at_other_shapes);
     tcase_add_loop_test(tests, a_served_import_stays_until_it_is_beaten, 0, 2);
     suite_add_tcase(suite, tests);
     return suite;
