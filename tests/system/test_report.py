@@ -56,6 +56,20 @@ def test_the_page_needs_nothing_else_and_has_no_gaps(daemon, tunectl):
     assert not re.search(r"url\(|@import|<script|<link|\bnan\b|\binf\b", page.source)
 
 
+def test_axes_at_a_hidden_default_are_only_in_the_json(node):
+    axes = {"tokens": {"match": "ceil"}, "bias": {"default": 7, "hide_default": True}}
+    op = node.add_op(shape=axes, constraints=[])
+    node.start().tune(shapes={"tokens": 1, "bias": 9})
+    op.script(faults=[{"do": "check", "config": {"a": 3, "b": 2}, "fault": "wrong"}])
+    node.tune(shapes={"tokens": 2})
+    ctl = Tunectl(node)
+    report = ctl.json("report", "--output", "page.html")
+    assert sorted(family["axes"]["bias"] for family in report["families"]) == [7, 9]
+    for source in (ctl.text("report"), (node.folder / "page.html").read_text()):
+        text = Page(source).text
+        assert "bias=9" in text and "at tokens=2 with" in text and "bias=7" not in text
+
+
 def test_history_marks_changes_and_keeps_series_apart(daemon, toy, tunectl):
     shapes = {"tokens": [1, 16]}
     daemon.tune(shapes=shapes)

@@ -7,12 +7,43 @@
 
 #include "client/tunectl/cli/axes.h"
 #include "client/tunectl/commands/commands.h"
+#include "client/tunectl/io/values.h"
 #include "client/tunectl/report/page.h"
 #include "client/tunectl/report/prometheus.h"
 #include "client/tunectl/tables/folder.h"
 #include "schema/util/memory.h"
 
-typedef void document_writer(FILE *file, const cJSON *result);
+typedef void document_writer(gt_session *session, FILE *file, const cJSON *result);
+
+static void drop_hidden_axes(cJSON *rows, const char *member, const cJSON *ops)
+{
+    cJSON *row = NULL;
+    cJSON_ArrayForEach(row, rows)
+    {
+        for (const cJSON *op = ops ? ops->child : NULL; op; op = op->next)
+            if (gt_text_is(op, "name", gt_json_text(row, "op", "")))
+                gt_drop_hidden(cJSON_GetObjectItem(row, member), gt_json_get(op, "shape"));
+    }
+}
+
+/* The page is for people, and the JSON keeps every axis. */
+static void write_page(gt_session *session, FILE *file, const cJSON *report)
+{
+    cJSON *shown = gt_json_copy(report);
+    cJSON *ops = NULL;
+    gt_call(session, "ops", NULL, &ops);
+    drop_hidden_axes(cJSON_GetObjectItem(shown, "families"), "axes", ops);
+    drop_hidden_axes(cJSON_GetObjectItem(shown, "failures"), "shape", ops);
+    gt_write_report_page(file, shown);
+    cJSON_Delete(ops);
+    cJSON_Delete(shown);
+}
+
+static void write_metrics(gt_session *session, FILE *file, const cJSON *metrics)
+{
+    (void)session;
+    gt_write_prometheus(file, metrics);
+}
 
 /* NULL for standard output. */
 static const char *output_path(const gt_session *session)
@@ -40,7 +71,7 @@ static gt_exit deliver(gt_session *session, const cJSON *result, document_writer
         char *text = NULL;
         size_t size;
         FILE *draft = gt_must(open_memstream(&text, &size));
-        write(draft, result);
+        write(session, draft, result);
         fclose(draft);
         bool saved = save(path, gt_must(text), &session->error);
         free(text);
@@ -52,7 +83,7 @@ static gt_exit deliver(gt_session *session, const cJSON *result, document_writer
     if (session->json)
         gt_show(session, result, NULL);
     else if (!path)
-        write(stdout, result);
+        write(session, stdout, result);
     return GT_EXIT_DONE;
 }
 
@@ -87,10 +118,10 @@ gt_exit gt_run_report(gt_session *session)
         return GT_EXIT_BAD_INPUT;
     cJSON *params = gt_op_params(arguments);
     cJSON_AddItemToObject(params, "shape", axes);
-    return call_and_deliver(session, "report", params, gt_write_report_page);
+    return call_and_deliver(session, "report", params, write_page);
 }
 
 gt_exit gt_run_metrics(gt_session *session)
 {
-    return call_and_deliver(session, "metrics", NULL, gt_write_prometheus);
+    return call_and_deliver(session, "metrics", NULL, write_metrics);
 }
