@@ -13,6 +13,7 @@ static const char *const cause_names[] = {
     [GT_CAUSE_IMPORT] = "import", [GT_CAUSE_PIN] = "pin",
     [GT_CAUSE_UNPIN] = "unpin",   [GT_CAUSE_ROLLBACK] = "rollback",
     [GT_CAUSE_FORGET] = "forget", [GT_CAUSE_WITHHELD] = "withheld",
+    [GT_CAUSE_UNDO] = "undo",
 };
 
 /* The revision must not repeat one from before the shape lost its winner. */

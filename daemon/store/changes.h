@@ -13,6 +13,7 @@ typedef enum {
     GT_CAUSE_PIN,
     GT_CAUSE_UNPIN,
     GT_CAUSE_ROLLBACK,
+    GT_CAUSE_UNDO, /* of a rollback */
     GT_CAUSE_FORGET,
 } gt_cause;
 

@@ -78,8 +78,15 @@ static void roll_back_to(gt_store *store, int64_t shape, int64_t config)
                   "l", shape);
 }
 
-/* No runner's kernel is called "(unchecked)", so a config that failed is withheld until it passes.
- */
+/* No runner's kernel is called "(unchecked)", so such a config is withheld until it passes. */
+static void restore_figures(gt_store *store, int64_t shape, int64_t former, bool unchecked)
+{
+    gt_db_run(store,
+              RESTORE "(SELECT time_us, environment, iif(?, '(unchecked)', checked_kernel),"
+                      " provenance FROM former_winners WHERE id = ?) WHERE shape = ?",
+              "ill", unchecked, former, shape);
+}
+
 static bool pin_former(gt_store *store, int64_t shape, bool failed_too)
 {
     int64_t former = gt_db_run(
@@ -90,10 +97,7 @@ static bool pin_former(gt_store *store, int64_t shape, bool failed_too)
         return false;
     roll_back_to(store, shape,
                  gt_db_run(store, "SELECT config FROM former_winners WHERE id = ?", "l", former));
-    gt_db_run(store,
-              RESTORE "(SELECT time_us, environment, iif(?, '(unchecked)', checked_kernel),"
-                      " provenance FROM former_winners WHERE id = ?) WHERE shape = ?",
-              "ill", failed_too, former, shape);
+    restore_figures(store, shape, former, failed_too);
     return true;
 }
 
@@ -121,6 +125,51 @@ bool gt_store_rollback(gt_store *store, const gt_store_key *key, bool *found, gt
     int64_t shape = gt_key_find_shape(store, key);
     *found = pin_former(store, shape, false) || pin_first_incumbent(store, shape) ||
              pin_former(store, shape, true);
+    if (*found)
+        gt_key_mark_winners(store, key->op);
+    return gt_db_commit(store, error);
+}
+
+/* The config that a rollback to the present one displaced, or 0 if anything but rollbacks and their
+ * undoing has changed the config since. */
+static int64_t rolled_back_from(gt_store *store, int64_t shape)
+{
+    return gt_db_run(store,
+                     "SELECT old_config FROM winner_changes WHERE shape = ?1"
+                     " AND cause = 'rollback' AND new_config = ?2 AND id > (SELECT"
+                     "  coalesce(max(id), 0) FROM winner_changes WHERE shape = ?1"
+                     "  AND cause NOT IN ('rollback', 'undo') AND new_config IS NOT old_config)"
+                     " ORDER BY id DESC LIMIT 1",
+                     "ll", shape, winning_config(store, shape));
+}
+
+static bool undo_rollback(gt_store *store, int64_t shape)
+{
+    gt_winner_change change = {.shape = shape,
+                               .config = rolled_back_from(store, shape),
+                               .cause = GT_CAUSE_UNDO,
+                               .reason = "an operator undid a rollback"};
+    int64_t former = 0;
+    sqlite3_stmt *row = gt_db_query(store,
+                                    "SELECT id, origin FROM former_winners"
+                                    " WHERE shape = ? AND config = ? ORDER BY id DESC LIMIT 1",
+                                    "ll", shape, change.config);
+    while (gt_db_row(store, row)) {
+        former = sqlite3_column_int64(row, 0);
+        change.origin = gt_origin_named(gt_db_text(row, 1));
+    }
+    if (!former)
+        return false;
+    gt_change_winner(store, &change);
+    restore_figures(store, shape, former, false);
+    return true;
+}
+
+bool gt_store_undo_rollback(gt_store *store, const gt_store_key *key, bool *found, gt_error *error)
+{
+    gt_db_begin(store);
+    gt_db_next_generation(store);
+    *found = undo_rollback(store, gt_key_find_shape(store, key));
     if (*found)
         gt_key_mark_winners(store, key->op);
     return gt_db_commit(store, error);

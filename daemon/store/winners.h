@@ -131,6 +131,9 @@ bool gt_store_unpin(gt_store *store, const gt_store_key *key, gt_error *error);
  * rolled back; if that leaves none, `*found` is false. The config is stale or withheld if things
  * have changed since its time, and withheld if it failed. */
 bool gt_store_rollback(gt_store *store, const gt_store_key *key, bool *found, gt_error *error);
+/* Puts back the winner that a rollback displaced, with its origin. `*found` is false unless a
+ * rollback chose the present config. */
+bool gt_store_undo_rollback(gt_store *store, const gt_store_key *key, bool *found, gt_error *error);
 
 /* Makes `config` the winner without a duel, whatever was there, as an operator's choice.
  * If the config is the winner's already, only the origin

@@ -80,11 +80,13 @@ static void record_block(gt_duel *duel, const gt_reply *reply, int first)
             continue;
         }
         gt_timing_append(&duel->timings[duel->sides[i]], reply, i);
-        if (i != incumbent)
-            duel->misses += !compare(duel, reply->time_us[incumbent], reply->time_us[i]);
+        if (i == incumbent)
+            continue;
+        duel->pairs++;
+        duel->wins += reply->time_us[i] < reply->time_us[incumbent];
+        duel->misses += !compare(duel, reply->time_us[incumbent], reply->time_us[i]);
     }
-    duel->pairs++;
-    duel->wins++;
+    duel->blocks++;
 }
 
 static void record_pair(gt_duel *duel, const gt_reply *reply, int first)
@@ -121,7 +123,7 @@ void gt_duel_record(gt_duel *duel, const gt_reply *reply)
     gt_timing_summarise(&duel->timings[GT_INCUMBENT]);
     gt_timing_summarise(&duel->timings[GT_CHALLENGER]);
     if (duel->brief &&
-        (duel->misses > MOST_MISSES || (duel->pairs == BLOCKS && !mean_clearly_better(duel))))
+        (duel->misses > MOST_MISSES || (duel->blocks == BLOCKS && !mean_clearly_better(duel))))
         *duel = (gt_duel){.stalled = gt_timing_stalled(&duel->timings[GT_CHALLENGER])};
 }
 
@@ -147,7 +149,7 @@ static bool usually_faster(const gt_duel *duel)
 gt_duel_state gt_duel_judge(const gt_duel *duel)
 {
     if (duel->brief)
-        return duel->pairs == BLOCKS ? GT_DUEL_WON : GT_DUEL_OPEN;
+        return duel->blocks == BLOCKS ? GT_DUEL_WON : GT_DUEL_OPEN;
     if (gain_too_small(duel) || log_odds(duel) < log(ODDS_TO_GIVE_UP))
         return GT_DUEL_LOST;
     if (duel->pairs >= MOST_PAIRS)

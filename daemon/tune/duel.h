@@ -23,10 +23,11 @@ typedef struct {
     bool stalled; /* the challenger has had a sample far slower than its others */
 
     gt_timing timings[2]; /* the first clean samples */
-    int pairs;            /* or blocks */
-    int wins;             /* those in which the challenger was faster, */
-    int clear_wins;       /* and faster by the margin */
-    int misses;           /* samples in blocks that were not */
+    int blocks;
+    int pairs;      /* in a block, each of the challenger's samples with the incumbent's */
+    int wins;       /* those in which the challenger was faster, */
+    int clear_wins; /* and faster by the margin */
+    int misses;     /* samples in blocks that were not */
     int discarded;
     double saved_us;       /* by the challenger, in all */
     double squared_gains;  /* of the pairs that it won, */

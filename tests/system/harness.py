@@ -227,7 +227,7 @@ class Daemon:
         return self.call("get", op=op, shape=shape)
 
     def history(self, op="toy", **shape):
-        return self.call("history", op=op, shape=shape)
+        return self.call("history", op=op, shape=shape, changes=True)
 
     def settle(self):
         """Waits until no job is pending, and returns them all."""

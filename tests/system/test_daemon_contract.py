@@ -35,7 +35,7 @@ def test_every_method_keeps_to_the_socket_schema(daemon, toy):
         "resume": {},
         "get": key,
         "list": {"op": "toy", "target": "Toy"},
-        "history": key | {"regime": "rested"},
+        "history": key | {"regime": "rested", "changes": True},
         "report": {"op": "toy", "shape": {"hidden": 64}},
         "metrics": {},
         "pin": key,

@@ -82,6 +82,58 @@ def test_each_rollback_goes_further_back_and_history_stays(daemon, toy, tunectl)
     assert tunectl.json("rollback", *KEY)["config"] == DEFAULT
 
 
+def test_json_has_an_operators_changes_only_on_request(daemon, toy, tunectl):
+    tune_twice(daemon, toy)
+    duels = tunectl.json("history", *KEY)
+    for command in ("pin", "rollback", "forget"):
+        tunectl.run(command, *KEY)
+    assert tunectl.json("history", *KEY) == duels
+    entries = tunectl.json("history", *KEY, "--changes")
+    assert [entry["change"] for entry in entries] == [None, None, "pin", "rollback", "forget"]
+    assert "an operator rolled back" in " ".join(tunectl.text("history", *KEY).split())
+
+
+def test_each_undo_takes_back_one_rollback(daemon, toy, tunectl):
+    tune_twice(daemon, toy)
+    tuned = daemon.get(tokens=16)
+    for _ in range(2):
+        assert "nothing to undo" in tunectl.error("rollback", *KEY, "--undo", status=1)
+        for config in (BEST, DEFAULT):
+            assert tunectl.json("rollback", *KEY)["config"] == config
+        tunectl.run("rollback", *KEY, "--undo")
+        assert served(daemon) == (BEST, "pinned")
+        tunectl.run("rollback", *KEY, "--undo")
+        assert daemon.get(tokens=16) == tuned
+    assert change_in(daemon.history(tokens=16)[-1]) == ("undo", BEST, SECOND)
+
+
+def test_a_later_winner_is_not_lost_to_an_undo(daemon, toy, tunectl):
+    tune_twice(daemon, toy)
+    for command in ("rollback", "unpin"):
+        tunectl.run(command, *KEY)
+    for best in (DEFAULT, BEST):
+        toy.script(best=best)
+        daemon.tune()
+    assert "nothing to undo" in tunectl.error("rollback", *KEY, "--undo", status=1)
+    assert served(daemon) == (BEST, "tuned")
+
+
+@pytest.mark.parametrize(
+    "change", [{"kernel": "k2"}, {"faults": [{"do": "check", "config": SECOND, "fault": "wrong"}]}]
+)
+def test_an_undo_serves_nothing_unchecked_or_broken(daemon, toy, tunectl, change):
+    tune_twice(daemon, toy)
+    if "faults" in change:
+        tunectl.run("pin", *KEY)
+        toy.script(**change)
+        daemon.tune()
+    tunectl.run("rollback", *KEY)
+    toy.script(**change)
+    daemon.tune()
+    daemon.call("pause")
+    assert tunectl.json("rollback", *KEY, "--undo")["withheld"]
+
+
 def test_rollback_passes_over_a_config_that_failed_its_check(daemon, toy, tunectl):
     daemon.tune()
     toy.script(faults=[{"do": "check", "config": BEST, "fault": "wrong"}])
@@ -93,8 +145,9 @@ def test_a_failed_winner_leaves_with_its_reason_and_can_come_back(daemon, toy, t
     daemon.tune()
     toy.script(faults=[{"do": "check", "config": BEST, "fault": "crash"}])
     tunectl.run("recheck", "--wait")
-    last = daemon.history(tokens=16)[-1]
+    last = tunectl.json("history", *KEY)[-1]
     assert change_in(last) == ("failure", BEST, DEFAULT) and last["replaced"]
+    assert (last["challenger_us"], last["kernel"]) == (daemon.get(tokens=16)["time_us"], "k1")
     assert "the winner failed (crash)" in " ".join(tunectl.text("history", *KEY).split())
     daemon.call("pause")
     assert tunectl.json("rollback", *KEY)["withheld"]
@@ -265,6 +318,7 @@ def test_timings_are_stored_with_their_conditions(daemon, toy):
     daemon.tune()
     (duel,) = daemon.history(tokens=16)
     assert (duel["samples"], duel["clock_mhz"], duel["temperature_c"]) == (6, 1755, 41)
+    assert (duel["pairs"], duel["wins"]) == (54, 54)
     assert 0 <= duel["challenger_spread"] < 0.03
     columns = "sample_count, spread, median_us, clock_mhz, temperature_c"
     for count, spread, *rest in daemon.query(f"SELECT {columns} FROM trials"):

@@ -21,6 +21,8 @@ typedef enum {
     GT_OPT_CSV,
     GT_OPT_OUTPUT,
     GT_OPT_REGIME,
+    GT_OPT_CHANGES,
+    GT_OPT_UNDO,
     GT_OPT_CONFIG,
     GT_OPT_CHECK,
     GT_OPT_ARCH,

@@ -23,6 +23,10 @@ gt_exit gt_ask_about_shapes(gt_session *session, const char *method, bool lists,
     cJSON_AddItemToObject(params, "shape", shape);
     if (gt_given(arguments, GT_OPT_REGIME))
         cJSON_AddStringToObject(params, "regime", arguments->options[GT_OPT_REGIME].text);
+    if (gt_given(arguments, GT_OPT_UNDO))
+        cJSON_AddTrueToObject(params, "undo");
+    if (gt_given(arguments, GT_OPT_CHANGES) || (strcmp(method, "history") == 0 && !session->json))
+        cJSON_AddTrueToObject(params, "changes");
     return gt_call_and_show(session, method, params, print);
 }
 

@@ -43,12 +43,17 @@ static bool unpin(gt_request *request, const gt_subject *asked)
 
 static bool roll_back(gt_request *request, const gt_subject *asked)
 {
+    bool undo = cJSON_IsTrue(gt_json_get(request->params, "undo"));
     bool found;
-    if (!gt_store_rollback(request->node->store, &asked->key, &found, &request->error))
+    if (!(undo ? gt_store_undo_rollback : gt_store_rollback)(request->node->store, &asked->key,
+                                                             &found, &request->error))
         return false;
     gt_stored_winner winner;
     if (found || !find_winner(request, asked, &winner))
         return found;
+    if (undo)
+        return gt_fail(&request->error, "this winner displaced no other by a rollback, so there is "
+                                        "nothing to undo; tunectl history shows its changes");
     return gt_fail(
         &request->error,
         "this shape has no earlier winner to go back to; tunectl history shows its duels");

@@ -29,6 +29,7 @@ typedef struct {
     cJSON *rows;
     gt_shape_filter filter;
     gt_regime regime; /* of the duels to show */
+    bool changes;     /* whether to show them all */
 } listing;
 
 static bool read_filter(listing *list, const gt_op *op)
@@ -82,10 +83,20 @@ static void copy_details(cJSON *json, const char *text)
     cJSON_Delete(detail);
 }
 
+/* A reader that does not ask for changes takes each entry for a timed one. A failure is timed, and
+ * without it the last duel would seem to have left the winner in place. */
+static bool is_shown(const listing *series, const gt_stored_duel *duel)
+{
+    if (duel->change && series->changes)
+        return true;
+    return duel->env.regime == series->regime &&
+           (!duel->change || strcmp(duel->change, "failure") == 0);
+}
+
 static bool add_duel(void *context, const gt_stored_duel *duel)
 {
     const listing *series = context;
-    if (!duel->change && duel->env.regime != series->regime)
+    if (!is_shown(series, duel))
         return true;
     cJSON *json = cJSON_CreateObject();
     if (series->filter.op)
@@ -125,6 +136,7 @@ static bool read_history(listing *list, gt_subject *asked)
     bool whole =
         gt_shape_read(op, gt_json_get(request->params, "shape"), true, &asked->shape, NULL);
     list->regime = op->regime;
+    list->changes = cJSON_IsTrue(gt_json_get(request->params, "changes"));
     list->filter.op = whole ? NULL : op;
     if ((!whole && !read_filter(list, op)) || !gt_subject_find_target(request, asked) ||
         !gt_param_regime(request, &list->regime))
