@@ -52,8 +52,9 @@ typedef struct {
 
 /* The body of a named record: this, the key without its NUL, and data. By kind:
  *
- *   op      For each axis, strings that end in NUL: name, "bucket" or "exact", default ("" if
- *           none), each listed value, "".
+ *   op      For each axis, strings that end in NUL: name, role, default ("" if none), each listed
+ *           value, "". The role is "bucket", "exact" or "fits_all", which a reader may take for
+ *           "exact".
  *   target  The target, ending in NUL, that a device id in lower case, or "", stands for.
  *   table   No data. The record's link is the table's newest version. */
 typedef struct {

@@ -23,6 +23,7 @@ struct gputune_table {
     _Atomic uint64_t found; /* where its winners were last seen; lookup.c packs it */
     uint64_t kernel;        /* gt_snapshot_kernel of the one asked for, or 0 for any */
     _Atomic uint64_t asked; /* bit N: a lookup has asked for 2^N */
+    _Atomic int widenings;  /* as gt_resolve last counted them */
     gputune_table *next;
     const char *op; /* these three lie in `text` */
     const char *target;

@@ -76,6 +76,19 @@ HOT int finish(int code, const gt_reading *reading, gputune_config *config)
     return GPUTUNE_MISS;
 }
 
+/* Not remembered, since the table may get winners of its own at any time. */
+static int read_widened(const gputune_table *table, const gt_reading *reading, int64_t value,
+                        gputune_config *config)
+{
+    int code = GPUTUNE_MISS;
+    for (gt_widenings next = {1, table->widenings};
+         code != GPUTUNE_OK && next.wanted <= next.possible; next.wanted++)
+        code =
+            read_winner(table, reading, found_at(reading, gt_resolve(table, reading, &next, NULL)),
+                        value, config);
+    return code;
+}
+
 /* Starts again only if another thread has mapped a newer file meanwhile. */
 static __attribute__((noinline)) int look_afresh(gputune_table *table, int64_t value,
                                                  gputune_config *config)
@@ -89,10 +102,14 @@ static __attribute__((noinline)) int look_afresh(gputune_table *table, int64_t v
         else
             reading.generation = 0;
         if (code == OUT_OF_DATE) {
-            uint64_t found = found_at(&reading, gt_resolve(table, &reading, NULL));
+            gt_widenings none = {0};
+            uint64_t found = found_at(&reading, gt_resolve(table, &reading, &none, NULL));
+            table->widenings = none.possible;
             table->found = found;
             code = read_winner(table, &reading, found, value, config);
         }
+        if (code == GPUTUNE_MISS)
+            code = read_widened(table, &reading, value, config);
         if (gt_reading_holds(mapping, &reading))
             return finish(code, &reading, config);
     }
@@ -110,7 +127,8 @@ HOT int look(gputune_table *table, int64_t value, gputune_config *config)
     /* A miss may mean that the file was deleted and made anew, which nobody could tell us. */
     if (code == GPUTUNE_MISS || reading.state != GT_SNAPSHOT_LIVE)
         gt_mapping_poll(mapping, reading.state);
-    if (code == OUT_OF_DATE || !gt_reading_holds(mapping, &reading))
+    if (code == OUT_OF_DATE || (code == GPUTUNE_MISS && table->widenings) ||
+        !gt_reading_holds(mapping, &reading))
         return look_afresh(table, value, config);
     return finish(code, &reading, config);
 }
@@ -149,7 +167,7 @@ int gputune_explain(gputune_table *table, int64_t value, char *why, size_t size)
     gt_mapping_refresh(&table->gt->mapping);
     int code = gt_lookup_quietly(table, value, &config);
     gt_reading reading = gt_reading_start(&table->gt->mapping);
-    if (code == GPUTUNE_MISS && gt_resolve(table, &reading, &cause))
+    if (code == GPUTUNE_MISS && gt_resolve(table, &reading, &(gt_widenings){0}, &cause))
         gt_error_set(&cause, "no winner of %s %s%s covers %lld", table->op, table->axes,
                      table->kernel ? " for that kernel" : "", (long long)value);
     gt_copy(why, size, cause.message);

@@ -58,15 +58,22 @@ static gt_value stored_value(gt_span *op, const char *word)
 }
 
 /* The bound axes in their stored spelling, with defaults and without the bucket axis. */
-static bool stored_axes(const gputune_table *table, gt_span op, gt_shape *axes, gt_error *why)
+static bool stored_axes(const gputune_table *table, gt_span op, gt_widenings *widenings,
+                        gt_shape *axes, gt_error *why)
 {
     char name[GT_NAME_SIZE], role[GT_TEXT_SIZE], word[GT_TEXT_SIZE];
     int known = 0;
     axes->count = 0;
     while (gt_span_string(&op, name, sizeof name) && gt_span_string(&op, role, sizeof role) &&
            gt_span_string(&op, word, sizeof word)) {
+        gt_span listed = op;
+        gt_value usual =
+            strcmp(role, "fits_all") == 0 ? stored_value(&listed, word) : (gt_value){0};
         known += bound_word(table->axes, name, word);
         gt_value value = stored_value(&op, word);
+        if (strcmp(role, "fits_all") == 0 && !gt_value_equal(&value, &usual) &&
+            widenings->possible++ < widenings->wanted)
+            value = usual;
         if (strcmp(role, "bucket") == 0)
             continue;
         if (!*word)
@@ -97,7 +104,7 @@ static bool stored_target(const gputune_table *table, gt_snapshot_view view,
 }
 
 static bool find_table_key(const gputune_table *table, const gt_reading *reading,
-                           char key[GT_SNAPSHOT_KEY_SIZE], gt_error *why)
+                           gt_widenings *widenings, char key[GT_SNAPSHOT_KEY_SIZE], gt_error *why)
 {
     if (!gt_state_known(reading->state))
         return gt_fail(why, "no usable snapshot at %s: has gputuned run with this socket?",
@@ -107,18 +114,21 @@ static bool find_table_key(const gputune_table *table, const gt_reading *reading
         return gt_fail(why, "the snapshot knows no op '%s': see 'tunectl ops'", table->op);
     gt_shape axes;
     char target[GT_SNAPSHOT_TARGET_SIZE];
-    if (!stored_axes(table, op, &axes, why) || !stored_target(table, reading->view, target, why))
+    if (!stored_axes(table, op, widenings, &axes, why) ||
+        !stored_target(table, reading->view, target, why))
         return false;
     gt_snapshot_table_key(table->op, target, &axes, key);
     gt_error_set(why, "nothing is tuned for %s %s on %s", table->op, table->axes, target);
     return true;
 }
 
-uint32_t gt_resolve(const gputune_table *table, const gt_reading *reading, gt_error *why)
+uint32_t gt_resolve(const gputune_table *table, const gt_reading *reading, gt_widenings *widenings,
+                    gt_error *why)
 {
     char key[GT_SNAPSHOT_KEY_SIZE];
     gt_span unused;
-    if (!find_table_key(table, reading, key, why))
+    widenings->possible = 0;
+    if (!find_table_key(table, reading, widenings, key, why))
         return 0;
     uint32_t record = gt_find_named(reading->view, key, &unused);
     return gt_find_version(reading->view, record, reading->generation);

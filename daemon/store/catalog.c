@@ -35,6 +35,8 @@ static char *print_axes(const gt_op *op)
             cJSON_AddItemToArray(values, gt_json_from_value(&axis->values[i]));
         if (axis->has_default)
             cJSON_AddItemToObject(item, "default", gt_json_from_value(&axis->default_value));
+        if (axis->default_fits_all)
+            cJSON_AddTrueToObject(item, "default_fits_all");
     }
     char *text = cJSON_PrintUnformatted(axes);
     cJSON_Delete(axes);
@@ -83,6 +85,7 @@ static bool read_axis(const cJSON *item, gt_axis *axis)
         if (!gt_json_to_value(value, &axis->values[axis->value_count++], NULL))
             return false;
     axis->has_default = fallback != NULL;
+    axis->default_fits_all = cJSON_IsTrue(gt_json_get(item, "default_fits_all"));
     return gt_copy(axis->name, sizeof axis->name, gt_json_text(item, "name", "")) &&
            gt_json_int(gt_json_get(item, "min"), &axis->min) &&
            gt_json_int(gt_json_get(item, "max"), &axis->max) &&

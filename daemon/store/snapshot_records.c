@@ -53,7 +53,8 @@ static void put_axis(FILE *out, const gt_axis *axis)
 {
     char text[GT_TEXT_SIZE];
     put_string(out, axis->name);
-    put_string(out, axis->match == GT_MATCH_EXACT ? "exact" : "bucket");
+    const char *role = axis->default_fits_all ? "fits_all" : "exact";
+    put_string(out, axis->match == GT_MATCH_EXACT ? role : "bucket");
     put_string(out, axis->has_default ? gt_value_format(&axis->default_value, text) : "");
     for (int i = 0; i < axis->value_count; i++)
         if (*gt_value_format(&axis->values[i], text))

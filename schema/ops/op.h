@@ -21,7 +21,7 @@ typedef struct {
     int64_t max;
     bool has_default;
     bool hide_default;     /* text for people leaves the axis out while it has that value */
-    bool default_fits_all; /* `get` falls back on the default's winner */
+    bool default_fits_all; /* a lookup falls back on the default's winner */
     gt_value default_value;
     int64_t *sweep;
     int sweep_count;

@@ -1,9 +1,13 @@
 """MORI's tables, in and out."""
 
+import binding  # noqa: F401
 import pytest
 from harness import Gpu
+from library_harness import skip_if_sanitized
 from tables import load_all, save, standin_program
 from tunectl_harness import Tunectl
+
+import gputune
 
 NAME = "gfx942_mi300x_IntraNode_ep2_dispatch.json"
 EXPORT = ("export", "--format", "mori", "out")
@@ -67,6 +71,23 @@ def test_a_rule_without_top_k_holds_for_any(ctl):
     ctl.run("import", save(ctl.cwd / NAME, table(rule(64, 2, 1), rule(64, 3, 1, topk=6))))
     assert [blocks(ctl, 64, f"topk={topk}") for topk in (0, 6, 8)] == [2, 3, 2]
     assert "MORI_EP_LAUNCH_CONFIG_MODE=AUTO" in ctl.text(*EXPORT)
+
+
+def test_a_lookup_takes_a_rule_without_top_k_until_there_is_its_own(ctl, node):
+    skip_if_sanitized()
+    ctl.run("import", save(ctl.cwd / NAME, table(rule(64, 2, 1), rule(64, 3, 1, topk=6))))
+    client = gputune.Client(node.socket)
+
+    def bind(topk, hidden=7168):
+        shape = {"hidden_dim": hidden, "ep_size": 2, "topk": topk}
+        return client.bind("mori_dispatch", shape, target="AMD Instinct MI300X")
+
+    tables = [bind(topk) for topk in (0, 6, 8)]
+    assert [bound.lookup(64)["block_num"] for bound in tables] == [2, 3, 2]
+    assert tables[2].explain(64) == ""
+    assert bind(8, hidden=4096).lookup(64) is None
+    ctl.run("import", save(ctl.cwd / NAME, table(rule(64, 4, 1, topk=8))))
+    assert [bound.lookup(64)["block_num"] for bound in tables] == [2, 3, 4]
 
 
 def test_the_early_form_holds_both_phases(ctl):
