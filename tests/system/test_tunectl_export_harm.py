@@ -125,6 +125,26 @@ def test_a_tuned_pair_becomes_two_files_over_the_plain_winners(ctl, runner):
     assert heights(ctl) == heights(ctl, DOWN) == [(n, 32 if n == 64 else 16) for n in SWEEP]
 
 
+@pytest.mark.parametrize("engine", ["vllm", "sglang"])
+def test_a_shipped_down_table_is_warned_of_or_carried_over(ctl, runner, engine):
+    blocks = "[128,128]" if engine == "vllm" else "[128, 128]"
+    name = NAME.replace(".json", f",dtype=fp8_w8a8,block_shape={blocks}.json")
+    down = name.replace(".json", "_down.json")
+    theirs = tiles(128, BLOCK_SIZE_N=256, USE_TMA=True)
+    ship(ctl, engine, name, {str(tokens): tiles(128) for tokens in [*SWEEP, 8192]})
+    ship(ctl, engine, down, {str(tokens): theirs for tokens in [*SWEEP, 8192]})
+    axes = ("tokens=64", "dtype=fp8", "block_n=128", "block_k=128")
+    tune(ctl, engine, *axes)
+    assert "ships a _down table" in export(ctl, engine).stderr
+    own = {f"down_{k}": v for k, v in tiles(USE_TMA=True).items() if k != "BLOCK_SIZE_M"}
+    pair = tiles(32, USE_TMA=False) | own
+    runner.script(default=pair, best=pair)
+    tune(ctl, engine, *axes, op="moe_pair")
+    assert "ships a _down table" not in export(ctl, engine).stderr
+    (rows,) = [rows for path, rows in load_all(ctl.cwd / "out").items() if path.endswith(down)]
+    assert (rows["1"], rows["8192"], rows["64"]["BLOCK_SIZE_M"]) == (theirs, theirs, 32)
+
+
 def test_a_down_table_left_in_the_folder_is_warned_of(ctl):
     save(ctl.cwd / "out" / DOWN, {"1": tiles(64)})
     tune(ctl, "vllm")
@@ -168,4 +188,4 @@ def test_other_kernels_tables_are_skipped_in_one_line(ctl):
         save(ctl.cwd / "in" / name, content)
     (line,) = ctl.run("import", "in").stderr.splitlines()
     assert "skipped 6 files of other kernels" in line
-    assert "another kernel" in ctl.error("import", ctl.cwd / "in" / next(iter(others)))
+    assert "does not tune" in ctl.error("import", ctl.cwd / "in" / next(iter(others)))

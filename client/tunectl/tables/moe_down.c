@@ -3,8 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/tunectl/io/text_file.h"
+#include "client/tunectl/io/values.h"
 #include "client/tunectl/tables/moe_harm.h"
 #include "client/tunectl/tables/moe_name.h"
+#include "client/tunectl/tables/moe_shipped.h"
 #include "schema/util/memory.h"
 
 static const char prefix[] = "down_";
@@ -30,12 +33,15 @@ cJSON *gt_moe_split_down(cJSON *row)
     return down;
 }
 
-/* A measured row gets what it was timed with. Any other keeps its imported partner if that fits. */
-static cJSON *down_row(const cJSON *row, const cJSON *side_row, const cJSON *imported)
+/* A measured row gets what it was timed with. Any other keeps its imported or shipped partner if
+ * that fits. */
+static cJSON *down_row(const cJSON *row, const cJSON *side_row, const cJSON *imported,
+                       const cJSON *shipped)
 {
     const cJSON *own = gt_json_get(side_row, "down");
     if (!gt_moe_row_measured(side_row))
-        own = gt_json_get(imported, row->string);
+        own = gt_json_get(gt_text_is(side_row, "origin", "shipped") ? shipped : imported,
+                          row->string);
     if (cJSON_Compare(gt_json_get(own, "BLOCK_SIZE_M"), gt_json_get(row, "BLOCK_SIZE_M"), true))
         return gt_json_copy(own);
     cJSON *same = gt_json_copy(row);
@@ -43,14 +49,26 @@ static cJSON *down_row(const cJSON *row, const cJSON *side_row, const cJSON *imp
     return same;
 }
 
-/* With the same keys in the same order, both files give a batch the same row. */
-static void rewrite(const gt_output *up, gt_output *down)
+/* The rows of the engine's own file that `output` hides, or NULL. The caller deletes them. */
+static cJSON *hidden_rows(const gt_output *output, const char *shipped)
 {
+    static const char folder[] = "configs/triton_";
+    bool versioned = strncmp(output->path, folder, strlen(folder)) == 0;
+    int64_t triton = versioned ? gt_triton_version(output->path + strlen(folder)) : 0;
+    return shipped ? gt_shipped_rows(shipped, gt_base_name(output->path), triton) : NULL;
+}
+
+/* With the same keys in the same order, both files give a batch the same row. */
+static void rewrite(const gt_output *up, gt_output *down, const char *shipped)
+{
+    cJSON *hidden = hidden_rows(down, shipped);
     cJSON *rows = gt_must(cJSON_CreateObject());
     for (const cJSON *row = up->content->child; row; row = row->next)
         if (cJSON_IsObject(row))
-            cJSON_AddItemToObject(rows, row->string,
-                                  down_row(row, gt_json_get(up->side, row->string), down->content));
+            cJSON_AddItemToObject(
+                rows, row->string,
+                down_row(row, gt_json_get(up->side, row->string), down->content, hidden));
+    cJSON_Delete(hidden);
     cJSON_Delete(down->content);
     cJSON_Delete(down->side);
     down->content = rows;
@@ -66,7 +84,7 @@ static gt_output *find_output(gt_outputs *outputs, const char *path)
     return NULL;
 }
 
-void gt_moe_pair_down(gt_outputs *outputs)
+void gt_moe_pair_down(gt_outputs *outputs, const char *shipped)
 {
     for (size_t i = 0, count = outputs->count; i < count; i++) {
         const cJSON *side = outputs->items[i].content ? outputs->items[i].side : NULL;
@@ -80,7 +98,7 @@ void gt_moe_pair_down(gt_outputs *outputs)
         if (!down && measured && split)
             down = gt_outputs_add(outputs, gt_format("%s", path));
         if (down && !down->remark)
-            rewrite(&outputs->items[i], down);
+            rewrite(&outputs->items[i], down, shipped);
         free(path);
     }
 }

@@ -8,5 +8,6 @@
  * whole row; or NULL if it has none. */
 cJSON *gt_moe_split_down(cJSON *row);
 
-/* Makes or rewrites the _down table of each table with measured rows. */
-void gt_moe_pair_down(gt_outputs *outputs);
+/* Makes or rewrites the _down table of each table with measured rows. `shipped` is the folder of
+ * the engine's own tables, or NULL. */
+void gt_moe_pair_down(gt_outputs *outputs, const char *shipped);

@@ -9,6 +9,8 @@
 #include "schema/util/memory.h"
 #include "schema/util/text.h"
 
+enum { VLLM_DOWN_LEAST_HIDDEN = 4096 };
+
 const char *gt_moe_difference(const cJSON *a, const cJSON *b)
 {
     if (!gt_text_is(a, "target", gt_json_text(b, "target", "")))
@@ -170,15 +172,37 @@ static void check_hidden_by_sglang(gt_outputs *outputs, const char *shipped, con
     cJSON_Delete(hidden);
 }
 
+/* vLLM looks for each file by itself, so its own _down table stays in force beside ours. */
+static void check_partner_in_vllm(const gt_outputs *outputs, gt_output *output, const char *shipped)
+{
+    const cJSON *shape = gt_json_get(telling_row(output->side), "shape");
+    char *down = gt_moe_down_path(output->path);
+    cJSON *rows = gt_shipped_rows(shipped, down, 0);
+    bool read = rows && gt_json_whole(shape, "hidden", 0) >= VLLM_DOWN_LEAST_HIDDEN &&
+                !gt_json_whole(shape, "global_experts", 0);
+    for (size_t i = 0; read && i < outputs->count; i++)
+        read = strcmp(outputs->items[i].path, down) != 0;
+    if (read)
+        gt_remark(&output->warnings,
+                  "vLLM ships a _down table for this model and runs it with these rows, which "
+                  "were timed without it; tune %s for both",
+                  gt_vllm->pair_op);
+    cJSON_Delete(rows);
+    free(down);
+}
+
 void gt_moe_check_hidden(gt_outputs *outputs, const gt_engine *engine, const char *shipped)
 {
     cJSON *devices = gt_must(cJSON_CreateObject());
     for (size_t i = 0; i < outputs->count; i++) {
-        const gt_output *output = &outputs->items[i];
+        gt_output *output = &outputs->items[i];
         gt_moe_name name;
-        if (output->content && has_measured_rows(output) &&
-            gt_moe_name_parse(gt_base_name(output->path), &name, NULL))
-            gt_json_group(devices, name.device);
+        if (!output->content || !has_measured_rows(output) ||
+            !gt_moe_name_parse(gt_base_name(output->path), &name, NULL))
+            continue;
+        gt_json_group(devices, name.device);
+        if (shipped && !engine->sglang)
+            check_partner_in_vllm(outputs, output, shipped);
     }
     for (const cJSON *device = devices->child; device && shipped && engine->sglang;
          device = device->next)

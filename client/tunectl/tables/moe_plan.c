@@ -334,7 +334,7 @@ void gt_moe_plan(const gt_file_format *format, const cJSON *rows, const gt_expor
             end++;
         plan_name(&plan, &(entries){.items = all.items + first, .count = end - first});
     }
-    gt_moe_pair_down(outputs);
+    gt_moe_pair_down(outputs, options->shipped);
     gt_moe_check_hidden(outputs, plan.engine, options->shipped);
     for (size_t i = 0; i < all.count; i++)
         free(all.items[i].name);
