@@ -26,10 +26,10 @@ add_executable(tunectl
   commands/backup.c commands/bench.c commands/capture.c commands/challenge.c commands/commands.c
   commands/compare.c commands/compare_runs.c commands/doctor.c commands/export.c commands/help.c
   commands/history.c commands/import.c commands/jobs.c commands/listed_ops.c
-  commands/model_request.c commands/new.c commands/op_check.c commands/ops.c commands/recheck.c
-  commands/regressions.c commands/report.c commands/reservation.c commands/script_check.c
-  commands/shape_options.c commands/shape_request.c commands/shard.c commands/status.c
-  commands/table_request.c commands/tune.c commands/tune_words.c commands/winners.c)
+  commands/model_request.c commands/new.c commands/op_check.c commands/op_choice.c commands/ops.c
+  commands/recheck.c commands/regressions.c commands/report.c commands/reservation.c
+  commands/script_check.c commands/shape_options.c commands/shape_request.c commands/shard.c
+  commands/status.c commands/table_request.c commands/tune.c commands/tune_words.c commands/winners.c)
 gputune_embed(tunectl gt_capture_hook BASE ${CMAKE_CURRENT_SOURCE_DIR}/capture
               FILES ${CMAKE_CURRENT_SOURCE_DIR}/capture/sitecustomize.py)
 file(GLOB templates CONFIGURE_DEPENDS templates/*/*.json templates/*/*.cu templates/*/*.py)

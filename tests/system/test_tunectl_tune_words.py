@@ -1,6 +1,7 @@
 """`tune` from where people start: a model alone, or the engine's complaint about a missing file."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -10,6 +11,8 @@ from tunectl_harness import Tunectl
 
 NAME = "E=8,N=1792,device_name=NVIDIA_H200.json"
 BLOCKS = "E=8,N=1792,device_name=NVIDIA_H200,dtype=fp8_w8a8,block_shape=[128, 128].json"
+FP8 = {"quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]}}
+MAMBA = {"mamba_d_head": 64, "mamba_d_state": 128}
 DRY_RUN = ("--model", "model", "--dry-run")
 VLLM_LINE = (
     "(Worker_TP0 pid=71) WARNING 01-02 [fused_moe.py:1350] Using default MoE config. Performance "
@@ -93,3 +96,68 @@ def test_a_model_alone_tunes_what_is_installed(ctl):
     ctl.env["GPUTUNE_ENABLE"] = "1"
     done = ctl.run("--json", "tune", *DRY_RUN)
     assert "chose fused_moe" in done.stderr and len(json.loads(done.stdout)) == 3
+
+
+def choices(ctl, *words):
+    done = ctl.run("--json", "tune", *words, *DRY_RUN)
+    return re.findall(r"chose (\w+):", done.stderr), done
+
+
+@pytest.mark.parametrize(
+    ("config", "chosen", "cause"),
+    [
+        (MIXTRAL | MAMBA, ["vllm_moe", "vllm_ssu"], "SGLang is not installed"),
+        (MIXTRAL | MAMBA | {"expert_dtype": "fp4"}, ["vllm_ssu"], "stored in 4 bits"),
+        (MAMBA, ["vllm_ssu"], "dense model"),
+    ],
+)
+def test_mamba_layers_are_tuned_whatever_the_experts_are(ctl, config, chosen, cause):
+    install(ctl, "vllm")
+    save(ctl.cwd / "model/config.json", config)
+    ops, done = choices(ctl)
+    assert ops == chosen and cause in done.stderr
+    assert "headdim=64,dstate=128,device_name=NVIDIA_H200,cache_dtype=float16.json" in done.stdout
+
+
+def test_what_is_left_comes_with_a_command_that_works(ctl):
+    install(ctl, "vllm")
+    save(ctl.cwd / "model/config.json", MIXTRAL | MAMBA | {"num_attention_heads": 32})
+    ops, done = choices(ctl, "tokens=1", "--tp", "2")
+    mamba, lora = re.findall(r"'tunectl (tune .*?)'", done.stderr)
+    assert ops == ["vllm_moe"]
+    assert ctl.json(*mamba.split(), "--dry-run")["shapes"][0]["headdim"] == 64
+    shrink, _ = ctl.json(*lora.replace("=N", "=8").split(), "--dry-run")
+    assert {shape["hidden"] for shape in shrink["shapes"]} == {4096, 2048}
+
+
+@pytest.mark.parametrize(
+    ("engine", "folder"),
+    [
+        ("vllm", "model_executor/layers/fused_moe/configs"),
+        ("sglang", "srt/layers/moe/moe_runner/triton_utils/configs/triton_3_5_1"),
+    ],
+)
+def test_a_shipped_down_table_makes_it_tune_the_pair(ctl, engine, folder):
+    install(ctl, engine)
+    save(ctl.cwd / "model/config.json", MIXTRAL | FP8)
+    name = BLOCKS if engine == "sglang" else BLOCKS.replace(" ", "")
+    down = name.replace(".json", "_down.json")
+    save(ctl.cwd / "site" / engine / folder / down, {})
+    ops, done = choices(ctl, "--tp", "8")
+    assert ops == [f"{engine}_moe_pair"] and json.loads(done.stdout)["files"] == [name, down]
+    for other in (["--tp", "4"], ["--tp", "8", "--target", "NVIDIA B200"]):
+        ops, done = choices(ctl, *other)
+        assert ops == [f"{engine}_moe"] and f"left {engine}_moe_pair" in done.stderr
+    # vLLM does not read the file for so narrow a model.
+    narrow, _ = choices(ctl, "--tp", "8", "hidden=2048")
+    assert narrow == ["vllm_moe" if engine == "vllm" else "sglang_moe_pair"]
+
+
+def test_a_split_that_one_engine_lacks_leaves_only_that_engine(ctl):
+    install(ctl, "vllm")
+    install(ctl, "sglang")
+    ops, done = choices(ctl, "--tp", "8", "--ep", "2")
+    assert ops == ["sglang_moe"] and "left vllm_moe: under expert parallelism" in done.stderr
+    assert "nothing is left to tune" in ctl.run("tune", *DRY_RUN, "--tp", "3", status=2).stderr
+    assert "left" not in ctl.error("tune", "--model", "missing")
+    assert "in place of '-'" in ctl.error("tune", "--model", "-")

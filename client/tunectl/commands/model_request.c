@@ -49,6 +49,20 @@ static bool read_sizes(gt_session *session, gt_option_id id, size_list *sizes)
                          gt_options[id].name, MAX_SIZES, text);
 }
 
+bool gt_read_splits(gt_session *session, gt_split_list *splits)
+{
+    size_list tps, eps;
+    *splits = (gt_split_list){0};
+    if (!read_sizes(session, GT_OPT_TP, &tps) || !read_sizes(session, GT_OPT_EP, &eps))
+        return false;
+    splits->items = gt_alloc_array((size_t)MAX_SIZES * MAX_SIZES, sizeof *splits->items);
+    for (int t = 0; t == 0 || t < tps.count; t++)
+        for (int e = 0; e == 0 || e < eps.count; e++)
+            splits->items[splits->count++] =
+                (gt_split){tps.count ? tps.items[t] : eps.items[e], eps.items[e]};
+    return true;
+}
+
 gt_exit gt_local_gpus(gt_session *session, cJSON **names)
 {
     *names = gt_must(cJSON_CreateArray());
@@ -73,10 +87,9 @@ const char *gt_device_in_mind(const gt_session *session, const cJSON *gpus)
     return gpus->child ? gpus->child->valuestring : "";
 }
 
-/* Only the daemon knows the op's constraints and the GPUs' memory. */
-static bool daemon_takes(gt_session *session, const cJSON *shape, gt_error *why)
+bool gt_daemon_takes(gt_session *session, const char *op, const cJSON *shape, gt_error *why)
 {
-    cJSON *params = gt_dry_run_params(session->arguments);
+    cJSON *params = gt_dry_run_params(op);
     gt_json_set(params, "shapes", gt_json_copy(shape));
     cJSON *result = NULL;
     bool refused = gt_call(session, "tune", params, &result) == GT_EXIT_BAD_INPUT;
@@ -113,7 +126,7 @@ static void skip(derivation *job, cJSON *shape, const cJSON *sizes, const char *
 /* Takes `shape`. */
 static void offer(derivation *job, cJSON *shape, const cJSON *sizes)
 {
-    if (!daemon_takes(job->session, shape, &job->refusal)) {
+    if (!gt_daemon_takes(job->session, job->session->arguments->words[0], shape, &job->refusal)) {
         skip(job, shape, sizes, job->refusal.message);
         return;
     }
@@ -186,20 +199,17 @@ void gt_warn_of_other_weights(gt_session *session, const gt_model *model, const 
                     gt_layer_weights(own), gt_layer_weights(tuned));
 }
 
-static gt_exit derive_all(derivation *job, const size_list *tps, const size_list *eps)
+static gt_exit derive_all(derivation *job, const gt_split_list *splits)
 {
     gt_session *session = job->session;
     gt_local_gpus(session, &job->gpus);
-    for (int t = 0; t == 0 || t < tps->count; t++) {
-        for (int e = 0; e == 0 || e < eps->count; e++) {
-            gt_split split = {tps->count ? tps->items[t] : eps->items[e], eps->items[e]};
-            cJSON *sizes = describe_split(session->arguments, split);
-            if (gt_op_communicates(job->op))
-                derive_exchange(job, split, sizes);
-            else
-                derive_shares(job, split, sizes);
-            cJSON_Delete(sizes);
-        }
+    for (const gt_split *split = splits->items; split < splits->items + splits->count; split++) {
+        cJSON *sizes = describe_split(session->arguments, *split);
+        if (gt_op_communicates(job->op))
+            derive_exchange(job, *split, sizes);
+        else
+            derive_shares(job, *split, sizes);
+        cJSON_Delete(sizes);
     }
     /* A mistake in an explicit axis spoils every split alike. */
     if (*job->refusal.message && !gt_json_get(job->request->params, "shapes")->child)
@@ -225,15 +235,15 @@ static bool is_requested(const derivation *job, const cJSON *shape)
 }
 
 /* These kernels have no experts, so only tp splits them. */
-static gt_exit derive_family(derivation *job, const gt_family *family, const size_list *tps)
+static gt_exit derive_family(derivation *job, const gt_family *family, const gt_split_list *splits)
 {
     const gt_arguments *arguments = job->session->arguments;
-    for (int t = 0; t == 0 || t < tps->count; t++) {
+    for (const gt_split *split = splits->items; split < splits->items + splits->count; split++) {
         cJSON *shapes = gt_model_family_shapes(arguments->options[GT_OPT_MODEL].text, family->op,
-                                               tps->items[t], &job->session->error);
+                                               split->tp, &job->session->error);
         if (!shapes)
             return GT_EXIT_BAD_INPUT;
-        cJSON *sizes = describe_split(arguments, (gt_split){tps->items[t], 1});
+        cJSON *sizes = describe_split(arguments, *split);
         for (cJSON *shape = shapes->child; shape; shape = shape->next) {
             for (const cJSON *axis = job->given->child; axis; axis = axis->next) {
                 cJSON_DeleteItemFromObject(shape, axis->string);
@@ -270,16 +280,17 @@ gt_exit gt_model_request_read(gt_session *session, const cJSON *given, gt_shape_
         return gt_refuse(session, "--tp and --ep split a model; name it with --model PATH");
     if (gt_given(arguments, GT_OPT_SHAPES))
         return gt_refuse(session, "give --model or --shapes, not both");
-    size_list tps, eps;
-    if (!read_sizes(session, GT_OPT_TP, &tps) || !read_sizes(session, GT_OPT_EP, &eps))
+    gt_split_list splits;
+    if (!gt_read_splits(session, &splits))
         return GT_EXIT_BAD_INPUT;
     derivation job = {.session = session, .request = request, .given = given};
     gt_exit status = gt_fetch_op(session, arguments->words[0], &job.op);
     const gt_family *family = gt_family_of_op(arguments->words[0]);
     if (status == GT_EXIT_DONE && family)
-        status = derive_family(&job, family, &tps);
+        status = derive_family(&job, family, &splits);
     else if (status == GT_EXIT_DONE)
-        status = read_model(&job) ? derive_all(&job, &tps, &eps) : GT_EXIT_BAD_INPUT;
+        status = read_model(&job) ? derive_all(&job, &splits) : GT_EXIT_BAD_INPUT;
+    free(splits.items);
     gt_model_free(&job.model);
     cJSON_Delete(job.op);
     cJSON_Delete(job.gpus);

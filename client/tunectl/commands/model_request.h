@@ -4,9 +4,20 @@
 #include "client/tunectl/commands/shape_request.h"
 #include "client/tunectl/model/engine.h"
 
+typedef struct {
+    gt_split *items; /* the caller frees them */
+    int count;
+} gt_split_list;
+
+/* Every pair of a size of --tp and one of --ep. Without --tp, tp is ep. */
+bool gt_read_splits(gt_session *session, gt_split_list *splits);
+
 /* Adds one entry to the request's shapes for each split that works, and the others to its
  * `skipped`. Prints what it derived on standard error. */
 gt_exit gt_model_request_read(gt_session *session, const cJSON *given, gt_shape_request *request);
+
+/* Only the daemon knows the op's constraints and the GPUs' memory. */
+bool gt_daemon_takes(gt_session *session, const char *op, const cJSON *shape, gt_error *why);
 
 void gt_print_model_notes(gt_session *session, const gt_model *model);
 

@@ -5,10 +5,10 @@
 #include "client/tunectl/io/values.h"
 #include "schema/util/memory.h"
 
-cJSON *gt_dry_run_params(const gt_arguments *arguments)
+cJSON *gt_dry_run_params(const char *op)
 {
     cJSON *params = gt_must(cJSON_CreateObject());
-    cJSON_AddStringToObject(params, "op", arguments->words[0]);
+    cJSON_AddStringToObject(params, "op", op);
     cJSON_AddTrueToObject(params, "dry_run");
     return params;
 }
@@ -16,7 +16,7 @@ cJSON *gt_dry_run_params(const gt_arguments *arguments)
 /* Whether the daemon refuses a dry run of the first `count` entries. If so, it has said why. */
 static bool refuses_first(gt_session *session, const gt_shape_request *request, int count)
 {
-    cJSON *params = gt_dry_run_params(session->arguments);
+    cJSON *params = gt_dry_run_params(session->arguments->words[0]);
     cJSON *first = gt_must(cJSON_AddArrayToObject(params, "shapes"));
     const cJSON *shape = gt_json_get(request->params, "shapes")->child;
     for (; shape && count > 0; shape = shape->next, count--)

@@ -11,8 +11,8 @@ typedef struct {
     bool empty_shard;
 } gt_shape_request;
 
-/* Those of a dry run of `tune` for the command's op, still without shapes. */
-cJSON *gt_dry_run_params(const gt_arguments *arguments);
+/* Those of a dry run of `tune` for the op, still without shapes. */
+cJSON *gt_dry_run_params(const char *op);
 
 /* As gt_call, but a refusal names the file and line of the shape behind it, and the result
  * has the request's skipped shapes too. With no shapes left, it has no "job". */

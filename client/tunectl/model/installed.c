@@ -68,6 +68,14 @@ char *gt_engine_locate(const gt_engine *engine)
     return source ? package_under(engine, source) : ask_python(engine, python ? python : "python3");
 }
 
+bool gt_engine_installed(const gt_engine *engine)
+{
+    char *package = gt_engine_locate(engine);
+    bool found = package != NULL;
+    free(package);
+    return found;
+}
+
 char *gt_engine_shipped_folder(const gt_engine *engine)
 {
     char *package = gt_engine_locate(engine);

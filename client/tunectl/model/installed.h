@@ -7,5 +7,7 @@
  * caller frees it. */
 char *gt_engine_locate(const gt_engine *engine);
 
+bool gt_engine_installed(const gt_engine *engine);
+
 /* The folder of the tables that it ships, or NULL. The caller frees it. */
 char *gt_engine_shipped_folder(const gt_engine *engine);
