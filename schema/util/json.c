@@ -156,6 +156,8 @@ static const char *syntax_cause(const char *text, const char *stop)
             return "JSON allows no comments";
         if (*at == '`')
             return "a Markdown fence is not JSON; remove the lines with ```";
+        if (strncmp(at, "NaN", 3) == 0 || strncmp(at, "Infinity", 8) == 0)
+            return "JSON has no NaN or Infinity; give a number";
     }
     if (!*stop)
         return "the JSON ends too early";

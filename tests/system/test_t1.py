@@ -15,6 +15,7 @@ from samples import sample
 from tunectl_harness import Tunectl
 
 from gputune._json_file import read_json
+from gputune.errors import InvalidError
 from gputune.t1 import convert
 
 needs_toolkit = pytest.mark.skipif(not PROGRAM.exists(), reason="no CUDA toolkit")
@@ -137,6 +138,39 @@ def test_a_stray_byte_costs_one_character(tmp_path):
     path = write_t1(tmp_path, KernelName="NAME")
     path.write_bytes(path.read_bytes().replace(b"NAME", "größe".encode() + b"\xe9"))
     assert read_json(path)["KernelSpecification"]["KernelName"] == "größe\ufffd"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
+    path = write_t1(tmp_path)
+    clean = convert(path)
+    text = json.dumps(read_json(path), indent=1).replace("\n", "\r\n")
+    path.write_bytes(f"\ufeff{text}".encode(encoding))
+    assert convert(path) == clean
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("\n", "the file is empty"), ("```json\n{}", "line 1, .*'```json'"), ("{\n// a\n}", "'// a'")],
+)
+def test_what_is_not_json_is_quoted(tmp_path, text, cause):
+    (tmp_path / "t1.json").write_text(text)
+    with pytest.raises(InvalidError, match=cause):
+        convert(tmp_path / "t1.json")
+
+
+@pytest.mark.parametrize(
+    ("given", "name"), [("Faltung \u00e4", "Faltung_a"), ("a\u0308", "a"), ("\u5377 \u79ef", "own")]
+)
+def test_the_name_keeps_the_letters_that_it_can(tmp_path, given, name):
+    document = read_json(write_t1(tmp_path)) | {"General": {"BenchmarkName": given}}
+    (tmp_path / "own.json").write_text(json.dumps(document))
+    assert convert(tmp_path / "own.json").manifest["name"] == name
+
+
+def test_grid_divisors_that_are_all_empty_still_divide_the_problem_size(tmp_path):
+    sizes = {"ProblemSize": [640], "GlobalSize": {"X": "640"}, "LocalSize": {"X": "32"}}
+    assert convert(write_t1(tmp_path, GridDivX=[], **sizes)).manifest["kernel"]["grid"] == [20]
 
 
 @pytest.mark.parametrize("absent", [{}, {"GridDivY": []}, {"GridDivY": ""}, {"GridDivY": None}])

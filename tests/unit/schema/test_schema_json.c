@@ -52,6 +52,8 @@ static const char *const refusals[][2] = {
     {"{\"a\": 1,\n}", "no comma before"},
     {"[1, ]", "no comma before"},
     {"{ // note\n}", "no comments"},
+    {"[1, NaN]", "no NaN"},
+    {"{\"a\": Infinity}", "no NaN or Infinity"},
     {"[1 2]", "missing comma"},
     {"1e999", "too large"},
 };

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -82,8 +83,12 @@ def _problem_size(kernel: dict[str, Any]) -> list[Any]:
 
 
 def _name(document: dict[str, Any], path: Path) -> str:
-    given = member(member(document, "General", dict, {}), "BenchmarkName", str, "") or path.stem
-    name = re.sub(r"[^A-Za-z0-9_]", "_", given)
+    given = member(member(document, "General", dict, {}), "BenchmarkName", str, "")
+    plain = (
+        unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+        for text in (given, path.stem)
+    )
+    name = re.sub(r"\W", "_", next((text for text in plain if re.search(r"\w", text)), "kernel"))
     return (f"_{name}" if name[0].isdigit() else name)[:MAX_NAME]
 
 

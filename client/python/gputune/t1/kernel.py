@@ -21,7 +21,7 @@ USED |= {"GridDivX", "GridDivY", "GridDivZ", "ReferenceArguments"}
 def _grid_texts(result: Conversion, spec: dict[str, Any], block: list[Any]) -> list[Any]:
     """Kernel Tuner divides ProblemSize, whatever GlobalSize says. KTT has only the latter."""
     divisors = [spec.get(f"GridDiv{axis}") for axis in "XYZ"]
-    if spec.get("ProblemSize") and (any(divisors) or not spec.get("GlobalSize")):
+    if spec.get("ProblemSize") and (divisors != [None] * 3 or not spec.get("GlobalSize")):
         if spec.get("GlobalSize"):
             result.notes.append("the grid is ProblemSize over GridDiv; GlobalSize is ignored")
         factors = [as_list(d) if d else [b] for d, b in zip(divisors, block, strict=True)]
