@@ -6,7 +6,7 @@ from types import ModuleType, SimpleNamespace
 
 import pytest
 from harness import Gpu
-from tables import standin_program
+from tables import save, standin_program
 from triton_runner import VLLM_RELEASES
 from tunectl_harness import Tunectl
 
@@ -155,6 +155,11 @@ def test_a_model_gives_its_linear_layers(ctl):
     assert layers("vllm_lora_shrink", DENSE) == [(1, 1024), (1, 1536), (2, 2048), (3, 2048)]
     assert layers("vllm_lora_expand", DENSE) == [(1, 2048), (2, 1536), (3, 1024)]
     assert layers("vllm_lora_expand", DENSE | {"num_experts": 8}) == [(1, 2048), (3, 1024)]
+    assert layers("vllm_lora_expand", DENSE | {"moe_num_experts": 8}) == [(1, 2048), (3, 1024)]
+    quoted = DENSE | {"intermediate_size": str(DENSE["intermediate_size"])}
+    assert layers("vllm_lora_expand", quoted) == layers("vllm_lora_expand", DENSE)
+    bad = save(ctl.cwd / "bad.json", DENSE | {"intermediate_size": "n/a"})
+    assert "intermediate_size must be" in ctl.error("tune", "vllm_lora_shrink", "--model", bad)
     assert "no Mamba-2 layers" in ctl.error("tune", "vllm_ssu", "--model", "config.json")
     assert "tp 3" in ctl.error("tune", "vllm_lora_shrink", "--model", "config.json", "--tp", "3")
 

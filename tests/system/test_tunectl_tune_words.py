@@ -67,6 +67,22 @@ def test_the_engines_line_is_a_request(ctl, words, name):
     assert [(shape["hidden"], shape["topk"]) for shape in result["shapes"]] == [(4096, 2)] * 2
 
 
+def test_vllms_line_about_a_mamba_table_is_a_request(ctl):
+    name = "headdim=32,dstate=256,device_name=NVIDIA_H200,cache_dtype=float32.json"
+    line = f"Using default Mamba SSU config. Config file not found at /a/{name}, /b/{name}"
+    for words in ([line], line.split(), [name], ["vllm_ssu", name, "--model", "model"]):
+        result = ctl.json("tune", *words, "effective_batch=8", "--dry-run")
+        assert result["files"] == [name]
+        assert result["shapes"] == [
+            {"effective_batch": 8, "headdim": 32, "dstate": 256, "cache_dtype": "fp32"}
+        ]
+    elsewhere = name.replace("H200", "B200")
+    assert "this node's GPU is NVIDIA H200" in ctl.error("tune", "vllm_ssu", elsewhere)
+    assert "goes with vllm_ssu" in ctl.error("tune", "vllm_moe", name)
+    dense = "Config file not found at /a/N=512,K=256,device_name=NVIDIA_H200,dtype=fp8_w8a8.json"
+    assert "a kernel that gputune does not tune" in ctl.error("tune", dense, *DRY_RUN)
+
+
 def test_a_down_name_tunes_both_tables(ctl):
     down = NAME.replace(".json", "_down.json")
     assert ctl.json("tune", "sglang_moe", down, *DRY_RUN)["files"] == [NAME, down]
@@ -109,6 +125,7 @@ def choices(ctl, *words):
         (MIXTRAL | MAMBA, ["vllm_moe", "vllm_ssu"], "SGLang is not installed"),
         (MIXTRAL | MAMBA | {"expert_dtype": "fp4"}, ["vllm_ssu"], "stored in 4 bits"),
         (MAMBA, ["vllm_ssu"], "dense model"),
+        ({key: str(size) for key, size in MAMBA.items()}, ["vllm_ssu"], "dense model"),
     ],
 )
 def test_mamba_layers_are_tuned_whatever_the_experts_are(ctl, config, chosen, cause):
@@ -117,6 +134,13 @@ def test_mamba_layers_are_tuned_whatever_the_experts_are(ctl, config, chosen, ca
     ops, done = choices(ctl)
     assert ops == chosen and cause in done.stderr
     assert "headdim=64,dstate=128,device_name=NVIDIA_H200,cache_dtype=float16.json" in done.stdout
+
+
+def test_mamba_layers_that_cannot_be_read_are_named(ctl):
+    install(ctl, "vllm")
+    save(ctl.cwd / "model/config.json", MIXTRAL | MAMBA | {"mamba_d_state": "n/a"})
+    ops, done = choices(ctl)
+    assert ops == ["vllm_moe"] and re.search("left vllm_ssu: .*mamba_d_state must", done.stderr)
 
 
 def test_what_is_left_comes_with_a_command_that_works(ctl):

@@ -7,7 +7,6 @@
 #include "client/tunectl/commands/model_request.h"
 #include "client/tunectl/model/installed.h"
 #include "client/tunectl/model/model_families.h"
-#include "client/tunectl/model/model_fields.h"
 #include "client/tunectl/tables/moe_name.h"
 #include "client/tunectl/tables/moe_shipped.h"
 #include "schema/util/memory.h"
@@ -23,6 +22,7 @@ typedef struct {
     gt_model model;
     gt_layer whole;      /* the model's, with what the command line overrides */
     gt_error no_experts; /* why the model has no expert layer to tune, or "" */
+    bool mamba;
     bool installed[GT_ENGINE_COUNT];
     char **ops;
 } chooser;
@@ -149,14 +149,14 @@ static void judge_mamba(const chooser *self)
 {
     gt_error why;
     cJSON *shapes = gt_model_family_shapes(self->path, mamba_op, 1, &why);
-    if (!shapes)
-        return;
     cJSON *op = gt_peek_op(self->session, mamba_op);
     const cJSON *foreign = self->given->child;
     while (foreign && cJSON_GetObjectItem(gt_json_get(op, "shape"), foreign->string))
         foreign = foreign->next;
     if (!self->installed[GT_VLLM]) {
         leave(self, mamba_op, "vLLM is not installed");
+    } else if (!shapes) {
+        leave(self, mamba_op, why.message);
     } else if (foreign) {
         gt_error_set(&why, "it has no axis %s; run 'tunectl tune %s --model %s'", foreign->string,
                      mamba_op, self->path);
@@ -197,6 +197,7 @@ static bool read_command(chooser *self)
     gt_model_reader reader = {.error = error};
     bool ok = self->given && gt_read_splits(self->session, &self->splits) &&
               gt_model_reader_open(&reader, self->path);
+    self->mamba = gt_model_has_mamba(&reader);
     gt_model_reader_close(&reader);
     return ok;
 }
@@ -211,7 +212,8 @@ static gt_exit judge_all(chooser *self)
         gt_layer_override(&self->whole, self->given);
     }
     judge_expert_ops(self);
-    judge_mamba(self);
+    if (self->mamba)
+        judge_mamba(self);
     if (self->installed[GT_VLLM])
         mention_lora(self);
     return **self->ops ? GT_EXIT_DONE

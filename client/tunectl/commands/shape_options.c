@@ -9,7 +9,6 @@
 #include "client/tunectl/io/shapes_csv.h"
 #include "client/tunectl/io/text_file.h"
 #include "client/tunectl/io/values.h"
-#include "client/tunectl/tables/moe_name.h"
 #include "schema/util/memory.h"
 
 static void adopt_rows(const char *path, gt_shapes_file *file, cJSON *shapes, cJSON *places)
@@ -84,7 +83,7 @@ gt_exit gt_shape_request_read(gt_session *session, gt_shape_request *request)
                                   .places = gt_must(cJSON_CreateArray()),
                                   .skipped = gt_must(cJSON_CreateArray())};
     cJSON *shapes = gt_must(cJSON_AddArrayToObject(request->params, "shapes"));
-    char *table = arguments->word_count > 1 ? gt_moe_name_find(arguments->words[1]) : NULL;
+    char *table = arguments->word_count > 1 ? gt_table_name_find(arguments->words[1]) : NULL;
     int first = table ? 2 : 1;
     cJSON *given = gt_axes_parse(arguments->words + first, arguments->word_count - first, true,
                                  &session->error);

@@ -11,6 +11,17 @@
 #include "schema/util/memory.h"
 #include "schema/util/text.h"
 
+char *gt_table_name_find(const char *text)
+{
+    const char *start = strstr(text, "headdim=");
+    const char *end = start ? strstr(start, ".json") : NULL;
+    char *mamba = end ? gt_format("%.*s.json", (int)(end - start), start) : NULL;
+    if (mamba && gt_family_of_file(mamba))
+        return mamba;
+    free(mamba);
+    return gt_moe_name_find(text);
+}
+
 static bool check_words(const gt_arguments *arguments, const cJSON *given, gt_error *error)
 {
     static const gt_option_id splitting[] = {GT_OPT_TP, GT_OPT_EP, GT_OPT_SHAPES};
@@ -35,23 +46,53 @@ static bool read_name(const char *table, gt_moe_name *name, gt_error *error)
                    *name->backend ? name->backend : name->dtype);
 }
 
+/* Whether the op's tables spell `gpu` as `device`. */
+static bool spells(const char *op, const char *gpu, const char *device)
+{
+    const gt_family *family = gt_family_of_op(op);
+    char spelt[GT_DEVICE_NAME_SIZE];
+    if (!family)
+        return gt_moe_device(gpu, gt_engine_of(op)->sglang, spelt) && strcmp(spelt, device) == 0;
+    char *own = gt_family_device(family, gpu);
+    bool same = own && strcmp(own, device) == 0;
+    free(own);
+    return same;
+}
+
 /* What is tuned on another kind of GPU would get another name. */
-static gt_exit check_device(gt_session *session, const gt_engine *engine, const gt_moe_name *name)
+static gt_exit take_device(gt_session *session, const char *device, gt_shape_request *request)
 {
     cJSON *gpus = NULL;
     gt_exit status = gt_local_gpus(session, &gpus);
-    bool found = !gpus->child || !*name->device || gt_given(session->arguments, GT_OPT_DRY_RUN);
-    for (const cJSON *gpu = gpus->child; gpu; gpu = gpu->next) {
-        char device[GT_DEVICE_NAME_SIZE];
-        found |= gt_moe_device(gpu->valuestring, engine->sglang, device) &&
-                 strcmp(device, name->device) == 0;
-    }
+    bool found = !gpus->child || !*device || gt_given(session->arguments, GT_OPT_DRY_RUN);
+    for (const cJSON *gpu = gpus->child; gpu; gpu = gpu->next)
+        found |= spells(session->arguments->words[0], gpu->valuestring, device);
     if (!found)
         status = gt_refuse(
             session,
-            "the table is for %s, but this node's GPU is %s; tune it where the engine runs",
-            name->device, gpus->child->valuestring);
+            "the table is for %s, but this node's GPU is %s; tune it where the engine runs", device,
+            gpus->child->valuestring);
+    if (*device && !gt_given(session->arguments, GT_OPT_TARGET))
+        request->device = gt_format("%s", device);
     cJSON_Delete(gpus);
+    return status;
+}
+
+/* Such a name has the whole shape, so --model has nothing to add. */
+static gt_exit read_family_name(gt_session *session, const gt_family *family, const char *table,
+                                const cJSON *given, gt_shape_request *request)
+{
+    if (family != gt_family_of_op(session->arguments->words[0]))
+        return gt_refuse(session, "this table's name goes with %s", family->op);
+    cJSON *shape = gt_must(cJSON_CreateObject());
+    cJSON_AddItemToArray(gt_json_group(request->params, "shapes"), shape);
+    char *device = family->parse_name(table, shape);
+    for (const cJSON *axis = given->child; axis; axis = axis->next) {
+        cJSON_DeleteItemFromObject(shape, axis->string);
+        gt_json_set(shape, axis->string, gt_json_copy(axis));
+    }
+    gt_exit status = take_device(session, device, request);
+    free(device);
     return status;
 }
 
@@ -75,6 +116,9 @@ static bool read_layer(gt_session *session, const gt_engine *engine, const gt_mo
 gt_exit gt_table_request_read(gt_session *session, const char *table, const cJSON *given,
                               gt_shape_request *request)
 {
+    const gt_family *family = gt_family_of_file(table);
+    if (family)
+        return read_family_name(session, family, table, given, request);
     const gt_engine *engine = gt_engine_of(session->arguments->words[0]);
     if (!engine)
         return gt_refuse(session, "a table's name goes with %s or %s", gt_vllm->op, gt_sglang->op);
@@ -85,14 +129,12 @@ gt_exit gt_table_request_read(gt_session *session, const char *table, const cJSO
         !read_layer(session, engine, &name, given, &layer))
         return GT_EXIT_BAD_INPUT;
     cJSON *op = NULL;
-    gt_exit status = check_device(session, engine, &name);
+    gt_exit status = take_device(session, name.device, request);
     if (status == GT_EXIT_DONE)
         status = gt_fetch_op(session, session->arguments->words[0], &op);
     if (status == GT_EXIT_DONE)
         cJSON_AddItemToArray(gt_json_group(request->params, "shapes"),
                              gt_layer_shape(&layer, op, given));
-    if (*name.device && !gt_given(session->arguments, GT_OPT_TARGET))
-        request->device = gt_format("%s", name.device);
     cJSON_Delete(op);
     return status;
 }

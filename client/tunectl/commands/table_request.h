@@ -3,6 +3,9 @@
 
 #include "client/tunectl/commands/shape_request.h"
 
+/* The first name of an expert layer's or a Mamba table in `text`, or NULL. The caller frees it. */
+char *gt_table_name_find(const char *text);
+
 /* Adds the table's shape. --model, or `given`, has what the name lacks. */
 gt_exit gt_table_request_read(gt_session *session, const char *table, const cJSON *given,
                               gt_shape_request *request);

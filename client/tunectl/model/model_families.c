@@ -8,13 +8,18 @@
 #include "schema/util/memory.h"
 #include "schema/util/text.h"
 
-/* Of the first of `names` that is a positive integer, or 0. */
-static int64_t size_of(const gt_model_reader *reader, const char *const *names)
+/* The first of `names` that is not 0, or 0. */
+static bool read_size(const gt_model_reader *reader, const char *const *names, int64_t *size)
 {
-    for (int64_t size = 0; *names; names++)
-        if (gt_json_int(gt_model_field(reader, *names), &size) && size > 0 && size <= INT32_MAX)
-            return size;
-    return 0;
+    for (*size = 0; *names && !*size; names++) {
+        const cJSON *item = gt_model_field(reader, *names);
+        if (item && (!gt_model_count(item, size) || *size > INT32_MAX))
+            return gt_fail_at(&reader->file, item, reader->error,
+                              "%s must be one positive integer below 2^31 for all layers; or give "
+                              "the op's axes in place of --model",
+                              *names);
+    }
+    return true;
 }
 
 static bool is_dtype(const char *spelling, const char *name)
@@ -29,14 +34,29 @@ static cJSON *add_shape(cJSON *shapes)
     return shape;
 }
 
+static const char *const *head_fields(const gt_model_reader *reader)
+{
+    static const char *const pure[] = {"head_dim", NULL};
+    static const char *const hybrid[] = {"mamba_head_dim", "mamba_d_head", "mamba_headdim", NULL};
+    return strcmp(gt_model_text(reader, "model_type"), "mamba2") == 0 ? pure : hybrid;
+}
+
+bool gt_model_has_mamba(const gt_model_reader *reader)
+{
+    const char *const *name = head_fields(reader);
+    while (*name && !gt_model_field(reader, *name))
+        name++;
+    return *name;
+}
+
 /* Splitting a layer divides its heads, which the table's rows count. */
 static bool read_mamba(const gt_model_reader *reader, cJSON *shapes)
 {
     const char *type = gt_model_text(reader, "model_type");
-    int64_t width = size_of(reader, strcmp(type, "mamba2") == 0
-                                        ? WORDS("head_dim")
-                                        : WORDS("mamba_head_dim", "mamba_d_head", "mamba_headdim"));
-    int64_t depth = size_of(reader, WORDS("ssm_state_size", "mamba_d_state", "state_size"));
+    int64_t width = 0, depth = 0;
+    if (!read_size(reader, head_fields(reader), &width) ||
+        !read_size(reader, WORDS("ssm_state_size", "mamba_d_state", "state_size"), &depth))
+        return false;
     if (!width || !depth)
         return gt_fail(reader->error,
                        "%s: found no Mamba-2 layers, which have sizes such as mamba_head_dim and "
@@ -61,18 +81,21 @@ typedef struct {
 
 static bool read_lora(const gt_model_reader *reader, bool shrink, int64_t tp, cJSON *shapes)
 {
-    int64_t hidden = size_of(reader, WORDS("hidden_size"));
-    int64_t heads = size_of(reader, WORDS("num_attention_heads"));
+    int64_t hidden = 0, heads = 0, head = 0, experts = 0, inner = 0;
+    if (!read_size(reader, WORDS("hidden_size"), &hidden) ||
+        !read_size(reader, WORDS("num_attention_heads"), &heads) ||
+        !read_size(reader, WORDS("head_dim"), &head) ||
+        !read_size(reader, gt_model_expert_counts, &experts))
+        return false;
     if (!hidden || !heads || gt_model_field(reader, "kv_lora_rank"))
         return gt_fail(reader->error,
                        "%s: only plain attention, with hidden_size and num_attention_heads, is "
                        "understood; give hidden=N slices=N in place of --model",
                        reader->path);
-    int64_t head = size_of(reader, WORDS("head_dim"));
     int64_t queries = heads * (head ? head : hidden / heads);
     /* Adapters on experts run another kernel. */
-    bool experts = size_of(reader, WORDS("num_local_experts", "n_routed_experts", "num_experts"));
-    int64_t inner = experts ? 0 : size_of(reader, WORDS("intermediate_size"));
+    if (!experts && !read_size(reader, WORDS("intermediate_size"), &inner))
+        return false;
     if (heads % tp != 0 || inner % tp != 0)
         return gt_fail(reader->error,
                        "%s: its heads or its intermediate_size do not divide by tp %" PRId64,

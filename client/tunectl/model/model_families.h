@@ -1,7 +1,10 @@
 /* The shapes of a model's Mamba layers and LoRA adapters, from its config.json. */
 #pragma once
 
-#include "schema/util/json.h"
+#include "client/tunectl/model/model_fields.h"
+
+/* Whether the config speaks of Mamba-2 layers, even if their sizes cannot be read. */
+bool gt_model_has_mamba(const gt_model_reader *reader);
 
 /* For vllm_ssu, vllm_lora_shrink or vllm_lora_expand: an array of shapes, without the bucket axis,
  * that the caller deletes. NULL on failure. */

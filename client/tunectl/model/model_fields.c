@@ -2,6 +2,17 @@
 
 #include <stdlib.h>
 
+#include "schema/util/text.h"
+
+const char *const gt_model_expert_counts[] = {"num_local_experts",
+                                              "n_routed_experts",
+                                              "num_experts",
+                                              "moe_num_experts",
+                                              "num_routed_experts",
+                                              "n_experts",
+                                              "moe_num_primary_experts",
+                                              NULL};
+
 static void add_scopes(gt_model_reader *reader, const cJSON *object)
 {
     const char *const *inner = WORDS("thinker_config", "text_config", "llm_config",
@@ -47,4 +58,16 @@ const char *gt_model_text(const gt_model_reader *reader, const char *name)
 {
     const char *text = cJSON_GetStringValue(gt_model_field(reader, name));
     return text ? text : "";
+}
+
+bool gt_model_count(const cJSON *item, int64_t *value)
+{
+    if (cJSON_IsString(item))
+        return gt_parse_int(item->valuestring, value) && *value >= 0;
+    if (!cJSON_IsArray(item))
+        return gt_json_int(item, value) && *value >= 0;
+    for (const cJSON *layer = item->child; layer; layer = layer->next)
+        if (!cJSON_Compare(layer, item->child, true))
+            return false;
+    return item->child && gt_model_count(item->child, value);
 }

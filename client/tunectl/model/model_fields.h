@@ -29,3 +29,9 @@ const cJSON *gt_model_field(const gt_model_reader *reader, const char *name);
 
 /* "" unless the field is a string. */
 const char *gt_model_text(const gt_model_reader *reader, const char *name);
+
+/* A whole number, even in quotes, or a list that has the same one for every layer. */
+bool gt_model_count(const cJSON *item, int64_t *value);
+
+/* The spellings of the number of routed experts, then NULL. */
+extern const char *const gt_model_expert_counts[];

@@ -9,14 +9,6 @@
 #include "schema/util/memory.h"
 #include "schema/util/text.h"
 
-static const char *const EXPERTS[] = {"num_local_experts",
-                                      "n_routed_experts",
-                                      "num_experts",
-                                      "moe_num_experts",
-                                      "num_routed_experts",
-                                      "n_experts",
-                                      "moe_num_primary_experts",
-                                      NULL};
 static const char *const TOPK[] = {"num_experts_per_tok",
                                    "num_experts_per_token",
                                    "experts_per_token",
@@ -62,19 +54,6 @@ static bool has_any(const char *name, const char *const *words)
     return *words;
 }
 
-/* A whole number, or a list that has the same one for every layer. */
-static bool read_count(const cJSON *item, int64_t *value)
-{
-    if (cJSON_IsString(item))
-        return gt_parse_int(item->valuestring, value) && *value >= 0;
-    if (!cJSON_IsArray(item))
-        return gt_json_int(item, value) && *value >= 0;
-    for (const cJSON *layer = item->child; layer; layer = layer->next)
-        if (!cJSON_Compare(layer, item->child, true))
-            return false;
-    return item->child && read_count(item->child, value);
-}
-
 /* How to give an axis on the command line, where it is not divided. */
 static const char *advice_for(const char *axis)
 {
@@ -101,7 +80,7 @@ static bool find_size(const gt_model_reader *reader, const char *const *names, c
         for (const char *const *name = names; *name; name++) {
             const cJSON *item = gt_model_stated(reader->scopes[i], *name);
             int64_t value = 0;
-            if (item && (!read_count(item, &value) || value > INT32_MAX))
+            if (item && (!gt_model_count(item, &value) || value > INT32_MAX))
                 return gt_fail_at(&reader->file, item, reader->error,
                                   "%s must be one positive integer below 2^31 for all layers; or "
                                   "add %s",
@@ -121,8 +100,8 @@ static bool is_unknown_expert_field(const cJSON *item)
 {
     const char *name = item->string;
     bool numeric = cJSON_IsNumber(item) || (cJSON_IsArray(item) && cJSON_IsNumber(item->child));
-    bool known = is_any(name, EXPERTS) || is_any(name, TOPK) || is_any(name, EXPERT_INPUT) ||
-                 is_any(name, EXPERT_SIZE);
+    bool known = is_any(name, gt_model_expert_counts) || is_any(name, TOPK) ||
+                 is_any(name, EXPERT_INPUT) || is_any(name, EXPERT_SIZE);
     bool harmless = has_any(name, WORDS("share", "dense", "group", "layer", "loss", "scal", "coef",
                                         "capacity", "norm", "drop", "jitter", "parallel", "period",
                                         "offset", "freq", "interval", "limit", "router_hidden"));
@@ -133,7 +112,7 @@ static bool is_unknown_expert_field(const cJSON *item)
 static bool repeats_size(const gt_layer *layer, const cJSON *item)
 {
     int64_t value = 0;
-    return read_count(item, &value) && value > 0 &&
+    return gt_model_count(item, &value) && value > 0 &&
            (value == layer->hidden ||
             (value == layer->intermediate && !has_any(item->string, WORDS("input", "latent"))));
 }
@@ -163,7 +142,7 @@ static bool explain_missing(const gt_model_reader *reader, const char *const *na
                      "%s: none of %s is set, and these expert fields are not understood: %s; add "
                      "%s",
                      reader->file.path, tried, unknown, advice_for(axis));
-    else if (names == EXPERTS)
+    else if (names == gt_model_expert_counts)
         gt_error_set(reader->error,
                      "%s: this is a dense model, with no experts to tune: none of %s is set. If it "
                      "has experts, add experts=N topk=N",
@@ -266,7 +245,7 @@ static bool read_layer(gt_model_reader *reader, const cJSON *given, bool need_dt
     gt_model *model = reader->model;
     read_traits(reader);
     if (!check_enabled(reader, given) ||
-        !read_axis(reader, given, "experts", EXPERTS, NULL, &model->layer.experts) ||
+        !read_axis(reader, given, "experts", gt_model_expert_counts, NULL, &model->layer.experts) ||
         !read_axis(reader, given, "topk", TOPK, NULL, &model->layer.topk) ||
         !read_axis(reader, given, "hidden", EXPERT_INPUT, HIDDEN, &model->layer.hidden) ||
         !read_axis(reader, given, "intermediate", EXPERT_SIZE, LAYER_SIZE,
