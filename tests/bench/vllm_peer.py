@@ -14,7 +14,7 @@ from gputune_triton.builder import Builder  # noqa: E402
 from gputune_triton.calls import run_all  # noqa: E402
 from gputune_triton.device import Device  # noqa: E402
 from gputune_triton.engines import VLLM  # noqa: E402
-from gputune_triton.moe.layer import Layer, Matrix, Operands, fake_calls  # noqa: E402
+from gputune_triton.moe.layer import Matrix, Operands, TritonLayer, fake_calls  # noqa: E402
 from gputune_triton.moe.problem import empty_on  # noqa: E402
 from gputune_triton.moe.release import Release  # noqa: E402
 from gputune_triton.moe.routing import Routings  # noqa: E402
@@ -86,5 +86,7 @@ def vllm_layer(layer, out, config):
     matrices = (Matrix(values) for values in (layer.x, layer.gate_up, layer.down))
     operands = Operands(*matrices, layer.weights, out)
     assignment = Routings(release(), shape, layer.ids[None]).assignment(0, config["BLOCK_SIZE_M"])
-    engine_layer = Layer(release(), shape, operands, functools.partial(empty_on, layer.x.device))
+    engine_layer = TritonLayer(
+        release(), shape, operands, functools.partial(empty_on, layer.x.device)
+    )
     return functools.partial(run_all, engine_layer.calls(config, assignment))

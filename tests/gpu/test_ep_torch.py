@@ -114,13 +114,13 @@ def test_a_missing_rank_is_named_and_zeroed_signals_mend_the_group(cache):
     assert group.round_trip_is_right()
 
 
-def test_meeting_numbers_may_wrap(cache):
+def test_barrier_numbers_may_wrap(cache):
     group = Group(ep_shape(8, 64, 8, 2, 4), cache, timeout_ms=1000)
     plans = group.plan("ep_dispatch"), group.plan("ep_combine")
     round_trip(group, *plans)
     for peer in group.peers:
         words = peer.signals.view(torch.int32)
-        words[:4], words[72] = -3, -3  # ep_signals' `reached` and `meetings`
+        words[:4], words[72] = -3, -3  # ep_signals' `reached` and `barriers`
     group.draw([8] * 4)
     round_trip(group, *plans)
     assert group.round_trip_is_right()

@@ -25,7 +25,7 @@ from stand_in_product import Product  # noqa: E402
 from gputune import InvalidError  # noqa: E402
 from gputune.engines import duel, layers, log, ranks, startup  # noqa: E402
 
-ENGINE = layers.Engine("vllm", "vLLM", "1")
+ENGINE = layers.EngineInfo("vllm", "vLLM", "1")
 SHAPE = {"experts": 4, "topk": 2, "hidden": 32, "intermediate": 16}
 SIZES = [1, 2, 4, 6]
 BEST = {"a": 3, "b": 2}

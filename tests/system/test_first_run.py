@@ -71,7 +71,7 @@ def test_eight_ranks_cause_one_job_and_status_names_them(daemon):
     for entry in (job, request):
         assert {requester["pid"] for requester in entry["asked_by"]} == {rank.pid for rank in ranks}
     shown = " ".join(run(BUILD / "bin/tunectl", "status", env=env).stdout.split())
-    assert "Asked toy dtype=bf16 hidden=64 tokens=[1,16] " in shown
+    assert "Asked toy dtype=bf16 hidden=64 tokens=1,16 " in shown
     assert all(f"(pid {rank.pid}, uid {os.getuid()})" in shown for rank in ranks)
 
 

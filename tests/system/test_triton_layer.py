@@ -32,7 +32,7 @@ from gputune_triton.engines import ENGINES  # noqa: E402
 from gputune_triton.moe import pair, space  # noqa: E402
 from gputune_triton.moe.backend import work  # noqa: E402
 from gputune_triton.moe.layer import fake_calls  # noqa: E402
-from gputune_triton.moe.problem import Problem  # noqa: E402
+from gputune_triton.moe.problem import MoeProblem  # noqa: E402
 from gputune_triton.moe.release import Release  # noqa: E402
 from gputune_triton.moe.routing import Routings, timed_routings  # noqa: E402
 from gputune_triton.moe.session import Case, launches_per_sample, routing_numbers  # noqa: E402
@@ -49,7 +49,7 @@ def load(source, capability=90, **options):
 
 def verdict(source, tokens, config, shape=SHAPE):
     try:
-        Case(load(source, 80), Problem(shape, "cpu"), tokens).check(config)
+        Case(load(source, 80), MoeProblem(shape, "cpu"), tokens).check(config)
     except Failure as failure:
         return failure.why
     return "right"
@@ -147,7 +147,7 @@ def test_with_expert_parallelism_an_expert_gets_its_share_of_the_whole(release):
 @pytest.mark.parametrize("release", RELEASES)
 def test_workers_compile_what_is_timed_and_that_is_what_the_engine_runs(compiler, release):
     shape, config = Shape(8, 16, 2, 256, 128), tile(group=8)
-    case = Case(load(release), Problem(shape, "cpu"), shape.tokens)
+    case = Case(load(release), MoeProblem(shape, "cpu"), shape.tokens)
     timed = case.calls(config, case.timed, 5)
     ahead = fake_calls(load(release, without_torch=True), shape, config)
     assert [call.identity() for call in timed] == [call.identity() for call in ahead]
@@ -160,7 +160,7 @@ def test_workers_compile_what_is_timed_and_that_is_what_the_engine_runs(compiler
 @pytest.mark.parametrize(("room", "places"), [(0.9, 1), (1, 2), (50, 3)])
 def test_timed_launches_take_copies_of_the_weights_in_turn_if_there_is_room(room, places):
     weight_bytes = 2 * 3 * SHAPE.experts * SHAPE.hidden * SHAPE.intermediate
-    case = Case(load(TOY_ENGINE), Problem(SHAPE, "cpu", int(room * weight_bytes)), SHAPE.tokens)
+    case = Case(load(TOY_ENGINE), MoeProblem(SHAPE, "cpu", int(room * weight_bytes)), SHAPE.tokens)
     original = case.layer.operands.gate_up.values
     weights = [
         argument

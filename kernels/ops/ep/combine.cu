@@ -24,7 +24,7 @@ DEVICE void push_results(const ep_launch &launch)
     auto rotated = [&](int row) { return row + start - (row + start < rows ? 0 : rows); };
     for_each_piece<PUSH_UNROLL>(
         launch, rows, [&](int row) { return self.origins[rotated(row)]; },
-        [&](const Piece<PUSH_UNROLL> &piece, ep_origin origin) {
+        [&](const RowPiece<PUSH_UNROLL> &piece, ep_origin origin) {
             if (!is_pushed(launch, origin.rank))
                 return;
             uint4 vectors[PUSH_UNROLL] = {};
@@ -86,7 +86,7 @@ DEVICE float weight_of_lane(const ep_launch &launch, Routing routing)
 }
 
 // Sums in fp32 and in the order of the ranks, so every config gives the same bits.
-DEVICE void gather_piece(const ep_launch &launch, const Piece<UNROLL> &piece, Routing routing,
+DEVICE void gather_piece(const ep_launch &launch, const RowPiece<UNROLL> &piece, Routing routing,
                          u32 pushers)
 {
     const ep_rank &own = own_rank(launch);
@@ -131,7 +131,7 @@ extern "C" __global__ void __launch_bounds__(32 * EP_MAX_WARPS)
     u32 pushers = WIRE_FP8 ? ALL_LANES : __ballot_sync(ALL_LANES, pushed);
     for_each_piece<UNROLL>(
         launch, own_rank(launch).tokens, [&](int token) { return look_up_routing(launch, token); },
-        [&](const Piece<UNROLL> &piece, Routing routing) {
+        [&](const RowPiece<UNROLL> &piece, Routing routing) {
             gather_piece(launch, piece, routing, pushers);
         });
     if (finished_last(launch))

@@ -158,7 +158,7 @@ extern "C" __global__ void __launch_bounds__(32 * EP_MAX_WARPS)
     const ep_rank &own = own_rank(launch);
     for_each_piece<UNROLL>(
         launch, own.tokens, [&](int token) { return slot_of_lane(own, token); },
-        [&](const Piece<UNROLL> &piece, int slot_by_lane) {
+        [&](const RowPiece<UNROLL> &piece, int slot_by_lane) {
             uint4 vectors[UNROLL] = {};
             piece.read(vectors, own.input, piece.row);
             if (piece.first < 32)

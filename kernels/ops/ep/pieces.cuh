@@ -32,7 +32,7 @@ DEVICE void store(uint2 *target, uint2 v, u64 policy)
 }
 
 // One lane's view of a piece.
-template <int VECTORS> struct Piece {
+template <int VECTORS> struct RowPiece {
     int row;
     int first; // vector
     int row_vectors;
@@ -84,7 +84,7 @@ DEVICE void for_each_piece(const ep_launch &launch, int rows, LookUp look_up, Mo
 #pragma unroll 1
     while (row < rows) {
         int first = (index - row * row_pieces) * 32 * VECTORS + lane_index();
-        Piece<VECTORS> piece{row, first, launch.row_vectors, load_policy, store_policy};
+        RowPiece<VECTORS> piece{row, first, launch.row_vectors, load_policy, store_policy};
         auto found = ahead;
         index += gridDim.x * block_warps;
         row = index / row_pieces;

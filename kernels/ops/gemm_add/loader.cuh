@@ -6,9 +6,9 @@
 class Loader
 {
     const gemm_problem &problem;
-    const Maps &maps;
+    const GemmMaps &maps;
     Ring ring;
-    Tile tile;
+    GemmTile tile;
     u32 steps_taken = 0;
 
     DEVICE int box_bytes() const
@@ -64,14 +64,14 @@ class Loader
     }
 
   public:
-    DEVICE Loader(const gemm_problem &problem, const Maps &maps, Ring ring)
+    DEVICE Loader(const gemm_problem &problem, const GemmMaps &maps, Ring ring)
         : problem(problem), maps(maps), ring(ring)
     {
     }
 
     DEVICE void load_tile(u32 index)
     {
-        tile = Tile(problem, index);
+        tile = GemmTile(problem, index);
         tile.matrix = tile.batch(problem);
         Span span(problem, index);
         int piece = is_split(problem) ? PIECES : 0;
@@ -99,7 +99,7 @@ class Loader
 DEVICE void fetch_ahead(const gemm_problem &problem, u32 index, u32 first_step)
 {
     constexpr int PARTS = BLOCK_M * PIECE_BOXES / 32;
-    Tile tile(problem, index);
+    GemmTile tile(problem, index);
     const Sum *c = static_cast<const Sum *>(problem.c) + u64(tile.matrix) * problem.m * problem.n;
 #pragma unroll 1
     for (u32 part = 0; part < PIECES * PARTS; part++) {

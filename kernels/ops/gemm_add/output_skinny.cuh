@@ -13,7 +13,7 @@ class Output
 {
     const gemm_problem &problem;
     int first_column; // of this lane, within a tile
-    Tile tile;
+    GemmTile tile;
 
     static DEVICE int row_of(int sum)
     {
@@ -28,7 +28,7 @@ class Output
   public:
     using Addend = Sum[LAYERS * WIDTH / 2];
 
-    DEVICE Output(const gemm_problem &problem, const Maps &, int warp)
+    DEVICE Output(const gemm_problem &problem, const GemmMaps &, int warp)
         : problem(problem), first_column(warp / 4 * 64 * LAYERS + warp % 4 * 16 + lane_index() / 4)
     {
     }
@@ -54,7 +54,7 @@ class Output
     {
     }
 
-    DEVICE void aim(const Tile &next)
+    DEVICE void aim(const GemmTile &next)
     {
         tile = next;
     }

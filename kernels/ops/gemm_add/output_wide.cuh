@@ -19,10 +19,10 @@ class Output
     static constexpr int READ_EARLY = LAYERS * PIECE_BOXES < 2 ? 1 : 2; // chunks of a piece of C
 
     const gemm_problem &problem;
-    const Maps &maps;
+    const GemmMaps &maps;
     int first_row; // of this warp, within a tile
     u32 buffers;
-    Tile tile;
+    GemmTile tile;
     bool holding = false;
     Sum held[HELD_CHUNKS ? HELD_CHUNKS : 1][CHUNK_SUMS];
 
@@ -82,7 +82,7 @@ class Output
   public:
     using Addend = Sum[READ_EARLY][CHUNK_SUMS];
 
-    DEVICE Output(const gemm_problem &problem, const Maps &maps, int warp)
+    DEVICE Output(const gemm_problem &problem, const GemmMaps &maps, int warp)
         : problem(problem), maps(maps), first_row(warp / 4 * 64 * LAYERS + warp % 4 * 16),
           buffers(stage_address(problem.stages) + warp * BUFFERS * CHUNK_BYTES)
     {
@@ -120,7 +120,7 @@ class Output
     }
 
     // Names the tile that `store` is for. What the one before held must have been sent.
-    DEVICE void aim(const Tile &next)
+    DEVICE void aim(const GemmTile &next)
     {
         tile = next;
     }

@@ -15,7 +15,7 @@ constexpr int PIECES = (BOXES + PIECE_BOXES - 1) / PIECE_BOXES;
 
 static_assert(PIECE_BOXES * BOX_BYTES <= STAGE_BYTES, "a piece must fit in a stage");
 
-struct Maps {
+struct GemmMaps {
     TensorMap a, b, c, d;
 };
 

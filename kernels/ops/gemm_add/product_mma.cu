@@ -77,7 +77,8 @@ DEVICE void multiply_slab(Sums &sums, u32 a_slab, u32 b_slab)
 
 // Calls visit(two sums, their index in C and D) for each of this lane's pairs that exists.
 template <typename Visit>
-DEVICE void for_each_pair(const gemm_problem &problem, const Tile &tile, Sums &sums, Visit visit)
+DEVICE void for_each_pair(const gemm_problem &problem, const GemmTile &tile, Sums &sums,
+                          Visit visit)
 {
 #pragma unroll
     for (int i = 0; i < WARP_M / 8; i++)
@@ -94,7 +95,7 @@ DEVICE void for_each_pair(const gemm_problem &problem, const Tile &tile, Sums &s
 extern "C" __global__ void __launch_bounds__(THREADS)
     gemm_multiply(const __grid_constant__ gemm_problem problem)
 {
-    Tile tile(problem, blockIdx.x);
+    GemmTile tile(problem, blockIdx.x);
     Span span(problem, blockIdx.x);
     Panel<BLOCK_M> a(problem.a, tile.batch(problem), problem.m, tile.row, problem.k_bytes);
     Panel<BLOCK_N> b(problem.b, tile.batch(problem), problem.n, tile.column, problem.k_bytes);

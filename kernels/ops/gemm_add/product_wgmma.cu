@@ -23,7 +23,7 @@ constexpr bool TIGHT = SUM_REGISTERS + 16 * HELD_CHUNKS > 208;
 constexpr int LOADER_REGISTERS = CONSUMERS == 3 ? 32 : TIGHT ? 24 : 40;
 constexpr int CONSUMER_REGISTERS = CONSUMERS == 3 ? 160 : TIGHT ? 240 : 232;
 
-class Consumer
+class GemmConsumer
 {
     const gemm_problem &problem;
     Ring ring;
@@ -115,7 +115,7 @@ class Consumer
     }
 
   public:
-    DEVICE Consumer(const gemm_problem &problem, const Maps &maps, Ring ring, int warp)
+    DEVICE GemmConsumer(const gemm_problem &problem, const GemmMaps &maps, Ring ring, int warp)
         : problem(problem), ring(ring), output(problem, maps, warp),
           own_offset(warp / 4 * LAYERS * 64 * SLAB_ROW_BYTES)
     {
@@ -128,7 +128,7 @@ class Consumer
 #pragma unroll
         for (int piece = 0; piece < PIECES; piece++)
             take_piece(piece, steps_before(piece, steps));
-        output.aim(Tile(problem, index));
+        output.aim(GemmTile(problem, index));
         multiply_until(steps);
         output.store(sums);
     }
@@ -140,7 +140,8 @@ class Consumer
 };
 
 extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
-    gemm_multiply(const __grid_constant__ gemm_problem problem, const __grid_constant__ Maps maps)
+    gemm_multiply(const __grid_constant__ gemm_problem problem,
+                  const __grid_constant__ GemmMaps maps)
 {
     Ring ring{stage_address(problem.stages) + BUFFER_BYTES, problem.stages};
     int warp = warp_index();
@@ -184,7 +185,7 @@ extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
     } else {
         if constexpr (MOVES_REGISTERS)
             warpgroup_grow<CONSUMER_REGISTERS>();
-        Consumer consumer(problem, maps, ring, warp - 4);
+        GemmConsumer consumer(problem, maps, ring, warp - 4);
 #pragma unroll 1
         for (u32 index = cluster_index(); index < problem.tiles; index += stride)
             consumer.compute_tile(index);

@@ -63,14 +63,14 @@ struct Span {
 
 // Tiles that run at the same time should share operands, so they are numbered down the columns of
 // a group of rows. Every other group runs backwards, and starts with the B that is still in L2.
-struct Tile {
+struct GemmTile {
     int row;
     int column;
     int matrix; // of D, which has one for each split and batch
 
-    Tile() = default;
+    GemmTile() = default;
 
-    DEVICE Tile(const gemm_problem &problem, u32 index)
+    DEVICE GemmTile(const gemm_problem &problem, u32 index)
     {
         matrix = index / problem.matrix_tiles;
         u32 group = index % problem.matrix_tiles / problem.group_tiles;

@@ -17,7 +17,7 @@ triton_configs = []  # what the engine's kernel was given
 microseconds = {"gputune": 10.0, "triton": 12.0}  # what a duel measures
 
 
-class Timer:
+class DuelTimer:
     def __init__(self, device):
         pass
 
@@ -79,4 +79,4 @@ def install(patch=setattr, hopper=True):
     patch(gpu, "uuid", lambda device: UUID)
     patch(gpu, "is_hopper", lambda device: hopper)
     patch(gpu, "free_memory", lambda device: 0)
-    patch(gpu, "Timer", Timer)
+    patch(gpu, "DuelTimer", DuelTimer)

@@ -54,7 +54,7 @@ def serve(requests: TextIO, replies: TextIO) -> None:
     requests.readline()
     setup = Setup(model_folder(Path(config), Path(scratch)), int(gpus), flags)
     began = time.perf_counter()
-    engine = adapter.Engine(setup)
+    engine = adapter.start(setup)
     started = {"start_s": time.perf_counter() - began, "kv_tokens": engine.kv_tokens}
     reply(started | {"random_weights": engine.random_weights})
 

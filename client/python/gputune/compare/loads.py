@@ -15,7 +15,7 @@ Prompts = list[list[int]]
 Logprobs = dict[int, float]
 
 
-class Engine(Protocol):
+class ServingEngine(Protocol):
     """Decodes greedily, and never stops before `tokens`."""
 
     kv_tokens: int | None
@@ -30,7 +30,7 @@ class Engine(Protocol):
     def stop(self) -> None: ...
 
 
-def random_prompts(engine: Engine, requests: int, length: int, seed: str) -> Prompts:
+def random_prompts(engine: ServingEngine, requests: int, length: int, seed: str) -> Prompts:
     """The same in every run, but new for each seed, so that no prefix cache hits."""
     draw = random.Random(f"{requests} {length} {seed}")
     ordinary = range(engine.vocabulary // 2)  # special tokens are mostly at the end
@@ -38,7 +38,7 @@ def random_prompts(engine: Engine, requests: int, length: int, seed: str) -> Pro
 
 
 def measure(
-    engine: Engine, requests: int, prompt: int, output: int, repeat: int
+    engine: ServingEngine, requests: int, prompt: int, output: int, repeat: int
 ) -> dict[str, float]:
     prompts = random_prompts(engine, requests, prompt, f"{output} {repeat}")
     first: dict[int, tuple[float, int]] = {}
@@ -62,7 +62,7 @@ def finite(top: Logprobs) -> Logprobs:
     return {token: logprob for token, logprob in top.items() if math.isfinite(logprob)}
 
 
-def probe(engine: Engine, longest: int) -> dict[str, object]:
+def probe(engine: ServingEngine, longest: int) -> dict[str, object]:
     """Two steps of each probe: one of the prompt, and one of decoding."""
     answers = [
         [{"token": token, "top": finite(top)} for token, top in steps]

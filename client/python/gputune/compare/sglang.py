@@ -37,7 +37,7 @@ def greedy(tokens: int) -> dict[str, object]:
     return {"temperature": 0, "max_new_tokens": tokens, "ignore_eos": True}
 
 
-class Engine:
+class SglangEngine:
     def __init__(self, setup: Setup) -> None:
         flags = ["--model-path", str(setup.folder), "--tp-size", str(setup.gpus)]
         if not setup.has_weights:
@@ -82,3 +82,6 @@ class Engine:
 
     def stop(self) -> None:
         self.engine.shutdown()
+
+
+start = SglangEngine

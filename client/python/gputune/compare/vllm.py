@@ -33,7 +33,7 @@ class WorkerExtension:
     """Naming it makes each of vLLM's workers import this module, and so get the loader."""
 
 
-class Engine:
+class VllmEngine:
     def __init__(self, setup: Setup) -> None:
         flags = ["--model", str(setup.folder), "--tensor-parallel-size", str(setup.gpus)]
         flags += ["--disable-log-stats"]
@@ -86,3 +86,6 @@ class Engine:
 
     def stop(self) -> None:
         self.engine.engine_core.shutdown()
+
+
+start = VllmEngine

@@ -76,7 +76,7 @@ def _require_agreement(ours: Tensor, theirs: Tensor, fp8: bool) -> None:
 
 
 @torch.no_grad()
-def run(layer: Layer, trial: Trial, incumbent: Choice, timer: gpu.Timer) -> Verdict:
+def run(layer: Layer, trial: Trial, incumbent: Choice, timer: gpu.DuelTimer) -> Verdict:
     sides = {ours: incumbent._replace(ours=ours) for ours in (True, False)}
     inputs = _inputs(layer, incumbent.tokens)
     outputs = [trial(sides[ours], *inputs[0]) for ours in (True, False)]

@@ -46,7 +46,7 @@ def await_memory(device: torch.device, free_before: int) -> None:
         time.sleep(0.05)
 
 
-class Timer:
+class DuelTimer:
     """Takes a sample as the runners do: with the stream held until all is queued, and L2 cold."""
 
     def __init__(self, device: torch.device) -> None:

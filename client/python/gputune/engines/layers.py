@@ -20,7 +20,7 @@ Values = dict[str, Value]
 Call = dict[str, Any]  # the engine's arguments, by name
 
 
-class Engine(NamedTuple):
+class EngineInfo(NamedTuple):
     name: str  # as in the op NAME_moe
     title: str
     release: str
@@ -58,7 +58,7 @@ def _spans(choices: Sequence[Choice], ours: bool) -> str:
 class Kind:
     """Layers that differ only in their weights' values. It holds no tensor."""
 
-    engine: Engine
+    engine: EngineInfo
     device: torch.device
     shape: dict[str, object]  # fused_moe's axes, as far as they are known
     triton_shape: dict[str, object] | None  # None if the engine's op cannot describe it
@@ -146,7 +146,7 @@ class Layer:
 
     def __init__(
         self,
-        engine: Engine,
+        engine: EngineInfo,
         gate_up: Tensor,
         down: Tensor,
         topk: int,

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from gputune.engines import gpu, log, startup
-from gputune.engines.layers import Call, Choice, Engine, Layer, Scaling
+from gputune.engines.layers import Call, Choice, EngineInfo, Layer, Scaling
 from gputune.errors import Error, InvalidError
 
 TRITON = "sglang.srt.layers.moe.moe_runner.triton_utils"
@@ -85,7 +85,7 @@ class _Adapter:
         self._triton: Callable[..., Tensor] = inspect.unwrap(fused_experts_impl)
         parameters = inspect.signature(self._triton).parameters
         versions = (f"{name} {import_module(name).__version__}" for name in ("sglang", "triton"))
-        self._engine = Engine("sglang", "SGLang", ", ".join(versions))
+        self._engine = EngineInfo("sglang", "SGLang", ", ".join(versions))
         if odd := set(parameters) ^ {*OPERANDS, *TENSORS, *SETTINGS, *UNSUPPORTED}:
             raise Error(f"its fused_experts_impl differs from 1.0's in {', '.join(sorted(odd))}")
         self.defaults = {name: parameter.default for name, parameter in parameters.items()}

@@ -102,7 +102,7 @@ class _Startup:
                 log.say(f"{kind.label} have duels left for the next start (GPUTUNE_WAIT)")
                 return
             try:
-                verdict = duel.run(layer, trial, choices[index], gpu.Timer(self.device))
+                verdict = duel.run(layer, trial, choices[index], gpu.DuelTimer(self.device))
             except duel.Disagreement as cause:
                 return self._refuse(kind, str(cause))
             choices[index] = choices[index]._replace(ours=verdict.ours)

@@ -11,10 +11,12 @@ from torch import Tensor
 from transformers.integrations import finegrained_fp8, moe
 
 from gputune.engines import gpu, log, startup
-from gputune.engines.layers import Call, Choice, Engine, Layer, Scaling
+from gputune.engines.layers import Call, Choice, EngineInfo, Layer, Scaling
 from gputune.errors import InvalidError
 
-ENGINE = Engine("transformers", "transformers", transformers.__version__, has_triton_kernel=False)
+ENGINE = EngineInfo(
+    "transformers", "transformers", transformers.__version__, has_triton_kernel=False
+)
 MOST_TOKENS = 4096
 GATED_ACTIVATIONS = {
     "SiLU": "silu",

@@ -19,12 +19,12 @@ from vllm.model_executor.layers.fused_moe.modular_kernel import FusedMoEActivati
 from vllm.utils.deep_gemm import is_deep_gemm_e8m0_used
 
 from gputune.engines import gpu, log, startup
-from gputune.engines.layers import Choice, Engine, Layer, Scaling
+from gputune.engines.layers import Choice, EngineInfo, Layer, Scaling
 from gputune.errors import Error, InvalidError
 from gputune.ops.runtime import DTYPES
 from gputune.plans import kernel_hash
 
-ENGINE = Engine("vllm", "vLLM", f"vLLM {vllm.__version__}, Triton {triton.__version__}")
+ENGINE = EngineInfo("vllm", "vLLM", f"vLLM {vllm.__version__}, Triton {triton.__version__}")
 ACTIVATIONS = {
     "silu": "silu",
     "gelu": "gelu",

@@ -8,7 +8,7 @@ from statistics import median
 from gputune_triton.builder import Builder, toolchain
 from gputune_triton.calls import KernelCall, run_all
 from gputune_triton.device import Device, context_is_poisoned
-from gputune_triton.families.family import Family, Problem
+from gputune_triton.families.family import Family, FamilyProblem
 from gputune_triton.protocol import Failure, Fields, Sample
 from gputune_triton.sampling import config_key, launches_per_sample, means_of
 from gputune_triton.timing import Timer
@@ -18,7 +18,7 @@ class FamilyBackend:
     def __init__(self, open_family: Callable[[Device], Family]) -> None:
         self._open = functools.cache(open_family)
         self._builder = functools.cache(Builder)
-        self._problem: Problem | None = None
+        self._problem: FamilyProblem | None = None
         self._checked: dict[str, list[KernelCall]] = {}
         self._typical_us = math.inf
         self._sustained = False

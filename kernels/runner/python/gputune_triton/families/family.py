@@ -17,7 +17,7 @@ DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 
 
 @dataclass
-class Problem:
+class FamilyProblem:
     """Operands for one shape. Workers make them on the meta device, and call neither function."""
 
     arguments: Fields  # the launcher's, by name
@@ -61,7 +61,7 @@ class Family(Installation):
             self.kernel_hash = self.code_hash()
             self._choose = self.function([self.module], self.chooser)
 
-    def problem(self, shape: Fields, device: str) -> Problem:
+    def problem(self, shape: Fields, device: str) -> FamilyProblem:
         raise NotImplementedError
 
     def ask(self, choose: Callable[..., Any], shape: Fields) -> Fields:
@@ -79,7 +79,7 @@ class Family(Installation):
         """What the engine would run in this environment."""
         return self.read_tables(lambda: self.ask(self._choose, shape))
 
-    def calls(self, problem: Problem, config: Fields) -> list[KernelCall]:
+    def calls(self, problem: FamilyProblem, config: Fields) -> list[KernelCall]:
         for name in self.parameters:
             if type(config.get(name)) is not int or config[name] < 1:
                 raise Failure("invalid", f"{name} must be a positive integer")

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import torch
 
-from gputune_triton.families.family import DTYPES, Family, Problem, compare, random
+from gputune_triton.families.family import DTYPES, Family, FamilyProblem, compare, random
 from gputune_triton.protocol import Fields
 
 UTILS = "lora.ops.triton_ops.utils"
@@ -111,7 +111,7 @@ class Shrink(_Lora):
         rows = (16, 16, 128, 32, 8, 4, 3), (32, 16, 128, 8, 8, 4, 4), (64, 32, 128, 2, 8, 4, 4)
         return [dict(zip(self.parameters, row, strict=True)) for row in rows]
 
-    def problem(self, shape: Fields, device: str) -> Problem:
+    def problem(self, shape: Fields, device: str) -> FamilyProblem:
         batch = _batch(shape, device)
         weights = self._weights(shape, shape["rank"], shape["hidden"], device)
         x = random((shape["tokens"], shape["hidden"]), DTYPES[shape["dtype"]], device)
@@ -128,7 +128,7 @@ class Shrink(_Lora):
             "scaling": SCALING,
         }
         # The splits add into the output, so the launcher clears it first.
-        return Problem(batch | arguments, out.zero_, verify, **_work(shape, x, out))
+        return FamilyProblem(batch | arguments, out.zero_, verify, **_work(shape, x, out))
 
 
 class Expand(_Lora):
@@ -142,7 +142,7 @@ class Expand(_Lora):
         rows = (16, 64, 16, 4, 2), (32, 128, 16, 4, 2), (64, 128, 16, 8, 2)
         return [dict(zip(self.parameters, row, strict=True)) for row in rows]
 
-    def problem(self, shape: Fields, device: str) -> Problem:
+    def problem(self, shape: Fields, device: str) -> FamilyProblem:
         batch, adds = _batch(shape, device), shape["add_inputs"]
         weights = self._weights(shape, shape["hidden"], shape["rank"], device)
         x = random((shape["slices"], shape["tokens"], shape["rank"]), torch.float32, device)
@@ -159,4 +159,6 @@ class Expand(_Lora):
             "output_tensor": out,
             "add_inputs": adds,
         }
-        return Problem(batch | arguments, lambda: out.copy_(base), verify, **_work(shape, x, out))
+        return FamilyProblem(
+            batch | arguments, lambda: out.copy_(base), verify, **_work(shape, x, out)
+        )

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from gputune_triton.families.family import DTYPES, Family, Problem, compare, random
+from gputune_triton.families.family import DTYPES, Family, FamilyProblem, compare, random
 from gputune_triton.protocol import Fields
 
 # A table goes by sequences times heads alone. These are the heads that one GPU usually has.
@@ -43,7 +43,7 @@ class StateUpdate(Family):
     def starting_points(self, shape: Fields) -> list[Fields]:
         return [dict(zip(self.parameters, row, strict=True)) for row in ((8, 2), (16, 2), (16, 4))]
 
-    def problem(self, shape: Fields, device: str) -> Problem:
+    def problem(self, shape: Fields, device: str) -> FamilyProblem:
         total, width, depth = shape["effective_batch"], shape["headdim"], shape["dstate"]
         heads = next((heads for heads in HEADS if total % heads == 0), HEADS[-1])
         batch, groups = -(-total // heads), heads // HEADS_PER_GROUP
@@ -89,7 +89,7 @@ class StateUpdate(Family):
             "out": out,
         }
         elements = batch * heads * width * depth
-        return Problem(
+        return FamilyProblem(
             arguments,
             reset=lambda: (state.copy_(initial), out.fill_(torch.nan)),
             verify=verify,

@@ -94,14 +94,14 @@ def _vllm_products(shape: Shape, config: Fields, aligned: bool) -> Products:
     )
 
 
-class Layer:
+class TritonLayer:
     def __init__(self, release: Release, shape: Shape, operands: Operands, empty: Allocate) -> None:
         self.release, self.shape, self.operands = release, shape, operands
         self._empty = empty
         self._results = empty((shape.tokens, shape.topk, shape.hidden), shape.result_dtype)
         self._scratch: dict[int, Scratch] = {}
 
-    def with_weights(self, gate_up: Matrix, down: Matrix) -> "Layer":
+    def with_weights(self, gate_up: Matrix, down: Matrix) -> "TritonLayer":
         """It shares every other tensor with this layer."""
         twin = copy.copy(self)
         twin.operands = replace(self.operands, gate_up=gate_up, down=down)
@@ -204,4 +204,4 @@ def fake_calls(release: Release, shape: Shape, config: Fields) -> list[KernelCal
         tile_experts=FakeTensor((triton.cdiv(length, block_m),), "int32"),
         padded_count=FakeTensor((1,), "int32"),
     )
-    return Layer(release, shape, _fake_operands(shape), FakeTensor).calls(config, assignment)
+    return TritonLayer(release, shape, _fake_operands(shape), FakeTensor).calls(config, assignment)

@@ -8,9 +8,9 @@ import torch
 
 from gputune_triton.moe.layer import (
     Block,
-    Layer,
     Matrix,
     Operands,
+    TritonLayer,
     row_scale_sizes,
     weight_scale_sizes,
 )
@@ -73,7 +73,7 @@ def reference(shape: Shape, operands: Operands, ids: Any) -> Any:
     return out
 
 
-class Problem:
+class MoeProblem:
     """Serves every token count up to its shape's, as a token's output depends on no other."""
 
     def __init__(self, shape: Shape, device: str, spare_bytes: int = 0) -> None:
@@ -131,7 +131,7 @@ class Problem:
         scale_sizes = weight_scale_sizes(self.shape, rows, width, block)
         return self._random((self.shape.experts, rows, width), scale_sizes, deviation)
 
-    def layer(self, release: Release, tokens: int) -> Layer:
+    def layer(self, release: Release, tokens: int) -> TritonLayer:
         whole = self._operands
         by_row = self.shape.block_k or self.shape.per_channel_quant
         x_scales = whole.x.scales[:tokens] if by_row else whole.x.scales
@@ -143,7 +143,7 @@ class Problem:
             out=whole.out[:tokens],
             activation_scale=whole.activation_scale,
         )
-        return Layer(release, self.shape.with_tokens(tokens), operands, self._empty)
+        return TritonLayer(release, self.shape.with_tokens(tokens), operands, self._empty)
 
     def verify(self, out: Any) -> None:
         """`out` must come from the routing `ids`."""
@@ -155,7 +155,7 @@ class Problem:
             raise Failure("wrong", f"a row is off by {worst:.2%}, where {allowed:.2%} is allowed")
 
 
-def poison(layer: Layer) -> None:
+def poison(layer: TritonLayer) -> None:
     """All ones is NaN in every format, so an element that a kernel skips shows in the output."""
     for tensor in layer.outputs():
         tensor.view(torch.uint8).fill_(255)

@@ -11,7 +11,7 @@ import torch
 from gputune_triton.builder import Builder
 from gputune_triton.calls import KernelCall, run_all
 from gputune_triton.moe import space
-from gputune_triton.moe.problem import Problem, poison
+from gputune_triton.moe.problem import MoeProblem, poison
 from gputune_triton.moe.release import Release
 from gputune_triton.moe.routing import Routings, timed_routings
 from gputune_triton.moe.shape import Shape
@@ -25,7 +25,7 @@ MAX_SPARE_BYTES = 4 << 30
 class Case:
     """One shape, ready to run."""
 
-    def __init__(self, release: Release, problem: Problem, tokens: int) -> None:
+    def __init__(self, release: Release, problem: MoeProblem, tokens: int) -> None:
         self.problem = problem
         self.layer = problem.layer(release, tokens)
         self._placements = [
@@ -69,7 +69,7 @@ class Session:
     def __init__(self, release: Release, builder: Builder) -> None:
         self._release, self._builder = release, builder
         self._timer = Timer()
-        self._problem: Problem | None = None
+        self._problem: MoeProblem | None = None
         self._loaded: set[tuple[Shape, str]] = set()
         self._next_routing = 0
         self._sustained = False
@@ -80,7 +80,7 @@ class Session:
         self.case, self._sustained = None, sustained
         if not (self._problem and self._problem.serves(shape)):
             self._problem = None  # frees its memory first
-            self._problem = Problem(shape, "cuda", _spare_bytes())
+            self._problem = MoeProblem(shape, "cuda", _spare_bytes())
         self.case = Case(self._release, self._problem, shape.tokens)
 
     def check(self, case: Case, config: Fields) -> None:
