@@ -42,5 +42,5 @@ typedef struct {
 
 gt_moe_workspace gt_moe_lay_out(const gt_moe_shape *shape);
 
-gt_why gt_moe_design(const gt_gpu *gpu, const gt_shape *shape, const gt_config *config,
+gt_why gt_moe_design(const gt_gpu *gpu, const gt_shape *shape, const gt_config *fields,
                      gt_plan *plan, gt_error *error);
