@@ -115,6 +115,14 @@ static gt_moe_tiles fp8_tiles(const workload *work, int style)
         return streaming_tiles(work, work->up ? style & 2 : style);
     if (tiles.block_m == 16)
         tiles.block_k = 128;
+    /* split scales faster, but pads tokens to 64 and has the longer epilogue. */
+    bool splits = work->most_rows > 176 && work->row_bytes >= 512;
+    if (dense && splits != (style == 3)) {
+        tiles.kernel = GT_MOE_SPLIT;
+        tiles.block_n = 256;
+    }
+    if (style == 3)
+        tiles.cluster = 1;
     return tiles;
 }
 
