@@ -44,7 +44,9 @@ def test_a_release_is_checked_and_timed_in_every_format(gpu, tmp_path, release):
             runner.must("check", config=default)
             times = runner.must("measure", configs=[config, default, default, config])["time_us"]
             assert len(times) == 4 and min(times) > prepared.get("floor_us", 0)
-        # Older releases do not know this key. Those that do must stay right with it.
+        # Older releases do not know this key. Those that do must stay right with it in block fp8:
+        # with scales per token, SGLang's kernel reads the wrong ones.
+        runner.must("prepare", shape=SHAPE | FORMATS["fp8_blocks"])
         reply = runner.ask("check", config=config | {"USE_TMA": True})
         assert reply["ok"] or (reply["why"] == "compile" and "USE_TMA" in reply["message"]), reply
 

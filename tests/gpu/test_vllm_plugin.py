@@ -138,8 +138,8 @@ def server(folder, env):
 def test_vllm_serve_answers_with_the_daemon_killed_during_start_up(tmp_path):
     with server(tmp_path, environment(tmp_path)) as (log, wait_until, complete):
         wait_until(lambda: "gputune: tuning" in log.read_text())
-        (daemon,) = private_daemons(tmp_path / "state")
-        os.kill(daemon, signal.SIGKILL)
+        # A child that has not started its runner yet looks the same.
+        os.kill(min(private_daemons(tmp_path / "state")), signal.SIGKILL)
         assert complete() == 8
         assert "not fully tuned" in log.read_text()
         assert "gputune's kernel at 1-512 tokens" in log.read_text()

@@ -1,6 +1,7 @@
 """The wheel in a new environment, where NVRTC and its headers come from NVIDIA's pip packages."""
 
 import json
+import os
 import re
 import subprocess
 import tempfile
@@ -40,7 +41,9 @@ def test_it_tunes_without_the_checkout_or_the_toolkit(tmp_path):
         wheels.add_nvidia_packages(site)
         (folder / "plan.py").write_text(PLAN)
         script = f"{wheels.hiding_the_build_machine()} || exit\n{USE}"
-        subprocess.run([*hide, "bash", "-c", script], cwd=folder, check=True, timeout=300)
+        # Other test modules point these at the build folder.
+        env = {n: v for n, v in os.environ.items() if not n.startswith(("GPUTUNE_", "PYTHON"))}
+        subprocess.run([*hide, "bash", "-c", script], cwd=folder, env=env, check=True, timeout=300)
 
         (nvrtc,) = re.findall(r"libnvrtc.*", (folder / "libraries.txt").read_text())
         assert str(site) in nvrtc

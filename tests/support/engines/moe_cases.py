@@ -29,16 +29,18 @@ class Case:
     quant: str = "none"
     local: range | None = None
     scale: float = 1.0
+    skips: bool = True
 
     @property
     def tolerance(self):
         return 0.015 if self.quant == "none" else 0.08
 
     def inputs(self, tokens, device):
-        """A tenth of the ids are -1, as in a padded graph."""
+        """With `skips`, a tenth of the ids are -1, as in a padded graph."""
         x = torch.randn(tokens, self.hidden, device=device).to(self.dtype)
         weights, ids = torch.rand(tokens, self.experts, device=device).topk(self.topk)
-        ids.view(-1)[9::10] = -1
+        if self.skips:
+            ids.view(-1)[9::10] = -1
         return x, ids.int(), weights
 
 

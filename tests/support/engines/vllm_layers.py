@@ -9,6 +9,7 @@ import functools
 import inspect
 import json
 import logging
+import os
 import sys
 import tempfile
 import types
@@ -33,7 +34,8 @@ CASES = {
     "fp8_tensor": Case(quant="fp8_tensor"),
     "fp8_static": Case(quant="fp8_static"),
     "fp8_expert_map": Case(quant="fp8_block128", local=range(4, 8)),
-    "other_activation": Case(activation="swiglu_step"),
+    # vLLM's own kernel runs this one, and leaves the output of a padded token undefined.
+    "other_activation": Case(activation="swiglu_step", skips=False),
 }
 VLLM_ACTIVATIONS = {
     "relu2": "relu2_no_mul",
@@ -214,7 +216,8 @@ def main():
     if MOCKED:
         report["last_triton_config"] = sys.modules["mock_gpu"].triton_configs[-1]
         report["selections"] = selections(modules["bf16"].moe_config)
-    print(json.dumps(report))
+    print(json.dumps(report), flush=True)
+    os._exit(0)  # torch's file store would wait minutes for its deleted folder
 
 
 if __name__ == "__main__":
