@@ -75,6 +75,8 @@ run_test() {
     need_tritons
     need_engine_sources
     need_promtool
+    # Many images set this, and then each of the tests' processes would compile torch anew.
+    unset PYTHONDONTWRITEBYTECODE
     local failed=()
     build_in build
     test_build build tests/deploy tests/system || failed+=(build/)
