@@ -25,7 +25,7 @@ from gputune_triton.protocol import Failure  # noqa: E402
 
 def replayed(**values):
     recording = arguments.Recording(values)
-    description = json.loads(json.dumps(recording.description))
+    description = json.loads(json.dumps(recording.description, allow_nan=False))
     assert sum(tensor.nbytes for tensor in recording.data) <= arguments.LAUNCH_BYTES
     tensors = arguments.make_tensors(description, recording.data, "cpu")
     return [arguments.decode(value, tensors) for value in description["values"].values()]

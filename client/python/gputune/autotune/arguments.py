@@ -1,5 +1,6 @@
 """A launch's arguments as JSON and a bounded amount of tensor data, and the way back."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -81,6 +82,8 @@ class Recording:
         }
 
     def _encode(self, name: str, value: Any) -> Any:
+        if type(value) is float and not math.isfinite(value):  # JSON has no such numbers
+            return {"float": repr(value)}
         if value is None or type(value) in (bool, int, float, str):
             return value
         if isinstance(value, torch.Tensor):
@@ -191,6 +194,8 @@ def decode(value: Any, tensors: Sequence[Any]) -> Any:
     ((kind, content),) = value.items()
     if kind == "tensor":
         return tensors[content]
+    if kind == "float":
+        return float(content)
     if kind in ("tuple", "list"):
         parts = [decode(part, tensors) for part in content]
         return parts if kind == "list" else tuple(parts)
