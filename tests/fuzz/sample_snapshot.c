@@ -5,6 +5,8 @@
 
 #include "daemon/store/publisher.h"
 #include "daemon/store/winners.h"
+#include "schema/fields_json.h"
+#include "schema/ops/shapes.h"
 #include "schema/snapshot.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -23,6 +25,10 @@ static void publish(const char *socket)
                 gt_fields_parse("kind=team wide=true", &config, &error) &&
                 gt_fields_set(&shape, "tokens", gt_value_int(tokens), &error) &&
                 gt_fields_set(&config, "tokens", gt_value_int(tokens), &error));
+        /* As the daemon does, so that the other axes get their defaults. */
+        cJSON *request = gt_json_from_fields(&shape);
+        REQUIRE(gt_shape_read(fuzz_op("fused_moe"), request, true, &shape, &error));
+        cJSON_Delete(request);
         gt_store_key key = {"fused_moe", SAMPLE_TARGET, &shape};
         REQUIRE(gt_store_put_winner(store, &key, &config, GT_ORIGIN_TUNED, NULL, &error) &&
                 gt_publish(publisher, &error));
