@@ -12,7 +12,7 @@
 #include "schema/snapshot.h"
 #include "schema/util/memory.h"
 
-enum { STATUS_WIDTH = 9, TEXT_INDENT = 25, OPEN_FOLDERS = 8 };
+enum { STATUS_WIDTH = 9, TEXT_INDENT = 27, OPEN_FOLDERS = 8 };
 
 /* Returns 0, or the errno for the file that is named by the socket's path and `suffix`. */
 static int refusal_of(const char *socket, const char *suffix, int mode)
