@@ -245,10 +245,8 @@ static gt_exit derive_family(derivation *job, const gt_family *family, const gt_
             return GT_EXIT_BAD_INPUT;
         cJSON *sizes = describe_split(arguments, *split);
         for (cJSON *shape = shapes->child; shape; shape = shape->next) {
-            for (const cJSON *axis = job->given->child; axis; axis = axis->next) {
-                cJSON_DeleteItemFromObject(shape, axis->string);
-                gt_json_set(shape, axis->string, gt_json_copy(axis));
-            }
+            for (const cJSON *axis = job->given->child; axis; axis = axis->next)
+                gt_override_axis(shape, axis);
             if (!is_requested(job, shape))
                 offer(job, gt_json_copy(shape), sizes);
         }

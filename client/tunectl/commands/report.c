@@ -19,11 +19,7 @@ static void drop_hidden_axes(cJSON *rows, const char *member, const cJSON *ops)
 {
     cJSON *row = NULL;
     cJSON_ArrayForEach(row, rows)
-    {
-        for (const cJSON *op = ops ? ops->child : NULL; op; op = op->next)
-            if (gt_text_is(op, "name", gt_json_text(row, "op", "")))
-                gt_drop_hidden(cJSON_GetObjectItem(row, member), gt_json_get(op, "shape"));
-    }
+        gt_drop_hidden(cJSON_GetObjectItem(row, member), gt_axes_of(ops, row));
 }
 
 /* The page is for people, and the JSON keeps every axis. */

@@ -87,10 +87,8 @@ static gt_exit read_family_name(gt_session *session, const gt_family *family, co
     cJSON *shape = gt_must(cJSON_CreateObject());
     cJSON_AddItemToArray(gt_json_group(request->params, "shapes"), shape);
     char *device = family->parse_name(table, shape);
-    for (const cJSON *axis = given->child; axis; axis = axis->next) {
-        cJSON_DeleteItemFromObject(shape, axis->string);
-        gt_json_set(shape, axis->string, gt_json_copy(axis));
-    }
+    for (const cJSON *axis = given->child; axis; axis = axis->next)
+        gt_override_axis(shape, axis);
     gt_exit status = take_device(session, device, request);
     free(device);
     return status;

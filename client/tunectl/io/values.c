@@ -42,6 +42,14 @@ static void add_field(char **text, const cJSON *field)
     free(words);
 }
 
+const cJSON *gt_axes_of(const cJSON *ops, const cJSON *row)
+{
+    for (const cJSON *op = ops ? ops->child : NULL; op; op = op->next)
+        if (gt_text_is(op, "name", gt_json_text(row, "op", "")))
+            return gt_json_get(op, "shape");
+    return NULL;
+}
+
 static bool is_hidden(const cJSON *order, const cJSON *field)
 {
     const cJSON *axis = gt_json_get(order, field->string);
@@ -102,6 +110,12 @@ void gt_json_set(cJSON *object, const char *name, cJSON *value)
         cJSON_ReplaceItemInObjectCaseSensitive(object, name, value);
     else if (value)
         cJSON_AddItemToObject(object, name, value);
+}
+
+void gt_override_axis(cJSON *shape, const cJSON *axis)
+{
+    cJSON_DeleteItemFromObject(shape, axis->string);
+    gt_json_set(shape, axis->string, gt_json_copy(axis));
 }
 
 cJSON *gt_json_group(cJSON *object, const char *name)

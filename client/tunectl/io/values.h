@@ -13,6 +13,9 @@ static inline const cJSON *gt_first_of(const cJSON *object, const char *name)
 /* A string without quotes, an array as "1, 2, 3", and "" for null or NULL. */
 char *gt_value_words(const cJSON *value);
 
+/* The axes of the op that `row` names, from the daemon's list `ops`; or NULL. */
+const cJSON *gt_axes_of(const cJSON *ops, const cJSON *row);
+
 /* Removes the members that `order`, an op's axes, hides for being at their default. */
 void gt_drop_hidden(cJSON *shape, const cJSON *order);
 
@@ -28,6 +31,8 @@ bool gt_text_is(const cJSON *object, const char *name, const char *text);
 cJSON *gt_json_copy(const cJSON *value);
 /* Adds or replaces a member, and takes `value`. NULL does nothing. */
 void gt_json_set(cJSON *object, const char *name, cJSON *value);
+/* Puts a copy of the user's `axis` in place of the shape's, whose name may differ in case. */
+void gt_override_axis(cJSON *shape, const cJSON *axis);
 /* The array under `name`, which is added if it is missing. */
 cJSON *gt_json_group(cJSON *object, const char *name);
 /* `fallback` unless the member is a whole number. */

@@ -186,9 +186,7 @@ cJSON *gt_layer_shape(const gt_layer *layer, const cJSON *op, const cJSON *given
     for (const cJSON *axis = given->child; axis; axis = axis->next) {
         if (gt_equal_nocase(axis->string, "dtype") && gives_fp8(given) && axis_of(op, "quant"))
             continue;
-        /* The user's spelling of the name may differ in case. */
-        cJSON_DeleteItemFromObject(shape, axis->string);
-        gt_json_set(shape, axis->string, gt_json_copy(axis));
+        gt_override_axis(shape, axis);
     }
     return shape;
 }

@@ -26,14 +26,6 @@ static void describe_requesters(const cJSON *requesters, char line[LINE_SIZE])
         gt_append(line, LINE_SIZE, " and %d more", count - SHOWN_REQUESTERS);
 }
 
-static const cJSON *axes_of(const cJSON *ops, const cJSON *request)
-{
-    for (const cJSON *op = ops ? ops->child : NULL; op; op = op->next)
-        if (gt_text_is(op, "name", gt_json_text(request, "op", "")))
-            return gt_json_get(op, "shape");
-    return NULL;
-}
-
 static void print_request(const gt_screen *screen, int indent, const cJSON *request,
                           const cJSON *ops)
 {
@@ -45,7 +37,7 @@ static void print_request(const gt_screen *screen, int indent, const cJSON *requ
     else if (isfinite(gt_figure(request, "job")))
         gt_append(outcome, sizeof outcome, "job %.0f", gt_figure(request, "job"));
     cJSON *shown = gt_json_copy(gt_json_get(request, "shapes"));
-    gt_drop_hidden(shown, axes_of(ops, request));
+    gt_drop_hidden(shown, gt_axes_of(ops, request));
     char *shapes = gt_fields_words(shown, NULL);
     cJSON_Delete(shown);
     gt_write_entry(screen, indent, "Asked", "%s %s", gt_json_text(request, "op", ""), shapes);
