@@ -14,7 +14,7 @@ target_link_libraries(gt_gpus PUBLIC gt_base ${CMAKE_DL_LIBS})
 
 add_library(gt_runners STATIC
   runners/compilers.c runners/protocol.c runners/reaper.c runners/runner.c runners/spawn.c
-  runners/turn.c)
+  runners/standby.c runners/turn.c)
 target_link_libraries(gt_runners PUBLIC gt_base gt_tune)
 
 add_library(gt_node STATIC
@@ -28,8 +28,8 @@ add_library(gt_jobs STATIC
 target_link_libraries(gt_jobs PUBLIC gt_node)
 
 add_library(gt_queue STATIC
-  queue/assign.c queue/contention.c queue/failover.c queue/lifecycle.c queue/part.c queue/placing.c
-  queue/pruner.c queue/queue.c queue/reload.c queue/run.c)
+  queue/ahead.c queue/assign.c queue/contention.c queue/failover.c queue/lifecycle.c queue/part.c
+  queue/placing.c queue/pruner.c queue/queue.c queue/reload.c queue/run.c)
 target_link_libraries(gt_queue PUBLIC gt_jobs)
 
 add_library(gt_doctor STATIC

@@ -99,7 +99,7 @@ static void on_job_changed(void *observer, int64_t id)
 {
     program *self = observer;
     gt_server_job_changed(&self->server, id);
-    if (!gt_queue_find(&self->queue, id))
+    if (id && !gt_queue_find(&self->queue, id))
         gt_pruner_wake(&self->pruner);
 }
 

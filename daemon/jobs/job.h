@@ -9,6 +9,7 @@
 #include "daemon/gpus/slots.h"
 #include "daemon/jobs/requesters.h"
 #include "daemon/node/catalog.h"
+#include "daemon/runners/standby.h"
 #include "daemon/store/jobs.h"
 #include "daemon/tune/tuner.h"
 
@@ -46,6 +47,14 @@ typedef struct {
     gt_device_set set_aside;
     gt_error cause; /* of the last failure */
 } gt_job_starts;
+
+/* Its runner, if that is started while the job is queued. */
+typedef struct {
+    gt_standby *standby;
+    const gt_entry *entry; /* what it was started from; stays set once it has gone */
+    gt_device_set devices;
+    double until;
+} gt_job_ahead;
 
 typedef enum { GT_SHAPE_OPEN, GT_SHAPE_TAKEN, GT_SHAPE_DONE } gt_shape_state;
 
@@ -100,6 +109,7 @@ typedef struct gt_job {
     LIST_HEAD(, gt_part) parts; /* empty unless it is running */
     gt_job_contention contention;
     gt_job_starts starts;
+    gt_job_ahead ahead;
     double running_since;
     double earlier_runs_s;
     double noted_at; /* when the store was last told how long it has run */

@@ -9,13 +9,15 @@ typedef struct {
     TAILQ_HEAD(, gt_job) jobs;
     gt_reservations reservations;
     bool paused;
-    /* Called when a job has a new revision, or has left the queue for the store. */
+    /* Called when a job has a new revision, or has left the queue for the store; and with id 0
+     * when a standby has gone. */
     void (*on_change)(void *observer, int64_t id);
     void *observer;
 
     gt_run_hooks hooks;
     uv_timer_t ticker;
     double read_at;
+    int standby_count; /* with those that are still ending */
     bool wants_reading;
     bool reading;
     bool timing_cpu;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/queue/ahead.h"
 #include "daemon/queue/assign.h"
 #include "daemon/queue/contention.h"
 #include "schema/util/text.h"
@@ -16,7 +17,8 @@ static void start(gt_queue *queue, gt_job *job, const gt_assignment *assignment)
         gt_contention_start(gt_part_new(job, assignment->parts[i], assignment->count - i), devices);
     for (gt_part *part = LIST_FIRST(&job->parts); part; part = LIST_NEXT(part, link)) {
         if (!part->run)
-            part->run = gt_run_start(queue->node, part, &queue->hooks);
+            part->run =
+                gt_run_start(queue->node, part, gt_ahead_take(job, part->devices), &queue->hooks);
         gt_run_freeze_compilers(part->run, queue->timing_cpu);
     }
     if (job->state == GT_JOB_QUEUED)

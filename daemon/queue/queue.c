@@ -4,6 +4,7 @@
 
 #include "daemon/base/util.h"
 #include "daemon/gpus/placement.h"
+#include "daemon/queue/ahead.h"
 #include "daemon/queue/contention.h"
 #include "daemon/queue/placing.h"
 #include "schema/util/text.h"
@@ -65,6 +66,7 @@ static void on_cpu_timing(void *context, bool timing)
 {
     gt_queue *queue = context;
     queue->timing_cpu = timing;
+    gt_ahead_freeze(queue, timing);
     for (gt_job *job = TAILQ_FIRST(&queue->jobs); job; job = TAILQ_NEXT(job, link))
         for (gt_part *part = LIST_FIRST(&job->parts); part; part = LIST_NEXT(part, link))
             gt_run_freeze_compilers(part->run, timing);
@@ -165,6 +167,7 @@ static void schedule(gt_queue *queue)
     if (queue->stopping)
         return;
     gt_queue_place(queue);
+    gt_ahead_update(queue);
     if (queue->wants_reading)
         read_devices(queue);
     if (!uv_is_active((uv_handle_t *)&queue->ticker))
@@ -216,6 +219,7 @@ void gt_queue_stop(gt_queue *queue)
     queue->stopping = true;
     uv_close((uv_handle_t *)&queue->ticker, NULL);
     interrupt_all(queue);
+    gt_ahead_update(queue);
 }
 
 void gt_queue_free(gt_queue *queue)

@@ -369,18 +369,23 @@ static void on_hello(void *owner, const gt_answer *answer)
     }
 }
 
-static void start_runner(gt_run *run)
+static void greet(gt_run *run, gt_runner *runner)
 {
-    char *uuids = gt_devices_uuids(&run->node->devices, run->part->devices);
-    run->runner = gt_runner_start(&run->setup, uuids);
-    free(uuids);
+    run->runner = runner;
     run->greeted = false;
     run->passed_checks = 0;
     run->just_failed = false;
     gt_runner_ask(run->runner, gt_request_hello(run->recorder->entry->op), on_hello, run);
 }
 
-gt_run *gt_run_start(gt_node *node, gt_part *part, const gt_run_hooks *hooks)
+static void start_runner(gt_run *run)
+{
+    char *uuids = gt_devices_uuids(&run->node->devices, run->part->devices);
+    greet(run, gt_runner_start(&run->setup, uuids));
+    free(uuids);
+}
+
+gt_run *gt_run_start(gt_node *node, gt_part *part, gt_standby *standby, const gt_run_hooks *hooks)
 {
     gt_job *job = part->job;
     gt_entry *entry = job->entry;
@@ -422,7 +427,11 @@ gt_run *gt_run_start(gt_node *node, gt_part *part, const gt_run_hooks *hooks)
     run->tuner_thread = gt_worker_start(&node->loop);
     run->inbox = gt_alloc(sizeof *run->inbox);
     on_output(run, "", 0); /* so that the log exists */
-    start_runner(run);
+    gt_runner *started = standby ? gt_standby_hand_over(standby, &run->setup) : NULL;
+    if (started)
+        greet(run, started);
+    else
+        start_runner(run);
     return run;
 }
 

@@ -18,8 +18,9 @@ typedef struct {
     void (*on_end)(void *context, gt_part *part, gt_run_end end, const char *message);
 } gt_run_hooks;
 
-/* Runs on the part's devices, and keeps its progress up to date. `hooks` must outlive it. */
-gt_run *gt_run_start(gt_node *node, gt_part *part, const gt_run_hooks *hooks);
+/* Runs on the part's devices, and keeps its progress up to date. `hooks` must outlive it.
+ * Takes `standby`, which may be NULL, for its first runner. */
+gt_run *gt_run_start(gt_node *node, gt_part *part, gt_standby *standby, const gt_run_hooks *hooks);
 /* `on_end` follows later, from the loop. */
 void gt_run_interrupt(gt_run *run);
 void gt_run_freeze_compilers(gt_run *run, bool frozen);

@@ -306,6 +306,14 @@ void gt_runner_freeze(gt_runner *runner, bool frozen)
     }
 }
 
+void gt_runner_move(gt_runner *runner, const gt_runner_setup *setup)
+{
+    const gt_runner_setup *former = runner->setup;
+    setup->on_started(setup->context);
+    runner->setup = setup;
+    former->on_closed(former->context);
+}
+
 void gt_runner_close(gt_runner *runner)
 {
     bool idle = !runner->on_answer && !runner->killed && !runner->frozen;
@@ -316,4 +324,10 @@ void gt_runner_close(gt_runner *runner)
         uv_timer_start(&runner->timer, on_deadline, EXIT_GRACE_MS, 0);
     else
         kill_group(runner);
+}
+
+void gt_runner_kill(gt_runner *runner)
+{
+    gt_runner_close(runner);
+    kill_group(runner);
 }

@@ -34,5 +34,10 @@ pid_t gt_runner_pid(const gt_runner *runner);
 /* Stops or continues the processes, and the clock of their timeout. */
 void gt_runner_freeze(gt_runner *runner, bool frozen);
 
+/* Goes on as if made from `setup`. For the former one it counts as closed. */
+void gt_runner_move(gt_runner *runner, const gt_runner_setup *setup);
+
 /* No answer follows. `on_closed` is called, from the loop, once the process has ended. */
 void gt_runner_close(gt_runner *runner);
+/* Likewise, with no time to leave by itself. */
+void gt_runner_kill(gt_runner *runner);

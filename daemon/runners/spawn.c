@@ -7,24 +7,29 @@
 
 #include "daemon/base/util.h"
 
-static bool sets_same_name(const char *entry, const char *setting)
+enum { SETTING_COUNT = 3 };
+
+static bool is_replaced(const char *entry, char *settings[SETTING_COUNT])
 {
-    return strncmp(entry, setting, strcspn(setting, "=") + 1) == 0;
+    for (int i = 0; i < SETTING_COUNT; i++)
+        if (strncmp(entry, settings[i], strcspn(settings[i], "=") + 1) == 0)
+            return true;
+    return false;
 }
 
-/* Our environment with two settings. Borrows the strings. */
-static char **environment_with(char *first, char *second)
+/* Our environment with our settings. Borrows the strings. */
+static char **environment_with(char *settings[SETTING_COUNT])
 {
     size_t count = 0;
     while (environ[count])
         count++;
-    char **entries = gt_alloc((count + 3) * sizeof *entries);
+    char **entries = gt_alloc((count + SETTING_COUNT + 1) * sizeof *entries);
     size_t used = 0;
     for (size_t i = 0; i < count; i++)
-        if (!sets_same_name(environ[i], first) && !sets_same_name(environ[i], second))
+        if (!is_replaced(environ[i], settings))
             entries[used++] = environ[i];
-    entries[used++] = first;
-    entries[used] = second;
+    for (int i = 0; i < SETTING_COUNT; i++)
+        entries[used++] = settings[i];
     return entries;
 }
 
@@ -59,14 +64,17 @@ int gt_spawn(const gt_runner_setup *setup, const char *visible_devices, uv_proce
              uv_pipe_t pipes[GT_PIPE_COUNT], uv_exit_cb on_exit_of)
 {
     gt_make_folder(setup->cache_dir, NULL);
-    char *cache = gt_format("GPUTUNE_CACHE_DIR=%s", setup->cache_dir);
-    char *devices = gt_format("CUDA_VISIBLE_DEVICES=%s", visible_devices);
+    char *settings[SETTING_COUNT] = {
+        gt_format("GPUTUNE_CACHE_DIR=%s", setup->cache_dir),
+        gt_format("CUDA_VISIBLE_DEVICES=%s", visible_devices),
+        gt_format("GPUTUNE_AHEAD=%d", setup->ahead_workers),
+    };
     uv_stdio_container_t stdio[GT_PIPE_COUNT] = {0};
     uv_process_options_t options = {
         .exit_cb = on_exit_of,
         .file = setup->command[0],
         .args = setup->command,
-        .env = environment_with(cache, devices),
+        .env = environment_with(settings),
         .cwd = setup->folder,
         .flags = UV_PROCESS_DETACHED, /* a session and process group of its own */
         .stdio_count = GT_PIPE_COUNT,
@@ -81,7 +89,7 @@ int gt_spawn(const gt_runner_setup *setup, const char *visible_devices, uv_proce
         if (stdio[i].flags == UV_INHERIT_FD)
             close(stdio[i].data.fd);
     free(options.env);
-    free(cache);
-    free(devices);
+    for (int i = 0; i < SETTING_COUNT; i++)
+        free(settings[i]);
     return status;
 }

@@ -13,7 +13,8 @@ typedef struct {
     const char *folder;
     const char *cache_dir;
     double timeout_s;
-    void *context; /* for the callbacks */
+    int ahead_workers; /* 0 unless it is started ahead of its job */
+    void *context;     /* for the callbacks */
     void (*on_started)(void *context);
     void (*on_output)(void *context, const char *bytes, size_t count);
     void (*on_closed)(void *context);

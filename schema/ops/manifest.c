@@ -93,6 +93,7 @@ static bool read_conditions(const cJSON *manifest, gt_op *op, gt_error *error)
     int regime = GT_REGIME_RESTED;
     op->compile_ahead = !op->builtin_runner || op->device == GT_DEVICE_GPU;
     if (!gt_field_bool(manifest, "compile_ahead", &op->compile_ahead, error) ||
+        !gt_field_bool(manifest, "start_ahead", &op->start_ahead, error) ||
         !gt_field_word(manifest, "device", gt_device_words, &device, error) ||
         !gt_field_word(manifest, "regime", gt_regime_words, &regime, error))
         return false;
@@ -124,9 +125,10 @@ static bool read_expressions(const cJSON *manifest, gt_op *op, gt_error *error)
 static bool read_op(const cJSON *manifest, const char *folder, gt_op *op, gt_error *error)
 {
     static const char *const known[] = {
-        "name",         "description",   "runner",         "device",        "gpus",
-        "regime",       "timeout_s",     "shape",          "params",        "constraints",
-        "memory_bytes", "compile_ahead", "listed_configs", "listed_shapes", NULL};
+        "name",           "description",   "runner",       "device",
+        "gpus",           "regime",        "timeout_s",    "shape",
+        "params",         "constraints",   "memory_bytes", "compile_ahead",
+        "listed_configs", "listed_shapes", "start_ahead",  NULL};
     if (!gt_field_check_spelling(manifest, known, error) || !read_name(manifest, op, error) ||
         !gt_field_text(manifest, "description", &op->description, error))
         return false;

@@ -82,6 +82,8 @@ cJSON *gt_manifest_to_json(const gt_op *op)
     cJSON_AddStringToObject(manifest, "regime", gt_regime_words[op->regime]);
     cJSON_AddNumberToObject(manifest, "timeout_s", op->timeout_s);
     cJSON_AddBoolToObject(manifest, "compile_ahead", op->compile_ahead);
+    if (op->start_ahead)
+        cJSON_AddTrueToObject(manifest, "start_ahead");
     cJSON *shape = cJSON_AddObjectToObject(manifest, "shape");
     for (int i = 0; i < op->axis_count; i++)
         add_axis(shape, &op->axes[i]);

@@ -55,6 +55,7 @@ typedef struct {
     gt_regime regime;
     double timeout_s;
     bool compile_ahead; /* further copies of the runner may be started as compile workers */
+    bool start_ahead;   /* the runner may be started while its job is queued */
     gt_axis axes[GT_MAX_FIELDS]; /* in the manifest's order, as are the params */
     int axis_count;
     int bucket_axis; /* index, or -1 */

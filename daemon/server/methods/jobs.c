@@ -109,7 +109,7 @@ static bool pausing(const gt_queue *queue)
     for (int i = 0; i < devices->count && queue->paused; i++)
         if (devices->items[i].job)
             return true;
-    return false;
+    return queue->paused && queue->standby_count > 0;
 }
 
 static bool wait_is_over(const waiter *waiting, const gt_queue *queue, int64_t changed)

@@ -1,6 +1,7 @@
 """A runner that measures nothing and behaves as `script.json` in its folder says.
 
 The script is read anew for every request, and each request is appended to `requests.jsonl`.
+So is "ahead", if it is started ahead of its job.
 
     target, kernel, toolchain   the reply to hello
     default, note               the reply to prepare
@@ -131,5 +132,8 @@ def note(entry):
 
 if __name__ == "__main__":
     runner = Runner()
+    if workers := int(os.environ.get("GPUTUNE_AHEAD", "0")):
+        print("stand-in: started ahead", file=sys.stderr, flush=True)
+        note({"do": "ahead", "workers": workers})
     for line in sys.stdin:
         runner.answer(json.loads(line))
