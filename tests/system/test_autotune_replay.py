@@ -1,11 +1,14 @@
 """A captured launch comes back as it was, and its kernel compiles without a GPU."""
 
+import fcntl
 import json
+import os
 import random
+import subprocess
 import sys
 
 import pytest
-from harness import ROOT
+from harness import ROOT, eventually
 
 torch = pytest.importorskip("torch")
 triton = pytest.importorskip("triton")
@@ -13,9 +16,12 @@ triton = pytest.importorskip("triton")
 import triton.language as tl  # noqa: E402
 from triton.tools.tensor_descriptor import TensorDescriptor  # noqa: E402
 
+from gputune.author.definition import Definition  # noqa: E402
+from gputune.author.problem import Problem  # noqa: E402
 from gputune.autotune import arguments, capture, loading  # noqa: E402
 from gputune.autotune.folder import MAX_LAUNCHES, Folder  # noqa: E402
 from gputune.autotune.kernel import Launch, Origin, Unreplayable, autotuner_in  # noqa: E402
+from gputune.autotune.replay import OUTLIERS, Replay  # noqa: E402
 from gputune.autotune.runner import CapturedBackend  # noqa: E402
 from gputune.autotune.space import Space  # noqa: E402
 from gputune_triton.builder import Builder  # noqa: E402
@@ -147,6 +153,95 @@ def test_a_script_is_run_whole_only_if_guarded_and_compiles_ahead(script, tmp_pa
     assert len(list(tmp_path.rglob("fill.cubin"))) == 1
 
 
+AHEAD = """
+import sys
+from gputune.autotune import runner
+from gputune.autotune.kernel import Origin
+from gputune_triton.builder import Builder
+from gputune_triton.device import Device
+
+class WithoutGpu(runner.CapturedBackend):
+    _compiler = Builder(Device(90))
+
+    def hello(self):
+        return {"running": self._compiler.running()}
+
+runner.serve(Origin("train", sys.argv[1], "fill", True), WithoutGpu)
+"""
+
+
+def test_a_runner_started_ahead_compiles_when_a_worker_is_free(script, tmp_path):
+    file = script[0]
+    text = SCRIPT.replace("(CONFIGS,", '([triton.Config({"BLOCK": n}) for n in (8, 16, 32)],')
+    file.write_text(text)
+    scope = {"__file__": str(file), "__name__": "__main__"}
+    exec(compile(text, file, "exec"), scope)
+    folder = tmp_path / record(tmp_path, scope["fill"], 5)["op"]
+    (tmp_path / "cache/workers").mkdir(parents=True)
+
+    def start():
+        env = os.environ | {"GPUTUNE_AHEAD": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        return subprocess.Popen([sys.executable, "-c", AHEAD, file], cwd=folder, env=env, **pipes)
+
+    def compiled():
+        return len(list(tmp_path.rglob("fill.cubin")))
+
+    with open(tmp_path / "cache/workers/0", "w") as lock, start() as asked, start() as waiting:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        reply = asked.communicate(b'{"do": "hello", "protocol": 1}\n')[0]
+        assert (json.loads(reply), compiled()) == ({"ok": True, "running": 0}, 0)
+        lock.close()
+        eventually(lambda: compiled() == 3, "all configs to be compiled")
+    assert waiting.returncode == 0
+
+
+def verdict(reference, candidate, **options):
+    """Of a launch that is `candidate(x, out)`."""
+    launches = {"reference": reference, "candidate": candidate}
+    definition = Definition(
+        lambda: (torch.ones(10_000), torch.zeros(10_000)),
+        lambda x, out, name: (launches[name](x, out), None)[1],
+        **options,
+    )
+    try:
+        Problem(definition, {}, {"name": "reference"}).check({"name": "candidate"})
+    except Failure as failure:
+        return failure.why
+    return "right"
+
+
+def test_only_some_configs_need_write_to_scratch_space():
+    def direct(x, out):
+        out.copy_(2 * x)
+
+    def staged(x, out):
+        out.copy_(x.mul_(2))
+
+    for pair in [(direct, staged), (staged, direct)]:
+        assert (verdict(*pair, scratch=[0]), verdict(*pair)) == ("right", "wrong")
+    assert verdict(staged, lambda x, out: (staged(x, out), x.neg_()), scratch=[0]) == "wrong"
+    assert verdict(direct, lambda x, out: None, scratch=[1]) == "wrong"
+
+
+def test_restore_value_names_the_scratch_space(script, tmp_path):
+    tuner = script[1]
+    entry = record(tmp_path, tuner, 5)
+    replay = Replay(tuner, Space(tuner), Folder(tmp_path / entry["op"]), entry["shape"], "cpu")
+    tuner.restore_value = ["n", "out"]
+    assert replay.definition(replay.listed[0]).scratch == [0]
+
+
+@pytest.mark.parametrize(
+    "count, error, why", [(10, 1e-3, "right"), (11, 1e-3, "wrong"), (1, 1e-2, "wrong")]
+)
+def test_a_few_values_may_be_a_little_further_off(count, error, why):
+    def off(x, out):
+        out.copy_(x)[:count] += error
+
+    assert verdict(lambda x, out: out.copy_(x), off, outliers=OUTLIERS) == why
+
+
 def test_launches_are_bounded_and_go_with_the_code(script, tmp_path):
     tuner = script[1]
     for n in [*range(MAX_LAUNCHES), 0]:
@@ -170,3 +265,7 @@ def test_vllms_kernels_load_without_vllm():
     assert Origin.of(tuner).attribute == origin.attribute
     assert len(Space(tuner).listed) == len(tuner.configs) > 1
     assert module not in sys.modules
+    # Which softplus it calls depends on whether vLLM has found Triton.
+    origin = Origin(module, str(file), "_chunk_cumsum_fwd_kernel", False)
+    scope = autotuner_in(loading.definition_alone(origin)).base_fn.__globals__
+    assert "log1p" not in scope["softplus"].src

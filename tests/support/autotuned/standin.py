@@ -1,15 +1,18 @@
 """The runner of captured ops on Triton's interpreter. Its times are made up: a larger BLOCK, a
 larger SPLIT and fewer warps are faster."""
 
-from gputune.autotune.runner import CapturedBackend
+from gputune.autotune import runner
 from gputune_triton import protocol
 
 
-class Interpreted(CapturedBackend):
+class Interpreted(runner.CapturedBackend):
     device = "cpu"
 
     def hello(self):
         return {"target": "Toy", "kernel": self._hash, "toolchain": "interpreter"}
+
+    def compile_ahead(self):
+        pass
 
     def _build(self, replay, fields):
         pass
@@ -20,4 +23,4 @@ class Interpreted(CapturedBackend):
 
 
 def serve(origin):
-    protocol.serve(lambda: Interpreted(origin))
+    runner.serve(origin, Interpreted)

@@ -27,6 +27,8 @@ class Definition:
     atol: float | None = None
     sources: Sequence[ModuleType | str | os.PathLike[str]] = ()
     least_rtol: float = 0  # for floats, where their dtype sets the tolerance
+    outliers: float = 0  # the share of floats that may exceed the tolerance by a small factor
+    scratch: Sequence[int] = ()  # tensor arguments that only some configs may need to write
 
     def default_config(self, shape: Fields) -> Fields:
         params = read_json(Path("op.json"))["params"]

@@ -21,6 +21,7 @@ RTOL = {
 }
 DTYPES = dict(zip(["bf16", "fp16", "fp32", "fp64", "fp8_e4m3", "fp8_e5m2"], RTOL, strict=True))
 WRITTEN_SAMPLE = 1 << 20
+OUTLIER_FACTOR = 8
 CHUNK = 1 << 24  # elements compared at once, in fp64
 
 
@@ -44,7 +45,7 @@ def _tensors(tree: Any) -> list[torch.Tensor]:
 
 
 def _typical_size(values: torch.Tensor) -> float:
-    sizes = values[:: values.numel() // 4096 | 1].double().abs()
+    sizes = values[:: values.numel() // 4096 | 1].cpu().double().abs()
     sizes = sizes[(sizes > 0) & sizes.isfinite()]
     return float(sizes.median()) if sizes.numel() else 0.0
 
@@ -75,6 +76,10 @@ def _mismatch(
             close = torch.isclose(got.double(), wanted.double(), rtol, atol, equal_nan=False)
         else:
             close = got == wanted
+        if not close.all() and got.is_floating_point() and definition.outliers:
+            few = int(close.logical_not().sum()) <= definition.outliers * got.numel()
+            wide = OUTLIER_FACTOR * rtol, OUTLIER_FACTOR * atol
+            close = torch.isclose(got.double(), wanted.double(), *wide) if few else close
         if not close.all():
             at = int(close.to(torch.uint8).argmin())
             return (
@@ -113,6 +118,11 @@ class Problem:
         }
         if not self._expected and not self._changed:
             raise Failure("error", "the reference neither returns a tensor nor changes one")
+        self._keys = [key for key, _ in self._argument_tensors()]
+        scratch = {self._keys[index] for index in definition.scratch}
+        # What is a kernel's only output is no scratch space.
+        self._optional = scratch if self._changed - scratch else set()
+        self._changed |= self._optional
 
     def _lay_out(self) -> None:
         """Fresh arguments. Those that share memory go on sharing it."""
@@ -156,7 +166,8 @@ class Problem:
             results = _tensors(self.launch(config))
         if breach := next(filter(None, (zone.breach() for zone in guarded)), None):
             return breach
-        for key in self._changed_storages() - self._changed:
+        changed = self._changed_storages()
+        for key in changed - self._changed:
             return f"it changed {self._storages[key][0].label}, which the reference leaves alone"
         if len(results) != len(self._expected):
             return f"it returns {len(results)} tensors, and the reference {len(self._expected)}"
@@ -167,6 +178,7 @@ class Problem:
         pairs += [
             (f"tensor argument {i}", arguments[i], t, self._typical.get(i))
             for i, t in self._expected_arguments.items()
+            if self._keys[i] not in self._optional - changed
         ]
         for name, actual, expected, typical in pairs:
             if problem := _mismatch(actual, expected, self._definition, typical):

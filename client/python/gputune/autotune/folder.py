@@ -95,6 +95,7 @@ class Folder:
             "runner": [sys.executable, "op.py"],
             # Compile workers see no GPU, without which many packages define other kernels.
             "compile_ahead": False,
+            "start_ahead": True,
             "shape": {axis: {"values": sorted({s[axis] for s in shapes})} for axis in shapes[0]},
             "params": space.params,
             "listed_configs": space.listed,

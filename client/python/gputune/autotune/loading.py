@@ -21,7 +21,8 @@ def definition_alone(origin: Origin) -> Any:
     file, parts = Path(origin.file), origin.module.split(".")
     depth = len(parts) - (file.name != "__init__.py")
     folder = file.parents[depth - 1] if depth else file.with_suffix("")
-    package = Package(folder, parts[0], {"triton": triton, "tl": tl})
+    # vLLM finds these out by starting its platform.
+    package = Package(folder, parts[0], {"triton": triton, "tl": tl, "HAS_TRITON": True})
     return Namespace(package, origin.module, file)[origin.attribute]
 
 
@@ -35,7 +36,7 @@ def _whole_module(origin: Origin) -> Any:
     return runpy.run_path(origin.file, run_name=origin.module)[origin.attribute]
 
 
-def load(origin: Origin, expected_hash: str) -> Any:
+def load(origin: Origin, expected_hash: str, may_import: bool = True) -> Any:
     """The autotuner, if it is still the one that was captured."""
     try:
         tuner = autotuner_in(definition_alone(origin))
@@ -44,6 +45,8 @@ def load(origin: Origin, expected_hash: str) -> Any:
         cause = "it differs"
     except (Exception, SystemExit) as error:
         cause = describe(error)
+    if not may_import:
+        raise ImportError(f"the kernel alone will not do: {cause}")
     print(f"importing {origin.module}, since the kernel alone will not do: {cause}")
     advice = "run 'tunectl capture' again if it has changed"
     try:

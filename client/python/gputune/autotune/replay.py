@@ -1,5 +1,6 @@
 """One recorded launch, as a definition for the runner of Python ops."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,10 @@ from gputune.autotune.space import Space
 from gputune_triton.calls import KernelCall
 from gputune_triton.protocol import Failure, Fields
 
+# The reference is one more config. Where two round an intermediate value differently, a few of
+# millions of results differ by more than their own precision.
+OUTLIERS = 1e-3
+
 
 class Replay:
     def __init__(
@@ -23,10 +28,15 @@ class Replay:
         if record is None:
             raise Failure("error", "no launch with this key was captured")
         self._tuner, self._space, self._record = tuner, space, record
-        torch.manual_seed(0)
-        self.tensors = make_tensors(record, folder.data(shape), device)
+        self._data, self._device = functools.partial(folder.data, shape), device
         self._fakes = make_tensors(record | {"contents": []}, [], "meta")
         self.listed = [fields for fields in space.listed if space.key(fields) in record["pruned"]]
+
+    @functools.cached_property
+    def tensors(self) -> list[Any]:
+        """Made on first use, as compiling ahead must leave the GPU alone."""
+        torch.manual_seed(0)
+        return make_tensors(self._record, self._data(), self._device)
 
     def launch(self, fields: Fields, tensors: Sequence[Any]) -> Launch:
         named = [(name, decode(value, tensors)) for name, value in self._record["values"].items()]
@@ -64,7 +74,18 @@ class Replay:
         coarse = any(RTOL.get(tensor.dtype, 0) >= RTOL[torch.bfloat16] for tensor in self.tensors)
         return RTOL[torch.bfloat16 if coarse else torch.float16]
 
+    def _restored(self) -> list[int]:
+        """`restore_value` names outputs, and also inputs that some configs use as scratch space."""
+        values = (self._record["values"].get(name) for name in self._tuner.restore_value)
+        return [v["tensor"] for v in values if isinstance(v, dict) and "tensor" in v]
+
     def definition(self, default: Fields) -> Definition:
         """The runner restores all that a launch changes, which takes in `restore_value`."""
         self.launch(default, self.tensors).reset(self._space.config(default))
-        return Definition(lambda: self.tensors, self._run, least_rtol=self._least_rtol())
+        return Definition(
+            lambda: self.tensors,
+            self._run,
+            least_rtol=self._least_rtol(),
+            outliers=OUTLIERS,
+            scratch=self._restored(),
+        )

@@ -101,14 +101,21 @@ class Builder:
         self._compiler = _warm_up_compiler(device)
         self._children: dict[Path, int] = {}
 
-    def start(self, calls: Iterable[KernelCall]) -> list[Path]:
+    def running(self) -> int:
+        """How many children are still compiling."""
+        peek = os.WEXITED | os.WNOHANG | os.WNOWAIT
+        return sum(not os.waitid(os.P_PID, child, peek) for child in self._children.values())
+
+    def start(self, calls: Iterable[KernelCall], niceness: int = 0) -> list[Path]:
         """Begins to compile those that are new, all at once."""
         outcomes = []
         for call in calls:
             outcome = self._outcomes / _digest(self._compiler + call.identity())
             outcomes.append(outcome)
             if outcome not in self._children and not outcome.exists():
-                self._children[outcome] = os.fork() or self._compile_and_exit(call, outcome)
+                self._children[outcome] = os.fork() or self._compile_and_exit(
+                    call, outcome, niceness
+                )
         return outcomes
 
     def build(self, calls: Iterable[KernelCall]) -> None:
@@ -151,9 +158,10 @@ class Builder:
         draft.unlink(missing_ok=True)
         return message
 
-    def _compile_and_exit(self, call: KernelCall, outcome: Path) -> NoReturn:
+    def _compile_and_exit(self, call: KernelCall, outcome: Path, niceness: int) -> NoReturn:
         draft, status = self._draft(outcome, os.getpid()), 1
         try:
+            os.nice(niceness)
             draft.write_text(self._compile(call))
             draft.rename(outcome)
             status = 0

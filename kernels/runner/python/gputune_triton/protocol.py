@@ -113,12 +113,16 @@ def _answer(start: Callable[[], Backend], line: bytes) -> Fields:
         return reply | ({"restart": True} if backend and backend.is_poisoned() else {})
 
 
-def serve(start: Callable[[], Backend]) -> None:
-    """Answers requests until the input ends. If `start` fails, that is the reply to each."""
+def serve(
+    start: Callable[[], Backend], start_ahead: Callable[[], Backend | None] = lambda: None
+) -> None:
+    """Answers requests until the input ends. If `start` fails, that is the reply to each.
+    `start_ahead` runs before the first is read, and what it returns takes the place of `start`."""
     replies = os.fdopen(os.dup(1), "w")
     # Libraries and compilers print, and on stdout that would pass for a reply.
     os.dup2(2, 1)
     sys.stdout = sys.stderr
-    start = functools.cache(start)
+    started = start_ahead()
+    backend = functools.cache(lambda: started or start())
     for line in sys.stdin.buffer:
-        print(json.dumps(_answer(start, line)), file=replies, flush=True)
+        print(json.dumps(_answer(backend, line)), file=replies, flush=True)
