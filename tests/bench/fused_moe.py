@@ -5,7 +5,9 @@ from moe_bench import MODELS, Peer, cases_of
 
 # isort: split
 from flashinfer_peer import flashinfer_products
+from gpu_timing import Stopwatch
 from moe_peers import torch_grouped
+from plans import random_layer
 from vllm_layers import vllm_layer
 
 MAIN = [case for name, sizes in MODELS.items() for case in cases_of(name, sizes)]
@@ -17,28 +19,38 @@ HELD_OUT = [
     *cases_of("qwen3_30b_tp1_skewed", MODELS["qwen3_30b_tp1"], skew=1.2),
     *cases_of("qwen3_next_tp1_skewed", MODELS["qwen3_next_tp1"], skew=1.2),
 ]
+HAS_VLLM, HAS_FLASHINFER = map(moe_bench.is_installed, ("vllm", "flashinfer"))
+
+
+def make_peers(case, layer, watch):
+    peers = {"torch_grouped": Peer(torch_grouped(layer))}
+    if HAS_VLLM:
+        peers["vllm_shipped"] = Peer(vllm_layer(layer))
+    if case.vllm_config:
+        peers["vllm_tuned"] = Peer(vllm_layer(layer, case.vllm_config))
+    if HAS_FLASHINFER:
+        peers["flashinfer_cute"] = Peer(*flashinfer_products(layer, watch))
+    return peers
+
+
+def warm_up(case):
+    """FlashInfer's kernels depend on the top-k alone, so a small layer compiles them."""
+    small = case.shape | {"tokens": 64, "experts": 16, "hidden": 1024, "intermediate": 512}
+    make_peers(case, random_layer(small), Stopwatch())
 
 
 def main():
     parser = moe_bench.parser_for(__doc__)
     parser.add_argument("--held-out", action="store_true", help="other models, skewed routing")
+    parser.add_argument("--baseline", help="another build's libgputune-kernels.so, to compare with")
     options = parser.parse_args()
     cases = moe_bench.chosen(options, HELD_OUT if options.held_out else MAIN)
-    has_vllm, has_flashinfer = map(moe_bench.is_installed, ("vllm", "flashinfer"))
-    configs = moe_bench.winners(options, "vllm_moe", [case.shape for case in cases if has_vllm])
-    vllm_configs = dict(zip((case.name for case in cases), configs, strict=False))
-
-    def make_peers(case, layer, watch):
-        peers = {"torch_grouped": Peer(torch_grouped(layer))}
-        if has_vllm:
-            peers["vllm_shipped"] = Peer(vllm_layer(layer))
-        if vllm_configs.get(case.name):
-            peers["vllm_tuned"] = Peer(vllm_layer(layer, vllm_configs[case.name]))
-        if has_flashinfer:
-            peers["flashinfer_cute"] = Peer(*flashinfer_products(layer, watch))
-        return peers
-
-    results = moe_bench.measure(options, cases, make_peers)
+    for name, installed in ("vLLM", HAS_VLLM), ("FlashInfer", HAS_FLASHINFER):
+        if not installed:
+            print(f"{name} is left out: it is not installed")
+    results = moe_bench.measure(
+        options, cases, make_peers, lambda case: HAS_VLLM and case.shape, warm_up
+    )
     moe_bench.summarise(
         "256 experts or more", [r for r in results if r.case.shape["experts"] >= 256]
     )

@@ -7,6 +7,7 @@ from moe_bench import MODELS, Peer, cases_of
 
 # isort: split
 from deep_gemm_peer import deep_gemm_products, why_no_deep_gemm
+from plans import random_layer
 from vllm_layers import vllm_layer
 
 MAIN = [
@@ -28,9 +29,29 @@ OTHERS = [
 ]
 
 
-def vllm_shape(shape):
-    sizes = {name: value for name, value in shape.items() if name != "quant"}
-    return sizes | {"dtype": "fp8_e4m3", "block_n": 128, "block_k": 128}
+def is_main(case):
+    return case.shape["quant"] == "fp8_block128"
+
+
+def vllm_shape(case):
+    sizes = {name: value for name, value in case.shape.items() if name != "quant"}
+    return is_main(case) and sizes | {"dtype": "fp8_e4m3", "block_n": 128, "block_k": 128}
+
+
+def make_peers(case, layer, _):
+    peers = {"vllm_shipped": Peer(vllm_layer(layer))}
+    if case.vllm_config:
+        peers["vllm_tuned"] = Peer(vllm_layer(layer, case.vllm_config))
+    if is_main(case) and not why_no_deep_gemm():
+        peers["deep_gemm"] = Peer(*deep_gemm_products(layer))
+    return peers
+
+
+def warm_up(case):
+    """DeepGEMM compiles one set of kernels for a token, and another for many."""
+    for tokens in 1, 1024:
+        for peer in make_peers(case, random_layer(case.shape | {"tokens": tokens}), None).values():
+            peer.launch()
 
 
 def main():
@@ -38,21 +59,9 @@ def main():
     if not moe_bench.is_installed("vllm"):
         sys.exit("skipped: this benchmark needs vLLM")
     cases = moe_bench.chosen(options, MAIN + OTHERS)
-    blocked = [case for case in cases if case in MAIN]
-    configs = moe_bench.winners(options, "vllm_moe", [vllm_shape(case.shape) for case in blocked])
-    vllm_configs = dict(zip((case.name for case in blocked), configs, strict=True))
-    if no_deep_gemm := why_no_deep_gemm():
-        print(f"DeepGEMM is left out: {no_deep_gemm}")
-
-    def make_peers(case, layer, _):
-        peers = {"vllm_shipped": Peer(vllm_layer(layer))}
-        if vllm_configs.get(case.name):
-            peers["vllm_tuned"] = Peer(vllm_layer(layer, vllm_configs[case.name]))
-        if case in MAIN and not no_deep_gemm:
-            peers["deep_gemm"] = Peer(*deep_gemm_products(layer))
-        return peers
-
-    results = moe_bench.measure(options, cases, make_peers)
+    results = moe_bench.measure(options, cases, make_peers, vllm_shape, warm_up)
+    if reason := why_no_deep_gemm():
+        print(f"DeepGEMM is left out: {reason}")
     for quant in *OTHER_FORMATS, "fp8_block128":
         moe_bench.summarise(quant, [r for r in results if r.case.shape["quant"] == quant])
     moe_bench.save("fused_moe_fp8", results)

@@ -3,7 +3,9 @@
 import argparse
 import fnmatch
 import importlib.util
+import multiprocessing
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -20,6 +22,9 @@ from gpu_timing import Stopwatch, add_tuning_options, tuned_configs, write_table
 # isort: split
 from cuda_runner import as_text, moe_shape
 from plans import Plan, matches, random_layer, reference, relative_error
+
+# isort: split
+from baseline import baseline_layer
 
 # vllm.py, the benchmark in this folder, would hide an installed vLLM.
 sys.path.sort(key=lambda entry: Path(entry).resolve() == Path(__file__).resolve().parent)
@@ -41,6 +46,8 @@ class Case(NamedTuple):
     name: str
     shape: dict
     skew: float
+    config: dict | None = None
+    vllm_config: dict | None = None
 
 
 class Peer(NamedTuple):
@@ -53,7 +60,7 @@ class Peer(NamedTuple):
 class Result(NamedTuple):
     case: Case
     ours: float
-    untuned: float
+    own: dict  # our other times, which are not peers
     peers: dict
     floor: float
 
@@ -65,19 +72,17 @@ def cases_of(name, sizes, tokens=TOKENS, skew=0, **axes):
 def parser_for(description):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--cases", default="*", help="a pattern, such as 'mixtral_tp8/*'")
-    parser.add_argument("--rounds", type=int, default=21, help="0 only compiles and checks")
+    parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--untuned", action="store_true", help="tune nothing, of ours or vLLM's")
     add_tuning_options(parser)
     parser.add_argument("--reuse-vllm", action="store_true", help="as --reuse, for vllm_moe alone")
+    parser.set_defaults(baseline=None)
     return parser
 
 
 def is_installed(package):
     spec = importlib.util.find_spec(package)
-    if spec and spec.submodule_search_locations:
-        return True
-    print(f"{package} is left out: it is not installed")
-    return False
+    return bool(spec and spec.submodule_search_locations)
 
 
 def chosen(options, cases):
@@ -115,35 +120,76 @@ def launcher(plan, layer):
     return lambda: plan(layer, out)
 
 
-def measure(options, cases, make_peers):
-    """`make_peers(case, layer, watch)` gives a Peer for each name."""
-    configs = winners(options, "fused_moe", [case.shape for case in cases])
+def contenders(options, case, make_peers, watch):
+    """The layer, and our launches and the peers on it, with their outputs checked."""
+    torch.manual_seed(case.shape["tokens"])
+    layer, cache = random_layer(case.shape, case.skew), options.state / "cache"
+    ours = {
+        name: launcher(Plan(case.shape, config, cache), layer)
+        for name, config in {"ours": case.config, "untuned": None}.items()
+    }
+    if options.baseline:
+        ours["baseline"] = baseline_layer(options.baseline, case.shape, layer, cache)
+    peers = make_peers(case, layer, watch)
+    check(case, layer, ours, peers)
+    return layer, ours, peers
+
+
+def compile_cases(options, cases, make_peers):
+    for case in cases:
+        contenders(options, case, make_peers, Stopwatch())
+        torch.cuda.empty_cache()
+
+
+def time_cases(options, cases, make_peers, ceilings):
     watch, results = Stopwatch(), []
-    if options.rounds:
-        ceilings = watch.ceilings()
-        print(f"{torch.cuda.get_device_name()}: {ceilings[0] / 1e6:.2f} TB/s read,", end=" ")
-        print(f"{ceilings[1] / 1e6:.0f} TFLOP/s in bf16. Times in microseconds.")
-    for case, winner in zip(cases, configs, strict=True):
-        torch.manual_seed(case.shape["tokens"])
-        layer = random_layer(case.shape, case.skew)
-        ours = {
-            name: launcher(Plan(case.shape, config, options.state / "cache"), layer)
-            for name, config in {"ours": winner, "untuned": None}.items()
-        }
-        peers = make_peers(case, layer, watch)
-        check(case, layer, ours, peers)
-        if options.rounds:
-            launches = ours | {name: peer.launch for name, peer in peers.items()}
-            times, floor = (
-                watch.medians_us(launches, options.rounds),
-                floor_us(case, layer, ceilings),
-            )
-            listed = "  ".join(f"{name} {time:.1f}" for name, time in times.items())
-            result = Result(case, times.pop("ours"), times.pop("untuned"), times, floor)
-            gain = min(times.values()) / result.ours
-            print(f"{case.name:28} {gain:5.2f}x  floor {floor:.1f}  {listed}", flush=True)
-            results.append(result)
+    for case in cases:
+        layer, ours, peers = contenders(options, case, make_peers, watch)
+        launches = ours | {name: peer.launch for name, peer in peers.items()}
+        times, floor = watch.medians_us(launches, options.rounds), floor_us(case, layer, ceilings)
+        listed = "  ".join(f"{name} {time:.1f}" for name, time in times.items())
+        own = {name: times.pop(name) for name in ours}
+        results.append(Result(case, own.pop("ours"), own, times, floor))
+        gain = min(times.values()) / results[-1].ours
+        print(f"{case.name:28} {gain:5.2f}x  floor {floor:.1f}  {listed}", flush=True)
+    torch.cuda.empty_cache()
     return results
+
+
+def with_winners(options, cases, vllm_shape):
+    shapes = {case.name: shape for case in cases if (shape := vllm_shape(case))}
+    theirs = dict(zip(shapes, winners(options, "vllm_moe", list(shapes.values())), strict=True))
+    ours = winners(options, "fused_moe", [case.shape for case in cases])
+    return [
+        case._replace(config=config, vllm_config=theirs.get(case.name))
+        for case, config in zip(cases, ours, strict=True)
+    ]
+
+
+def measure(options, cases, make_peers, vllm_shape, warm_up):
+    """`make_peers(case, layer, watch)` gives a Peer for each name, and `vllm_shape(case)` what to
+    tune vllm_moe at, if anything.
+
+    Compiling the peers takes far longer than timing them, so each model has a process. They run
+    `warm_up(case)` during the tuning, then compile side by side, and then take turns to time."""
+    models = {case.name.split("/")[0]: case for case in cases}
+    pools = {name: ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) for name in models}
+    started = [pools[name].submit(warm_up, case) for name, case in models.items()]
+    cases = with_winners(options, cases, vllm_shape)
+    work = {
+        pool: (options, [case for case in cases if case.name.startswith(f"{name}/")], make_peers)
+        for name, pool in pools.items()
+    }
+    for task in started + [pool.submit(compile_cases, *share) for pool, share in work.items()]:
+        task.result()
+    ceilings = Stopwatch().ceilings()
+    print(f"{torch.cuda.get_device_name()}: {ceilings[0] / 1e6:.2f} TB/s read,", end=" ")
+    print(f"{ceilings[1] / 1e6:.0f} TFLOP/s in bf16. Times in microseconds.", flush=True)
+    return [
+        result
+        for pool, share in work.items()
+        for result in pool.submit(time_cases, *share, ceilings).result()
+    ]
 
 
 def summarise(title, results):
@@ -151,11 +197,14 @@ def summarise(title, results):
         return
     others = {name: [(r.peers[name], r) for r in results] for name in results[0].peers}
     others["the fastest peer"] = [(min(r.peers.values()), r) for r in results]
-    others["our untuned default"] = [(r.untuned, r) for r in results]
+    others["our untuned default"] = [(r.own["untuned"], r) for r in results]
     print(f"{title}, {len(results)} cases:")
     for name, pairs in others.items():
         ratios = [time / result.ours for time, result in pairs]
         print(f"  {geometric_mean(ratios):.3f}x {name} by geomean, {min(ratios):.3f}x at worst")
+    if "baseline" in results[0].own:
+        ratios = [r.own["baseline"] / r.own["untuned"] for r in results]
+        print(f"  untuned, {geometric_mean(ratios):.3f}x the baseline, {min(ratios):.3f}x at worst")
     print(f"  {geometric_mean(r.ours / r.floor for r in results):.3f}x the floor")
 
 

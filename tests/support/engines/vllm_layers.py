@@ -9,7 +9,6 @@ import functools
 import inspect
 import json
 import logging
-import os
 import sys
 import tempfile
 import types
@@ -212,12 +211,15 @@ def main():
             name: moe_cases.outcome(CASES[name], functools.partial(run, CASES[name], module))
             for name, module in modules.items()
         }
+        if not MOCKED:
+            # At exit, torch's file store would wait minutes for its deleted folder.
+            distributed.destroy_model_parallel()
+            distributed.destroy_distributed_environment()
     report = {"cases": results, "kinds": gputune.engines.summary()}
     if MOCKED:
         report["last_triton_config"] = sys.modules["mock_gpu"].triton_configs[-1]
         report["selections"] = selections(modules["bf16"].moe_config)
     print(json.dumps(report), flush=True)
-    os._exit(0)  # torch's file store would wait minutes for its deleted folder
 
 
 if __name__ == "__main__":
