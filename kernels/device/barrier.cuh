@@ -61,6 +61,18 @@ DEVICE void barrier_wait(u32 barrier, u32 parity)
                  : "memory");
 }
 
+// Whether barrier_wait would return at once. The whole warp calls it.
+DEVICE bool barrier_test(u32 barrier, u32 parity)
+{
+    u32 ready;
+    asm volatile("{ .reg .pred ready; mbarrier.test_wait.parity.shared::cta.b64 ready, [%1], %2;"
+                 "selp.u32 %0, 1, 0, ready; }"
+                 : "=r"(ready)
+                 : "r"(barrier), "r"(parity)
+                 : "memory");
+    return __all_sync(ALL_LANES, ready);
+}
+
 DEVICE void named_barrier_sync(int name, int threads)
 {
     asm volatile("bar.sync %0, %1;" ::"r"(name), "r"(threads) : "memory");
@@ -69,6 +81,16 @@ DEVICE void named_barrier_sync(int name, int threads)
 DEVICE void named_barrier_arrive(int name, int threads)
 {
     asm volatile("bar.arrive %0, %1;" ::"r"(name), "r"(threads) : "memory");
+}
+
+// Stores at the same address in block `rank` of the cluster.
+DEVICE void store_shared_at(u32 address, int rank, int value)
+{
+    asm volatile("{ .reg .b32 remote;"
+                 "mapa.shared::cluster.u32 remote, %0, %1;"
+                 "st.relaxed.cluster.shared::cluster.u32 [remote], %2; }" ::"r"(address),
+                 "r"(rank), "r"(value)
+                 : "memory");
 }
 
 // Orders barriers, not ordinary memory.

@@ -47,11 +47,11 @@ DEVICE float warp_sum(float value)
 // One warp writes the count + 1 running totals of term(0), term(1), ... starting from zero.
 template <typename Term> DEVICE void warp_prefix_sums(int count, int *totals, Term term)
 {
-    int share = ceil_div(count, 32);
+    int share = ceil_div(count, 32) | 1; // odd, so that the lanes use different banks
     int begin = min(lane_index() * share, count);
     int end = min(begin + share, count);
     int own = 0;
-#pragma unroll 1
+#pragma unroll 4
     for (int i = begin; i < end; i++)
         own += term(i);
     int through = own;
@@ -61,9 +61,15 @@ template <typename Term> DEVICE void warp_prefix_sums(int count, int *totals, Te
     }
     int total = through - own;
 #pragma unroll 1
-    for (int i = begin; i < end; i++) {
-        totals[i] = total;
-        total += term(i);
+    for (int first = begin; first < end; first += 4) {
+        int terms[4];
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            terms[i] = first + i < end ? term(first + i) : 0;
+#pragma unroll
+        for (int i = 0; i < 4; total += terms[i++])
+            if (first + i < end)
+                totals[first + i] = total;
     }
     if (lane_index() == 31)
         totals[count] = through;

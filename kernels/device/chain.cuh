@@ -20,13 +20,17 @@ DEVICE void admit_next_kernel()
 #endif
 }
 
-// Publishes this warp's writes, then adds to the counter.
+// Publishes this thread's writes and those that it has synchronised with, then adds to the counter.
+DEVICE void signal(u64 *counter, u64 amount)
+{
+    asm volatile("red.release.gpu.global.add.u64 [%0], %1;" ::"l"(counter), "l"(amount) : "memory");
+}
+
 DEVICE void warp_signal(u64 *counter, u64 amount)
 {
     __syncwarp();
     if (lane_index() == 0)
-        asm volatile("red.release.gpu.global.add.u64 [%0], %1;" ::"l"(counter), "l"(amount)
-                     : "memory");
+        signal(counter, amount);
 }
 
 DEVICE void await_signals(const u64 *counter, u64 total)

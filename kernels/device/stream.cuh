@@ -1,4 +1,4 @@
-// Loads of constant data that is read once, straight into registers.
+// Loads of data that is read once, straight into registers.
 #pragma once
 
 #include "kernels/device/basics.cuh"
@@ -14,4 +14,21 @@ DEVICE uint4 load_once(const uint4 *source, bool inside)
                  : "l"(source), "r"(int(inside))
                  : "memory");
     return piece;
+}
+
+// For what an earlier kernel wrote. Its line is the first to leave L2, and the unread ones stay.
+DEVICE uint4 load_last_use(const void *source)
+{
+    uint4 piece;
+    asm volatile("{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy, 1.0;"
+                 "ld.global.cg.L2::cache_hint.v4.b32 {%0, %1, %2, %3}, [%4], policy; }"
+                 : "=r"(piece.x), "=r"(piece.y), "=r"(piece.z), "=r"(piece.w)
+                 : "l"(source)
+                 : "memory");
+    return piece;
+}
+
+DEVICE void prefetch(const void *source)
+{
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(source));
 }

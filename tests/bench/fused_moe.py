@@ -19,6 +19,7 @@ HELD_OUT = [
     *cases_of("qwen3_30b_tp1_skewed", MODELS["qwen3_30b_tp1"], skew=1.2),
     *cases_of("qwen3_next_tp1_skewed", MODELS["qwen3_next_tp1"], skew=1.2),
 ]
+HELD_OUT = [case._replace(held_out=True) for case in HELD_OUT]
 HAS_VLLM, HAS_FLASHINFER = map(moe_bench.is_installed, ("vllm", "flashinfer"))
 
 
@@ -41,21 +42,24 @@ def warm_up(case):
 
 def main():
     parser = moe_bench.parser_for(__doc__)
-    parser.add_argument("--held-out", action="store_true", help="other models, skewed routing")
+    parser.add_argument(
+        "--held-out", action="store_true", help="also other models and skewed routing, untuned"
+    )
     parser.add_argument("--baseline", help="another build's libgputune-kernels.so, to compare with")
     options = parser.parse_args()
-    cases = moe_bench.chosen(options, HELD_OUT if options.held_out else MAIN)
+    cases = moe_bench.chosen(options, MAIN + HELD_OUT * options.held_out)
     for name, installed in ("vLLM", HAS_VLLM), ("FlashInfer", HAS_FLASHINFER):
         if not installed:
             print(f"{name} is left out: it is not installed")
     results = moe_bench.measure(
         options, cases, make_peers, lambda case: HAS_VLLM and case.shape, warm_up
     )
-    moe_bench.summarise(
-        "256 experts or more", [r for r in results if r.case.shape["experts"] >= 256]
-    )
-    moe_bench.summarise("All", results)
-    moe_bench.save("fused_moe_held_out" if options.held_out else "fused_moe", results)
+    for held_out, title, table in (False, "Main", ""), (True, "Held out", "_held_out"):
+        own = [result for result in results if result.case.held_out == held_out]
+        many = [result for result in own if result.case.shape["experts"] >= 256]
+        moe_bench.summarise(title, own)
+        moe_bench.summarise(f"{title}, with 256 experts or more", many)
+        moe_bench.save(f"fused_moe{table}", own)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Tunes fused_moe in fp8, then times it against vLLM's whole layer and DeepGEMM's two products."""
+"""Tunes fused_moe in fp8, then times it against vLLM's whole layers and DeepGEMM's products."""
 
 import sys
 
@@ -6,7 +6,7 @@ import moe_bench
 from moe_bench import MODELS, Peer, cases_of
 
 # isort: split
-from deep_gemm_peer import deep_gemm_products, why_no_deep_gemm
+from deep_gemm_peer import deep_gemm_layer, deep_gemm_products, why_no_deep_gemm
 from plans import random_layer
 from vllm_layers import vllm_layer
 
@@ -43,7 +43,8 @@ def make_peers(case, layer, _):
     if case.vllm_config:
         peers["vllm_tuned"] = Peer(vllm_layer(layer, case.vllm_config))
     if is_main(case) and not why_no_deep_gemm():
-        peers["deep_gemm"] = Peer(*deep_gemm_products(layer))
+        peers["deep_gemm_layer"] = Peer(whole := deep_gemm_layer(layer))
+        peers["deep_gemm_products"] = Peer(*deep_gemm_products(whole))
     return peers
 
 

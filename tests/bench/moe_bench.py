@@ -46,6 +46,7 @@ class Case(NamedTuple):
     name: str
     shape: dict
     skew: float
+    held_out: bool = False  # and so not tuned
     config: dict | None = None
     vllm_config: dict | None = None
 
@@ -128,6 +129,9 @@ def contenders(options, case, make_peers, watch):
         name: launcher(Plan(case.shape, config, cache), layer)
         for name, config in {"ours": case.config, "untuned": None}.items()
     }
+    if case.shape["topk"] > 2 and case.shape["tokens"] >= 1024:
+        plan = Plan(case.shape | {"any_order": 1}, None, cache)
+        ours["any_order"] = launcher(plan, layer)
     if options.baseline:
         ours["baseline"] = baseline_layer(options.baseline, case.shape, layer, cache)
     peers = make_peers(case, layer, watch)
@@ -157,13 +161,12 @@ def time_cases(options, cases, make_peers, ceilings):
 
 
 def with_winners(options, cases, vllm_shape):
-    shapes = {case.name: shape for case in cases if (shape := vllm_shape(case))}
-    theirs = dict(zip(shapes, winners(options, "vllm_moe", list(shapes.values())), strict=True))
-    ours = winners(options, "fused_moe", [case.shape for case in cases])
-    return [
-        case._replace(config=config, vllm_config=theirs.get(case.name))
-        for case, config in zip(cases, ours, strict=True)
-    ]
+    def by_name(op, shape_of):
+        shapes = {c.name: shape for c in cases if not c.held_out and (shape := shape_of(c))}
+        return dict(zip(shapes, winners(options, op, list(shapes.values())), strict=True))
+
+    theirs, ours = by_name("vllm_moe", vllm_shape), by_name("fused_moe", lambda case: case.shape)
+    return [c._replace(config=ours.get(c.name), vllm_config=theirs.get(c.name)) for c in cases]
 
 
 def measure(options, cases, make_peers, vllm_shape, warm_up):

@@ -82,6 +82,18 @@ def test_the_torch_op_matches_torch_and_repeats_bit_for_bit(name):
         assert all(torch.equal(out, run(layer)) for _ in range(20))
 
 
+@pytest.mark.parametrize("axes", [{}, {"quant": "fp8_block128"}], ids=["bf16", "fp8"])
+def test_a_sum_in_any_order_is_as_right(cache, axes):
+    configs = FP8_CONFIGS if axes else SIXTEEN_BIT_CONFIGS
+    with Runner(cache) as runner:
+        runner.hello()
+        for sizes in SIZES[1], SIZES[3]:
+            assert failures(runner, moe_shape(*sizes, any_order=1, **axes), configs) == {}, sizes
+    layer = random_layer(moe_shape(400, 70, 8, 1024, 512, any_order=1, **axes))
+    assert "down_adds=true" in layer.experts().tuned.plan(400).config
+    assert matches(run(layer), layer, reference(layer))
+
+
 @pytest.mark.parametrize("tokens", [1, 200])
 def test_an_engine_may_bring_its_output_workspace_and_scale_into_a_graph(tokens):
     layer = random_layer(moe_shape(tokens, 16, 2, 512, 256, quant="fp8_block128"))

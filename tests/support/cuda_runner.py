@@ -141,7 +141,7 @@ GEMV_CONFIGS = {
 # The first four quantise in a gated layer's epilogue, and the fourth and fifth in an ungated one's.
 FP8_CONFIGS = {
     "team_short": moe_config(tiles("team", 16, 256, 128, balance=True)),
-    "team": moe_config(tiles("team", 128, 256, 64), tiles("team", 128, 256, 64, tma=True)),
+    "team": moe_config(tiles("team", 160, 256, 64), tiles("team", 144, 256, 64, tma=True)),
     "team_cluster": moe_config(tiles("team", 48, 256, 64, cluster=2, tma=True), overlap=False),
     "split": moe_config(tiles("split", 128, 256, 64), tiles("split", 128, 256, 64, 2, tma=True)),
     "team_one_layer": moe_config(tiles("team", 144, 128, 64), adds=False),

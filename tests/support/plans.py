@@ -53,8 +53,7 @@ def random_layer(shape, skew=0.0, device="cuda"):
     )
     if "activation" in shape:
         layer.options["activation"] = shape["activation"]
-    if shape.get("weight_on_input"):
-        layer.options["weight_on_input"] = True
+    layer.options |= {flag: True for flag in ("weight_on_input", "any_order") if shape.get(flag)}
     if shape.get("bias"):
         layer.options["gate_up_bias"] = normal(experts, rows, deviation=0.5)
         layer.options["down_bias"] = normal(experts, hidden, deviation=0.5)

@@ -76,7 +76,7 @@ def test_the_cache_is_reused_and_a_damaged_entry_is_rebuilt(tmp_path):
         ("sm_90a", {"topk": 9}, HOPPER_CONFIGS["solo"], "at most experts"),
         ("sm_90a", {"dtype": "int8"}, HOPPER_CONFIGS["solo"], "bf16 or fp16"),
         ("sm_89", {"quant": "fp8_tensor"}, FP8_CONFIGS["gemv"], "fp8 needs Hopper"),
-        ("sm_90a", {"quant": "fp8_tensor"}, HOPPER_CONFIGS["team_tma"], "block_m up to 128"),
+        ("sm_90a", {"quant": "fp8_tensor"}, HOPPER_CONFIGS["team_cluster"], "block_m up to 160"),
         ("sm_90a", {"quant": "fp8_block128", "hidden": 192}, {}, "multiples of 128"),
         ("sm_90a", {"quant": "int4"}, {}, "quant must be none, fp8_block128"),
         ("sm_90a", {"e8m0": 1}, {}, "only to block scales"),

@@ -11,9 +11,11 @@ enum {
     MOE_MAX_BLOCK_M = 256,
     /* Two terms give the same sum in either order, so atomic adds still repeat bit for bit. */
     MOE_MAX_ADDED_TOPK = 2,
+    /* In fp8, with two layers of weights: beyond 128 tokens, half are multiplied at a time. */
+    MOE_MAX_SCALED_BLOCK_M = 160,
     MOE_ROUTE_THREADS = 1024,
     MOE_COMBINE_THREADS = 128,
-    MOE_COMBINE_FEATURES = 256, /* per warp and step */
+    MOE_COMBINE_LANES = 16, /* that sum one token, each for eight features */
     MOE_QUANTISE_THREADS = 256,
     MOE_MAXIMA = 256, /* partial maxima behind one scale for a whole tensor */
     MOE_GEMV_MAX_WARPS = 16,
@@ -71,6 +73,8 @@ typedef struct {
     moe_source *sources;             /* [slots] */
     int *slot_rows;                  /* [slots]; -1 if skipped */
     unsigned long long *pieces_done; /* [experts]: 16-byte pieces that the up product has stored */
+    unsigned *tiles_claimed;              /* by the down product */
+    float *maxima;                   /* [MOE_MAXIMA]: of the activations, for a per-tensor scale */
     void *totals; /* the layer's output if the down product adds into it, or else NULL */
     float output_scale;
     int tokens;
@@ -111,5 +115,6 @@ typedef struct {
     int e8m0;
     int stages;
     int balance; /* leave blocks idle so that every wave is equally full */
+    int claims;  /* blocks take tiles as they become free, not in turn */
     int overlap; /* down waits for each expert's pieces, not for the whole up product */
 } moe_product;

@@ -14,7 +14,7 @@ enum { SM_RESERVED_SHARED = 1024 };
 static_assert(sizeof(gt_moe_setup) <= GT_PLAN_SETTINGS_BYTES, "a plan holds the setup");
 static_assert((int)GT_MOE_KERNELS <= GT_PLAN_KERNELS, "and the kernels");
 
-static size_t claim(size_t *end, size_t bytes)
+static size_t reserve(size_t *end, size_t bytes)
 {
     size_t start = *end;
     *end += (bytes + 255) / 256 * 256;
@@ -27,19 +27,21 @@ gt_moe_workspace gt_moe_lay_out(const gt_moe_shape *shape)
     size_t activations = slots * shape->intermediate;
     bool fp8 = gt_moe_is_fp8(shape);
     gt_moe_workspace at = {0};
-    at.pieces_done = claim(&at.end, shape->experts * sizeof(uint64_t));
-    at.expert_rows = claim(&at.end, (shape->experts + 1) * sizeof(int));
-    at.sources = claim(&at.end, slots * sizeof(moe_source));
-    at.slot_rows = claim(&at.end, slots * sizeof(int));
-    at.activations = claim(&at.end, activations * (fp8 ? 1 : 2));
-    at.results = claim(&at.end, slots * shape->hidden * 2);
+    at.pieces_done = reserve(&at.end, shape->experts * sizeof(uint64_t));
+    at.tiles_claimed = reserve(&at.end, sizeof(int));
+    at.expert_rows = reserve(&at.end, (shape->experts + 1) * sizeof(int));
+    at.sources = reserve(&at.end, slots * sizeof(moe_source));
+    at.slot_rows = reserve(&at.end, slots * sizeof(int));
+    at.activations = reserve(&at.end, activations * (fp8 ? 1 : 2));
+    at.results = reserve(&at.end, slots * shape->hidden * 2);
     if (fp8) {
         size_t inputs = (size_t)shape->tokens * shape->hidden;
-        at.input = claim(&at.end, inputs);
-        at.input_scales = claim(&at.end, inputs / 32 * sizeof(float));
-        at.wide_activations = claim(&at.end, activations * sizeof(float));
-        at.activation_scales = claim(&at.end, activations / 32 * sizeof(float));
-        at.maxima = claim(&at.end, MOE_MAXIMA * sizeof(float));
+        at.input = reserve(&at.end, inputs);
+        at.input_scales = reserve(&at.end, inputs / 32 * sizeof(float));
+        at.wide_activations = reserve(&at.end, activations * sizeof(float));
+        at.activation_scales = reserve(&at.end, activations / 32 * sizeof(float));
+        at.input_maxima = reserve(&at.end, MOE_MAXIMA * sizeof(float));
+        at.activation_maxima = reserve(&at.end, MOE_MAXIMA * sizeof(float));
     }
     return at;
 }
@@ -92,7 +94,7 @@ static bool design_product(const gt_gpu *gpu, const gt_moe_shape *shape, const g
 static void list_kernels(const gt_moe_setup *s, gt_plan *plan)
 {
     gt_program ends = program_for(&s->shape, FOLDER "route_combine.cu");
-    gt_append(ends.macros, sizeof ends.macros, " TOPK_BATCH=%d", s->shape.topk <= 2 ? 2 : 8);
+    gt_append(ends.macros, sizeof ends.macros, " TOPK=%d", s->shape.topk);
     gt_program passes = program_for(&s->shape, FOLDER "quantise.cu");
     *plan = (gt_plan){
         .kernels = {[GT_MOE_UP] = {product_program(&s->shape, &s->up, true), "moe_multiply", NULL},
@@ -123,8 +125,10 @@ gt_why gt_moe_design(const gt_gpu *gpu, const gt_shape *shape, const gt_config *
         !design_product(gpu, &s.shape, &config.down, false, &s.down, error))
         return GT_WHY_INVALID;
     s.overlap = config.overlap && s.chained;
-    s.down_adds = config.down_adds && s.shape.topk <= MOE_MAX_ADDED_TOPK &&
-                  config.up.kernel != GT_MOE_MMA && config.down.kernel != GT_MOE_MMA;
+    s.down_adds = config.down_adds && gt_moe_may_add(&s.shape) && config.up.kernel != GT_MOE_MMA &&
+                  config.down.kernel != GT_MOE_MMA;
+    /* pingpong's warpgroups must know each other's next tile in advance. */
+    s.down_claims = config.down.kernel != GT_MOE_MMA && config.down.kernel != GT_MOE_PINGPONG;
     list_kernels(&s, plan);
     plan->workspace_bytes = gt_moe_lay_out(&s.shape).end;
     memcpy(plan->settings, &s, sizeof s);

@@ -29,14 +29,16 @@ typedef struct {
     gt_moe_product_setup down;
     bool overlap;
     bool down_adds;
+    bool down_claims;
     bool chained;
     int sm_count;
 } gt_moe_setup;
 
 /* Offsets into the workspace. They depend on no config. */
 typedef struct {
-    size_t pieces_done, expert_rows, sources, slot_rows, activations, results;
-    size_t input, input_scales, wide_activations, activation_scales, maxima; /* fp8 only */
+    size_t pieces_done, tiles_claimed, expert_rows, sources, slot_rows, activations, results;
+    size_t input, input_scales, wide_activations, activation_scales; /* fp8 only */
+    size_t input_maxima, activation_maxima;                          /* likewise */
     size_t end;
 } gt_moe_workspace;
 

@@ -3,7 +3,7 @@
 
 #include "kernels/device/mma.cuh"
 #include "kernels/ops/fused_moe/activation.cuh"
-#include "kernels/ops/fused_moe/tiles.cuh"
+#include "kernels/ops/fused_moe/schedule.cuh"
 #include "kernels/ops/fused_moe/totals.cuh"
 
 // A warp holds 2 * LAYERS neighbouring groups of eight weight rows. They are dealt in turn to
@@ -137,10 +137,11 @@ struct Totals {
     }
 };
 
-// `place` is the warp's position in the tile; `staging` is 512 bytes of its own.
+// `place` is the warp's position in the tile; `staging` is 512 bytes of its own. Like the
+// other epilogues, it returns how many pieces the warp has stored.
 template <int LAYERS, typename Destination>
-DEVICE void store_tile(const moe_product &product, const Tile &tile, Sums<LAYERS> &sums,
-                       const Destination &destination, int place, u32 staging)
+DEVICE int store_tile(const moe_product &product, const Tile &tile, Sums<LAYERS> &sums,
+                      const Destination &destination, int place, u32 staging)
 {
     // A round moves 32 pieces, one for each lane.
     constexpr int PIECES = Sums<LAYERS>::PIECES;
@@ -149,7 +150,7 @@ DEVICE void store_tile(const moe_product &product, const Tile &tile, Sums<LAYERS
     int warp_feature = place * PIECES * 8;
     int features_left = min(TILE_FEATURES, product.features - tile.first_feature) - warp_feature;
     if (features_left <= 0)
-        return;
+        return 0;
     int piece = lane_index() % PIECES;
     int row = lane_index() / PIECES;
     int rows_left = piece * 8 < features_left ? tile.rows - row : 0;
@@ -181,7 +182,5 @@ DEVICE void store_tile(const moe_product &product, const Tile &tile, Sums<LAYERS
         if (first * 8 < rows_left)
             destination.write(target, turned);
     }
-    if (UP && product.overlap)
-        warp_signal(product.routing.pieces_done + tile.expert,
-                    tile.rows * min(PIECES, features_left / 8));
+    return tile.rows * min(PIECES, features_left / 8);
 }

@@ -17,6 +17,7 @@ DEVICE void store_unquantised(const moe_product &product, const Tile &tile, Sums
     float *corner = static_cast<float *>(product.output) +
                     u64(tile.first_row + first_row) * product.features + tile.first_feature + own +
                     lane_index() / 4;
+    float most = 0;
 #pragma unroll
     for (int octet = 0; octet < BLOCK_M / 8; octet++) {
         if (8 * octet >= tile.rows)
@@ -24,17 +25,20 @@ DEVICE void store_unquantised(const moe_product &product, const Tile &tile, Sums
 #pragma unroll
         for (int i = 0; i < 2 * PIECES; i++)
             if (int row = 8 * octet + i % 2;
-                first_row + row < tile.rows && i / 2 * 8 < features_left)
-                corner[row * product.features + i / 2 * 8] =
-                    sums.result(product, i / 2, octet, i % 2);
+                first_row + row < tile.rows && i / 2 * 8 < features_left) {
+                float value = sums.result(product, i / 2, octet, i % 2);
+                corner[row * product.features + i / 2 * 8] = value;
+                most = fmaxf(most, fabsf(value));
+            }
     }
+    raise_maximum(product.routing.maxima, most);
 }
 
 // For a tile of 128 features on eight warps. A scale group spans those warps, so they turn their
 // results into rows in shared memory, where eight neighbouring threads then take each row.
 template <int LAYERS>
-DEVICE void store_quantised(const moe_product &product, const Tile &tile, Sums<LAYERS> &sums,
-                            int place, int barrier)
+DEVICE int store_quantised(const moe_product &product, const Tile &tile, Sums<LAYERS> &sums,
+                           int place, int barrier)
 {
     static_assert(Sums<LAYERS>::PIECES == 2, "a warp holds one piece of each row");
     // The swizzle and the rows' padding keep both directions free of bank conflicts.
@@ -84,6 +88,5 @@ DEVICE void store_quantised(const moe_product &product, const Tile &tile, Sums<L
             product.output_scales[index / GROUP] = scale;
         stored += __popc(__ballot_sync(ALL_LANES, inside));
     }
-    if (product.overlap && stored > 0)
-        warp_signal(product.routing.pieces_done + tile.expert, stored);
+    return stored;
 }

@@ -16,6 +16,7 @@ typedef struct {
     int sm_count;
     bool up;
     bool fp8;
+    bool evens_out;      /* the down product takes up whatever SMs this one leaves idle */
     int quantising_rows; /* the block_n at which the epilogue quantises, or 0 */
 } workload;
 
@@ -23,6 +24,7 @@ static workload estimate(const gt_gpu *gpu, const gt_moe_shape *shape, bool up)
 {
     double chance = (double)shape->topk / gt_moe_choices(shape);
     double mean = shape->tokens * chance;
+    bool quantises = shape->scaling == MOE_PER_BLOCK || shape->scaling == MOE_STATIC;
     return (workload){
         .busy_experts = shape->experts * (1 - pow(1 - chance, shape->tokens)),
         .most_rows = fmin(shape->tokens, mean + 2.5 * sqrt(mean * (1 - chance))),
@@ -31,10 +33,11 @@ static workload estimate(const gt_gpu *gpu, const gt_moe_shape *shape, bool up)
         .sm_count = gpu->sm_count ? gpu->sm_count : USUAL_SM_COUNT,
         .up = up,
         .fp8 = gt_moe_is_fp8(shape),
+        .evens_out = gt_moe_is_fp8(shape) ? quantises || !up
+                                          : shape->tokens * shape->topk > MOE_INLINE_SLOTS,
         .quantising_rows =
-            up && (shape->scaling == MOE_PER_BLOCK || shape->scaling == MOE_STATIC)
-                ? MOE_QUANTISED_FEATURES * gt_moe_up_rows(shape) / shape->intermediate
-                : 0,
+            up && quantises ? MOE_QUANTISED_FEATURES * gt_moe_up_rows(shape) / shape->intermediate
+                            : 0,
     };
 }
 
@@ -58,7 +61,7 @@ static gt_moe_tiles streaming_tiles(const workload *work, int style)
                           .block_k = 256,
                           .cluster = 1,
                           .smem_kb = ALL_SMEM_KB,
-                          .balance = !(style & 2)};
+                          .balance = work->evens_out == (style >= 2)};
     double rows_per_sm = work->busy_experts * work->weight_rows / work->sm_count;
     bool other = style & 1;
     if (!work->up && !other && rows_per_sm > 240 && (work->fp8 || work->row_bytes <= 1024)) {
@@ -68,7 +71,7 @@ static gt_moe_tiles streaming_tiles(const workload *work, int style)
         tiles.block_k = tiles.block_m <= 32 && work->row_bytes % 256 == 0 ? 128 : 64;
     } else if (tiles.block_m > 32) {
         tiles.block_k = 128;
-        bool tall = (rows_per_sm > 100 && !work->up) != other;
+        bool tall = (rows_per_sm > 100 && (!work->up || tiles.block_m > 96)) != other;
         tiles.kernel = tall ? GT_MOE_TEAM : GT_MOE_PINGPONG;
         tiles.block_n = tall ? 128 : 64;
     } else if (rows_per_sm < (work->up ? 250 : 40)) {
@@ -108,17 +111,23 @@ static gt_moe_tiles fp8_tiles(const workload *work, int style)
                           .block_k = 64,
                           .cluster = dense && (style & 1) ? 2 : 1,
                           .smem_kb = ALL_SMEM_KB,
-                          .balance = work->most_rows < 400 && !(style & 2),
                           .tma_tokens = dense && !work->up};
     double tiles_per_sm = work->busy_experts * work->weight_rows / tiles.block_n / work->sm_count;
     if (!dense && (!work->up || (work->quantising_rows && tiles_per_sm > 0.6) == (style & 1)))
         return streaming_tiles(work, work->up ? style & 2 : style);
+    /* With many waves, equal ones keep an expert's tiles together. */
+    bool balances = !work->evens_out || (work->up && dense && tiles_per_sm > 2);
+    tiles.balance = (balances && work->most_rows < 400) != (style >= 2);
+    /* A tall tile spares half of the experts a second, nearly empty one. */
+    if (dense && work->most_rows <= MOE_MAX_SCALED_BLOCK_M && tiles.cluster == 1)
+        tiles.block_m = work->most_rows <= 144 ? 144 : MOE_MAX_SCALED_BLOCK_M;
     if (tiles.block_m == 16)
         tiles.block_k = 128;
     /* split scales faster, but pads tokens to 64 and has the longer epilogue. */
     bool splits = work->most_rows > 176 && work->row_bytes >= 512;
     if (dense && splits != (style == 3)) {
         tiles.kernel = GT_MOE_SPLIT;
+        tiles.block_m = 128;
         tiles.block_n = 256;
     }
     if (style == 3)
@@ -151,7 +160,7 @@ static gt_moe_config tiled_config(const gt_gpu *gpu, const gt_moe_shape *shape, 
     workload up = estimate(gpu, shape, true);
     workload down = estimate(gpu, shape, false);
     return (gt_moe_config){choose(gpu, &up, style), choose(gpu, &down, style), .overlap = true,
-                           .down_adds = gpu->capability == 90 && shape->topk <= MOE_MAX_ADDED_TOPK};
+                           .down_adds = gpu->capability == 90 && gt_moe_may_add(shape)};
 }
 
 /* A batch is no longer than a row, so that narrow experts keep every warp's loads busy. */

@@ -96,6 +96,8 @@ static moe_routing describe_routing(const moe_call *call)
         .sources = (moe_source *)(call->workspace + call->at.sources),
         .slot_rows = (int *)(call->workspace + call->at.slot_rows),
         .pieces_done = (unsigned long long *)(call->workspace + call->at.pieces_done),
+        .tiles_claimed = (unsigned *)(call->workspace + call->at.tiles_claimed),
+        .maxima = (float *)(call->workspace + call->at.activation_maxima),
         /* Totals are cleared before the input has been read. */
         .totals = call->setup.down_adds && !in_place(layer, shape->hidden) ? layer->output : NULL,
         .output_scale = or_default(call->args->output_scale, 1),
@@ -231,14 +233,14 @@ static moe_quantisation describe_quantisation(const moe_call *call, bool input)
         .target = call->workspace + (input ? at->input : at->activations),
         .scales = (float *)(call->workspace + (input ? at->input_scales : at->activation_scales)),
         .static_scale = input ? call->args->input_scale : call->args->activation_scale,
-        .maxima = (float *)(call->workspace + at->maxima),
+        .maxima = (float *)(call->workspace + (input ? at->input_maxima : at->activation_maxima)),
         .row_count = input ? NULL : call->routing.expert_rows + shape->experts,
         .rows = input ? shape->tokens : call->routing.slots,
         .depth = input ? shape->hidden : shape->intermediate,
         .e8m0 = shape->e8m0};
 }
 
-/* A dynamic scale for a whole tensor takes a pass of its own. */
+/* A dynamic scale for the whole input takes a pass of its own. */
 static gt_why launch_maxima(const moe_call *call, moe_quantisation job, gt_error *error)
 {
     if (call->setup.shape.scaling != MOE_PER_TENSOR)
@@ -251,7 +253,6 @@ static gt_why launch_maxima(const moe_call *call, moe_quantisation job, gt_error
 
 static gt_why launch_quantise(const moe_call *call, moe_quantisation job, gt_error *error)
 {
-    GT_TRY(launch_maxima(call, job, error));
     int64_t warps = job.rows * gt_ceil_div(job.depth, 32 * 16);
     gt_grid grid = {.blocks = {blocks_for(warps, MOE_QUANTISE_THREADS / 32,
                                           call->setup.sm_count * SMALL_BLOCKS_PER_SM / 2)},
@@ -268,7 +269,9 @@ static gt_why launch_route(const moe_call *call, moe_quantisation input, gt_erro
         routing.totals ? blocks_for(routing.tokens, TOKENS_PER_CLEARER, spare_sms) : 0;
     if (gt_moe_is_fp8(&call->setup.shape)) {
         GT_TRY(launch_maxima(call, input, error));
-        others = blocks_for(routing.tokens, 1, spare_sms);
+        /* No more than have work, as the up product starts early on the other SMs. */
+        others =
+            blocks_for((int64_t)routing.tokens * routing.hidden / 16, MOE_ROUTE_THREADS, spare_sms);
     }
     gt_grid grid = {.blocks = {sorters + others},
                     .threads = MOE_ROUTE_THREADS,
@@ -277,13 +280,11 @@ static gt_why launch_route(const moe_call *call, moe_quantisation input, gt_erro
 }
 
 /* The spread and combine kernels, which both copy `source` to `target` by the routing. */
-static gt_why launch_mover(const moe_call *call, int kernel, int64_t warps, const void *source,
+static gt_why launch_mover(const moe_call *call, int kernel, unsigned blocks, const void *source,
                            void *target, gt_error *error)
 {
     moe_routing routing = call->routing;
-    gt_grid grid = {.blocks = {blocks_for(warps, MOE_COMBINE_THREADS / 32,
-                                          (int64_t)call->setup.sm_count * SMALL_BLOCKS_PER_SM)},
-                    .threads = MOE_COMBINE_THREADS};
+    gt_grid grid = {.blocks = {blocks}, .threads = MOE_COMBINE_THREADS};
     return queue(call, kernel, grid, (void *[]){&routing, &source, &target}, error);
 }
 
@@ -307,15 +308,16 @@ static gt_why launch_tiled(const moe_call *call, gt_error *error)
         down.input_scales = activations.scales;
     }
     up.output_scales = (float *)down.input_scales;
-    /* Only the route kernel clears the counters that overlapping needs. */
+    /* Only the route kernel clears the counters that overlapping and claiming need. */
+    down.claims = s->down_claims && !call->routing.sorts_inline;
     up.overlap = down.overlap = s->overlap && !call->routing.sorts_inline && !quantises_apart;
 
     if (!call->routing.sorts_inline)
         GT_TRY(launch_route(call, input, error));
     if (s->up.tiles.tma_tokens) {
         /* The down product overwrites an expert's rows only after the up product's last read. */
-        GT_TRY(launch_mover(call, GT_MOE_SPREAD, layer->tokens * MOE_COMBINE_THREADS / 32, up.input,
-                            down.output, error));
+        unsigned blocks = blocks_for(layer->tokens, 1, (int64_t)s->sm_count * SMALL_BLOCKS_PER_SM);
+        GT_TRY(launch_mover(call, GT_MOE_SPREAD, blocks, up.input, down.output, error));
         up.input = down.output;
     }
     GT_TRY(launch_product(call, up, true, error));
@@ -324,9 +326,9 @@ static gt_why launch_tiled(const moe_call *call, gt_error *error)
     GT_TRY(launch_product(call, down, false, error));
     if (call->routing.totals)
         return GT_WHY_NONE;
-    int64_t chunks = gt_ceil_div(s->shape.hidden, MOE_COMBINE_FEATURES);
-    return launch_mover(call, GT_MOE_COMBINE, layer->tokens * chunks, down.output, layer->output,
-                        error);
+    int64_t chunks = layer->tokens * gt_ceil_div(s->shape.hidden, 8LL * MOE_COMBINE_LANES);
+    unsigned blocks = gt_ceil_div(chunks, MOE_COMBINE_THREADS / MOE_COMBINE_LANES);
+    return launch_mover(call, GT_MOE_COMBINE, blocks, down.output, layer->output, error);
 }
 
 gt_why gt_moe_launch(const gt_plan *plan, const gputune_fused_moe_ex_args *args, void *workspace,

@@ -99,6 +99,17 @@ DEVICE void fill_sorted(const moe_product &product, const Maps &maps, const Tabl
     }
 }
 
+// Lane 0 has the answer to its claim.
+DEVICE void list_claim(const Schedule &schedule, int answer)
+{
+    int number = schedule.claimed(uniform(answer));
+    if (CLUSTER == 1 && lane_index() == 0)
+        *schedule.next_claim() = number;
+    if (CLUSTER > 1 && lane_index() < CLUSTER)
+        store_shared_at(shared_address(const_cast<int *>(schedule.next_claim())), lane_index(),
+                        number);
+}
+
 DEVICE void produce(const moe_product &product, const Maps &maps, const Tables &tables, Ring ring,
                     int warp_features)
 {
@@ -107,6 +118,11 @@ DEVICE void produce(const moe_product &product, const Maps &maps, const Tables &
     Schedule schedule(product, tables);
     int steps = ceil_div(product.depth, BLOCK_K);
     for (bool first = true; !schedule.done(); schedule.advance(), first = false) {
+        // The answer comes while this tile's loads are issued. The compiler would wait for that of
+        // an atomicAdd at once.
+        bool claims = schedule.claims() && warp_index() == 0 && blockIdx.x % CLUSTER == 0;
+        int answer =
+            claims && lane_index() == 0 ? atomicInc(product.routing.tiles_claimed, ~0u >> 1) : 0;
         Tile tile = schedule.tile();
         if (!GATHERS && tile.rows > 0 && elect_one())
             tma_prefetch_map(maps.tokens[(tile.rows - 1) / 16]);
@@ -126,6 +142,8 @@ DEVICE void produce(const moe_product &product, const Maps &maps, const Tables &
             fill_gathering(product, maps, tables, tile, scales, ring, steps, early_steps);
         else
             fill_sorted(product, maps, tables, tile, scales, ring, steps, early_steps);
+        if (claims)
+            list_claim(schedule, answer);
     }
     copy_commit();
     copy_wait<0>();

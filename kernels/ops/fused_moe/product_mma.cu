@@ -85,8 +85,10 @@ DEVICE void compute_tile(const moe_product &product, const Tables &tables, const
     }
     int warp = warp_index();
     RowTerms<LAYERS>(product, tile, warp).apply(sums, TileSources(product.routing, tables, tile));
-    store_tile(product, tile, sums, SortedRows{product, tile}, warp,
-               shared_address(tables.scratch->staging[warp]));
+    int stored = store_tile(product, tile, sums, SortedRows{product, tile}, warp,
+                            shared_address(tables.scratch->staging[warp]));
+    if (UP && product.overlap && stored > 0)
+        warp_signal(product.routing.pieces_done + tile.expert, stored);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)

@@ -2,26 +2,17 @@
 #include "kernels/device/chain.cuh"
 #include "kernels/ops/fused_moe/quantise.cuh"
 
-// MOE_MAXIMA blocks each find the largest magnitude in their share.
-template <typename Value> DEVICE void find_maxima(const moe_quantisation &job)
+// MOE_MAXIMA blocks each find the largest magnitude in their share of the input.
+extern "C" __global__ void __launch_bounds__(MOE_QUANTISE_THREADS) moe_maxima(moe_quantisation job)
 {
     extern __shared__ float warp_maxima[];
     await_previous_kernel();
     admit_next_kernel();
-    float most = block_magnitude(static_cast<const Value *>(job.source),
-                                 u64(row_count(job)) * (job.depth / 16), warp_maxima, blockIdx.x,
-                                 MOE_MAXIMA);
+    float most =
+        block_magnitude(static_cast<const element *>(job.source), u64(job.rows) * (job.depth / 16),
+                        warp_maxima, blockIdx.x, MOE_MAXIMA);
     if (threadIdx.x == 0)
         job.maxima[blockIdx.x] = most;
-}
-
-// Only the activations, which are fp32, have a row count on the device.
-extern "C" __global__ void __launch_bounds__(MOE_QUANTISE_THREADS) moe_maxima(moe_quantisation job)
-{
-    if (job.row_count)
-        find_maxima<float>(job);
-    else
-        find_maxima<element>(job);
 }
 
 extern "C" __global__ void __launch_bounds__(MOE_QUANTISE_THREADS)

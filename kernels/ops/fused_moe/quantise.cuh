@@ -18,6 +18,7 @@ DEVICE u32 pack_e4m3(float first, float second, float third, float fourth)
     return word;
 }
 
+// Its loads go through L1, as each takes only part of a sector.
 struct Piece {
     float values[16] = {};
 
@@ -31,14 +32,14 @@ struct Piece {
     {
 #pragma unroll
         for (int i = 0; i < 4; i++)
-            set(i, __ldcg(reinterpret_cast<const float4 *>(source) + 4 * index + i));
+            set(i, __ldca(reinterpret_cast<const float4 *>(source) + 4 * index + i));
     }
 
     DEVICE void load(const element *source, u64 index)
     {
 #pragma unroll
         for (int half = 0; half < 2; half++) {
-            uint4 eight = __ldcg(reinterpret_cast<const uint4 *>(source) + 2 * index + half);
+            uint4 eight = __ldca(reinterpret_cast<const uint4 *>(source) + 2 * index + half);
             u32 pairs[] = {eight.x, eight.y, eight.z, eight.w};
 #pragma unroll
             for (int i = 0; i < 8; i++)
@@ -79,6 +80,16 @@ template <int LANES> DEVICE float lanes_max(float value)
     for (int distance = 1; distance < LANES; distance *= 2)
         value = fmaxf(value, __shfl_xor_sync(ALL_LANES, value, distance));
     return value;
+}
+
+// For a per-tensor scale. The whole warp calls it. Magnitudes are ordered as their bits are.
+DEVICE void raise_maximum(float *maxima, float magnitude)
+{
+    if (SCALING != MOE_PER_TENSOR)
+        return;
+    u32 most = __reduce_max_sync(ALL_LANES, __float_as_uint(magnitude));
+    if (lane_index() == 0)
+        atomicMax(reinterpret_cast<u32 *>(maxima) + blockIdx.x % MOE_MAXIMA, most);
 }
 
 DEVICE float scale_for(float magnitude, bool e8m0)

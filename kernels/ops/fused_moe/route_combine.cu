@@ -1,5 +1,8 @@
 // The steps around the products: sorting slots by expert, and the weighted sum.
+//
+// Macro, beside those of layer.cuh: TOPK.
 #include "kernels/device/chain.cuh"
+#include "kernels/device/stream.cuh"
 #include "kernels/ops/fused_moe/quantise.cuh"
 #include "kernels/ops/fused_moe/totals.cuh"
 
@@ -9,7 +12,7 @@
 extern "C" __global__ void __launch_bounds__(MOE_ROUTE_THREADS)
     moe_route(moe_routing routing, int sorters, moe_quantisation input)
 {
-    constexpr int BATCH = 8;
+    constexpr int BATCH = 16;
     extern __shared__ int tables[];
     int *earlier = tables;
     int *later = earlier + routing.experts;
@@ -28,6 +31,9 @@ extern "C" __global__ void __launch_bounds__(MOE_ROUTE_THREADS)
     }
     int share = ceil_div(routing.slots, sorters);
     int begin = blockIdx.x * share;
+    int end = min(begin + share, routing.slots);
+    if (begin + threadIdx.x < end)
+        prefetch(routing.expert_weights + begin + threadIdx.x);
     for (int i = threadIdx.x; i < 2 * routing.experts; i += MOE_ROUTE_THREADS)
         tables[i] = 0;
     __syncthreads();
@@ -49,7 +55,6 @@ extern "C" __global__ void __launch_bounds__(MOE_ROUTE_THREADS)
         warp_prefix_sums(routing.experts, starts, [&](int e) { return earlier[e] + later[e]; });
     __syncthreads();
 
-    int end = min(begin + share, routing.slots);
     for (int slot = begin + threadIdx.x; slot < end; slot += MOE_ROUTE_THREADS) {
         int id = local_expert(routing, routing.expert_ids[slot]);
         int row = -1;
@@ -59,13 +64,18 @@ extern "C" __global__ void __launch_bounds__(MOE_ROUTE_THREADS)
         }
         routing.slot_rows[slot] = row;
     }
-    if (blockIdx.x == 0 && threadIdx.x == 0)
+    if (blockIdx.x > 0)
+        return;
+    if (threadIdx.x == 0) {
         routing.expert_rows[routing.experts] = starts[routing.experts];
-    if (blockIdx.x == 0)
-        for (int expert = threadIdx.x; expert < routing.experts; expert += MOE_ROUTE_THREADS) {
-            routing.expert_rows[expert] = starts[expert + 1] - starts[expert];
-            routing.pieces_done[expert] = 0;
-        }
+        *routing.tiles_claimed = 0;
+    }
+    for (int expert = threadIdx.x; expert < routing.experts; expert += MOE_ROUTE_THREADS) {
+        routing.expert_rows[expert] = starts[expert + 1] - starts[expert];
+        routing.pieces_done[expert] = 0;
+    }
+    if (SCALING == MOE_PER_TENSOR && threadIdx.x < MOE_MAXIMA)
+        routing.maxima[threadIdx.x] = 0;
 }
 
 // Copies each token to its rows, for an up product that does not gather. A block takes a token.
@@ -96,10 +106,35 @@ extern "C" __global__ void __launch_bounds__(MOE_COMBINE_THREADS)
     }
 }
 
-// Lane k of a warp holds a token's k-th choice.
-struct Choice {
-    int row = -1;
-    float weight = 0;
+// Of the lanes that sum a token, lane k holds its k-th choice, and every LANES-th after that.
+class Choices
+{
+    static constexpr int LANES = MOE_COMBINE_LANES;
+    int rows[ceil_div(TOPK, LANES)];
+    float weights[ceil_div(TOPK, LANES)];
+
+  public:
+    DEVICE Choices(const moe_routing &routing, int token)
+    {
+#pragma unroll
+        for (int i = 0; i < ceil_div(TOPK, LANES); i++) {
+            int k = i * LANES + lane_index() % LANES;
+            bool inside = token < routing.tokens && k < TOPK;
+            rows[i] = inside ? __ldcg(routing.slot_rows + token * TOPK + k) : -1;
+            float weight = inside ? routing.expert_weights[token * TOPK + k] : 0;
+            weights[i] = rows[i] >= 0 ? output_weight(routing, weight) : 0;
+        }
+    }
+
+    DEVICE int row(int k) const
+    {
+        return __shfl_sync(ALL_LANES, rows[k / LANES], k, LANES);
+    }
+
+    DEVICE float weight(int k) const
+    {
+        return __shfl_sync(ALL_LANES, weights[k / LANES], k, LANES);
+    }
 };
 
 DEVICE void add_piece(float (&sums)[8], uint4 piece, float weight)
@@ -110,53 +145,40 @@ DEVICE void add_piece(float (&sums)[8], uint4 piece, float weight)
         sums[i] += weight * to_float(element(pairs[i / 2] >> i % 2 * 16));
 }
 
-DEVICE uint4 weighted_sum(const element *column, int hidden, Choice choice, int topk, bool inside)
+DEVICE uint4 weighted_sum(const element *column, int hidden, const Choices &choices, bool inside)
 {
-    constexpr int BATCH = TOPK_BATCH;
+    constexpr int MOST_LOADS = 10;
+    constexpr int BATCH = ceil_div(TOPK, ceil_div(TOPK, MOST_LOADS));
     float sums[8] = {};
-#pragma unroll 1
-    for (int first = 0; first < topk; first += BATCH) {
+#pragma unroll
+    for (int first = 0; first < TOPK; first += BATCH) {
         uint4 pieces[BATCH] = {};
 #pragma unroll
-        for (int i = 0; i < BATCH; i++) {
-            int row = __shfl_sync(ALL_LANES, choice.row, first + i);
-            if (row >= 0 && inside)
-                pieces[i] = __ldcg(reinterpret_cast<const uint4 *>(column + u64(row) * hidden));
-        }
+        for (int k = first; k < min(first + BATCH, TOPK); k++)
+            if (int row = choices.row(k); row >= 0 && inside)
+                pieces[k - first] = load_last_use(column + u64(row) * hidden);
 #pragma unroll
-        for (int i = 0; i < BATCH; i++)
-            add_piece(sums, pieces[i], __shfl_sync(ALL_LANES, choice.weight, first + i));
+        for (int k = first; k < min(first + BATCH, TOPK); k++)
+            add_piece(sums, pieces[k - first], choices.weight(k));
     }
     return {pack(sums[0], sums[1]), pack(sums[2], sums[3]), pack(sums[4], sums[5]),
             pack(sums[6], sums[7])};
 }
 
-// Sums in the order of the token's choices, so the result is the same in every run.
-extern "C" __global__ void __launch_bounds__(MOE_COMBINE_THREADS)
+// A thread sums one piece, in the order of its token's choices, so the result is the same in every
+// run.
+extern "C" __global__ void __launch_bounds__(MOE_COMBINE_THREADS, 6)
     moe_combine(moe_routing routing, const element *rows, element *output)
 {
-    int hidden = routing.hidden;
-    constexpr int WARPS = MOE_COMBINE_THREADS / 32;
-    u32 chunks = ceil_div(hidden, MOE_COMBINE_FEATURES);
-    u32 items = routing.tokens * chunks;
-    auto fetch = [&](u32 item) {
-        Choice choice;
-        if (item < items && lane_index() < routing.topk) {
-            int slot = item / chunks * routing.topk + lane_index();
-            choice = {__ldcg(routing.slot_rows + slot), routing.expert_weights[slot]};
-        }
-        return choice;
-    };
-
-    u32 item = blockIdx.x * WARPS + threadIdx.x / 32;
-    Choice next = fetch(item);
+    constexpr int LANES = MOE_COMBINE_LANES;
+    u32 chunks = ceil_div(routing.hidden, 8 * LANES);
+    u32 chunk = blockIdx.x * (MOE_COMBINE_THREADS / LANES) + threadIdx.x / LANES;
+    int token = chunk / chunks;
+    int feature = 8 * (chunk % chunks * LANES + threadIdx.x % LANES);
+    bool inside = token < routing.tokens && feature < routing.hidden;
+    Choices choices(routing, token);
     await_previous_kernel();
-    for (; item < items; item += gridDim.x * WARPS) {
-        Choice choice = {next.row, next.row >= 0 ? output_weight(routing, next.weight) : 0.0f};
-        next = fetch(item + gridDim.x * WARPS);
-        int feature = item % chunks * MOE_COMBINE_FEATURES + lane_index() * 8;
-        uint4 sum = weighted_sum(rows + feature, hidden, choice, routing.topk, feature < hidden);
-        if (feature < hidden)
-            *reinterpret_cast<uint4 *>(output + u64(item / chunks) * hidden + feature) = sum;
-    }
+    uint4 sum = weighted_sum(rows + feature, routing.hidden, choices, inside);
+    if (inside)
+        *reinterpret_cast<uint4 *>(output + u64(token) * routing.hidden + feature) = sum;
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "kernels/device/mma.cuh"
-#include "kernels/ops/fused_moe/tiles.cuh"
+#include "kernels/ops/fused_moe/schedule.cuh"
 
 // Sixteen tokens are shuffled so that one 16-byte load gives a thread the four that it holds.
 DEVICE int token_scale_offset(int row)
@@ -75,16 +75,17 @@ class ScaleLoader
 };
 
 // The scales of one group, for one of the LAYERS matrix instructions of the warp at `place`. Make
-// it while that instruction runs: it loads as many as the sums leave registers for.
-template <int WIDTH, int LAYERS> class GroupScales
+// it while that instruction runs: it loads as many as fit in SPARE registers.
+template <int WIDTH, int LAYERS, int SPARE> class GroupScales
 {
-    static constexpr int EARLY = (LAYERS + 1) * BLOCK_M / 2 <= 168 || WIDTH <= 96 ? WIDTH : 64;
+    static constexpr int EARLY = WIDTH <= 4 * SPARE ? WIDTH : SPARE / 4 * 16;
     u32 tokens;
     uint4 early[EARLY / 16];
     float halves[2] = {1, 1};
 
   public:
-    DEVICE GroupScales(u32 record, int place) : tokens(record + lane_index() % 4 * 16)
+    DEVICE GroupScales(u32 record, int first_token, int place)
+        : tokens(record + 4 * first_token + lane_index() % 4 * 16)
     {
         if (SCALING == MOE_PER_BLOCK)
             asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];"

@@ -88,8 +88,9 @@ static bool fit_registers(const gt_moe_tiles *tiles, bool fp8, gt_error *error)
         return gt_fail(error, "the %s kernel takes a power of two from %d to %d as block_n", kernel,
                        limits[tiles->kernel].smallest_n, limits[tiles->kernel].largest_n);
     int layers = n > limits[tiles->kernel].largest_one_layer_n ? 2 : 1;
-    /* In fp8, one more layer holds the partial sums. */
-    int largest_m = limits[tiles->kernel].sum_registers * 2 / (layers + fp8);
+    /* In fp8, partial sums take one more layer, or half of one. */
+    int largest_m = fp8 && layers == 2 ? MOE_MAX_SCALED_BLOCK_M
+                                       : limits[tiles->kernel].sum_registers * 2 / (layers + fp8);
     if (tiles->block_m > largest_m)
         return gt_fail(error, "with block_n=%d the %s kernel has registers for block_m up to %d", n,
                        kernel, largest_m);

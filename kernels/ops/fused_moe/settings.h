@@ -32,7 +32,7 @@ typedef struct {
     gt_moe_tiles up;
     gt_moe_tiles down;
     bool overlap;
-    bool down_adds; /* into the output, where top-k and the kernels allow; saves the combine */
+    bool down_adds; /* into the output, where the shape and the kernels allow; saves the combine */
 } gt_moe_config;
 
 /* What a product's tiles come to on one GPU. */

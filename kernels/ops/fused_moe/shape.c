@@ -83,15 +83,26 @@ static bool read_quantisation(const gt_shape *fields, gt_moe_shape *shape, gt_er
 
 bool gt_moe_read_shape(const gt_shape *fields, gt_moe_shape *shape, gt_error *error)
 {
-    static const char *const names[] = {
-        "tokens", "experts",    "topk", "hidden",          "intermediate",
-        "dtype",  "activation", "bias", "weight_on_input", "global_experts",
-        "quant",  "e8m0",       NULL};
+    static const char *const names[] = {"tokens",
+                                        "experts",
+                                        "topk",
+                                        "hidden",
+                                        "intermediate",
+                                        "dtype",
+                                        "activation",
+                                        "bias",
+                                        "weight_on_input",
+                                        "global_experts",
+                                        "quant",
+                                        "e8m0",
+                                        "any_order",
+                                        NULL};
     *shape = (gt_moe_shape){0};
     if (!gt_check_axes(fields, "fused_moe", names, error) ||
         !gt_read_numbers(fields, "", sizes, GT_COUNT(sizes), shape, error) ||
         !read_experts(fields, shape, error) || !read_activation(fields, shape, error) ||
-        !read_quantisation(fields, shape, error))
+        !read_quantisation(fields, shape, error) ||
+        !read_flag(fields, "any_order", &shape->any_order, error))
         return false;
     int dtype = gt_read_dtype(fields, (const char *const[]){"bf16", "fp16", NULL}, error);
     shape->bf16 = dtype == 0;

@@ -18,6 +18,7 @@ typedef struct {
     bool e8m0;
     bool bias;
     bool weight_on_input;
+    bool any_order; /* of the sum over experts, so results need not repeat bit for bit */
 } gt_moe_shape;
 
 /* An axis that has a default in op.json may be left out. */
@@ -26,6 +27,12 @@ bool gt_moe_read_shape(const gt_shape *fields, gt_moe_shape *shape, gt_error *er
 static inline bool gt_moe_is_fp8(const gt_moe_shape *shape)
 {
     return shape->scaling != MOE_UNSCALED;
+}
+
+/* Whether the down product may add its results into the output. */
+static inline bool gt_moe_may_add(const gt_moe_shape *shape)
+{
+    return shape->topk <= MOE_MAX_ADDED_TOPK || shape->any_order;
 }
 
 /* Of one expert's first matrix. */

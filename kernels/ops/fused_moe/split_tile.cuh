@@ -3,6 +3,7 @@
 // two scales for a group where it would otherwise need 32, and four threads hold a whole token.
 #pragma once
 
+#include "kernels/device/stream.cuh"
 #include "kernels/device/wgmma_fp8.cuh"
 #include "kernels/ops/fused_moe/activation.cuh"
 #include "kernels/ops/fused_moe/quantise.cuh"
@@ -22,6 +23,7 @@ class SplitTile
     int warp;
     int first_row; // this thread's other row is eight further on
     moe_source sources[2] = {};
+    float expert_scale = SCALING == MOE_PER_CHANNEL ? 1 : row_scale(product, tile.expert, 0);
     // The layers are gate and up, or else two halves of the features.
     float sums[2][64] = {};
 
@@ -32,7 +34,8 @@ class SplitTile
             int feature = tile.first_feature + 8 * octet + lane_index() % 4 * 2 + column;
             int row = weight_row(product, tile.expert, min(feature, product.features - 1), layer);
             float value = sums[layer][4 * own_octet + 2 * half + column];
-            value *= row_scale(product, tile.expert, row);
+            value *=
+                SCALING == MOE_PER_CHANNEL ? row_scale(product, tile.expert, row) : expert_scale;
             value *= UP && WEIGHS_INPUT ? sources[half].weight : 1;
             return BIAS ? value + row_bias(product, row) : value;
         };
@@ -87,11 +90,16 @@ class SplitTile
         int feature = tile.first_feature + lane_index() % 4 * 2;
         float *target = static_cast<float *>(product.output) +
                         u64(tile.first_row + first_row + 8 * half) * product.features + feature;
+        float most = 0;
 #pragma unroll
-        for (int octet = 0; octet < OCTETS; octet++)
-            if (inside && feature + 8 * octet < product.features)
-                *reinterpret_cast<float2 *>(target + 8 * octet) = {result(half, octet, 0),
-                                                                   result(half, octet, 1)};
+        for (int octet = 0; octet < OCTETS; octet++) {
+            float2 pair = {result(half, octet, 0), result(half, octet, 1)};
+            if (inside && feature + 8 * octet < product.features) {
+                *reinterpret_cast<float2 *>(target + 8 * octet) = pair;
+                most = fmaxf(most, fmaxf(fabsf(pair.x), fabsf(pair.y)));
+            }
+        }
+        raise_maximum(product.routing.maxima, most);
     }
 
     // Takes the 128 features from octet `first` on.
@@ -145,6 +153,12 @@ class SplitTile
         for (int half = 0; half < 2; half++)
             if (int row = first_row + 8 * half; needed && row < tile.rows)
                 sources[half] = load_source(tables.sources(product.routing) + tile.first_row + row);
+        if (SCALING == MOE_PER_CHANNEL) {
+            int feature = tile.first_feature + 8 * (lane_index() % OCTETS);
+            prefetch(product.weight_scales + weight_row(product, tile.expert,
+                                                        min(feature, product.features - 1),
+                                                        lane_index() / OCTETS));
+        }
     }
 
     // Whether this warpgroup has any of the tile's tokens.
@@ -153,8 +167,9 @@ class SplitTile
         return warp / 4 * 64 < tile.rows;
     }
 
-    // `read` runs as soon as the stage is no longer needed.
-    template <typename Read> DEVICE void multiply(u32 stage, u32 records, Read read)
+    // `issued` runs when the last instruction is under way, and `read` when it has read the stage.
+    template <typename Issued, typename Read>
+    DEVICE void multiply(u32 stage, u32 records, Issued issued, Read read)
     {
         constexpr int EIGHT_ROWS = 8 * SLAB_ROW_BYTES;
         constexpr int LAYER_BYTES = GATED ? EIGHT_ROWS : 16 * EIGHT_ROWS;
@@ -190,6 +205,8 @@ class SplitTile
                         weight *
                         load_shared_float(record + token_scale_offset(first_row) + 8 * half);
             }
+            if (i == 2 * STAGE_GROUPS - 1)
+                issued();
             wgmma_wait<0>();
             wgmma_pin(partial);
             if (i == 2 * STAGE_GROUPS - 1)
@@ -202,11 +219,11 @@ class SplitTile
     }
 
     // `staging` is 512 bytes of this warp's own.
-    DEVICE void store(u32 staging) const
+    DEVICE int store(u32 staging) const
     {
         int rows = min(tile.rows - 16 * warp, 16);
         if (rows <= 0)
-            return;
+            return 0;
 #pragma unroll
         for (int half = 0; half < 2; half++) {
             bool inside = first_row + 8 * half < tile.rows;
@@ -218,8 +235,6 @@ class SplitTile
             for (int first = 0; QUANTISES && first < OCTETS; first += 16)
                 store_quantised(half, first, inside, staging);
         }
-        if (UP && product.overlap)
-            warp_signal(product.routing.pieces_done + tile.expert,
-                        rows * min(TILE_FEATURES, product.features - tile.first_feature) / 16);
+        return rows * min(TILE_FEATURES, product.features - tile.first_feature) / 16;
     }
 };

@@ -1,4 +1,4 @@
-// How a product is cut into tiles and dealt to the blocks of a persistent grid.
+// How a product is cut into tiles, and the tables that each block keeps for them.
 //
 // Weights take the 64-row side of the matrix instruction, and tokens its flexible side. A tile is
 // BLOCK_N weight rows by at most BLOCK_M tokens of one expert, in steps of 16 tokens, so that
@@ -31,10 +31,6 @@ constexpr int RECORD_BYTES = 4 * (BLOCK_M + MOE_WEIGHT_SCALES);
 constexpr int STAGED_ROWS = BLOCK_M < MOE_QUANTISED_ROWS ? BLOCK_M : MOE_QUANTISED_ROWS;
 constexpr int STAGED_BYTES = QUANTISES && !SPLIT ? STAGED_ROWS * MOE_QUANTISED_ROW_BYTES : 0;
 
-// A span is the tokens of one cluster's tile. Neighbouring tiles cover a band of this many spans
-// before they move on to the next weights, which keeps both operands in L2.
-constexpr int BAND_SPANS = 8 / CLUSTER;
-
 extern __shared__ __align__(1024) unsigned char shared_memory[];
 
 DEVICE u32 scale_record(const moe_product &product, int stage, int group)
@@ -47,6 +43,9 @@ DEVICE u32 activation_rows(const moe_product &product)
 {
     return scale_record(product, product.stages, 0);
 }
+
+// The warp that claims tiles is never more than a ring of stages ahead of the others.
+constexpr int LISTED_CLAIMS = 2 * MOE_MAX_STAGES;
 
 struct Tables {
     moe_scratch *scratch;
@@ -67,6 +66,12 @@ struct Tables {
     DEVICE float *slot_weights() const
     {
         return reinterpret_cast<float *>(scratch->staging);
+    }
+
+    // Tiles are claimed only where the route kernel sorts.
+    DEVICE volatile int *claims() const
+    {
+        return scratch->sort_keys;
     }
 
     DEVICE const moe_source *sources(const moe_routing &routing) const
@@ -144,6 +149,8 @@ DEVICE void fill_tables(const moe_routing &routing, const Tables &tables)
 #pragma unroll 1
         for (int expert = threadIdx.x; expert < routing.experts; expert += blockDim.x)
             tables.expert_rows[expert] = __ldcg(routing.expert_rows + expert);
+        if (!UP && threadIdx.x < LISTED_CLAIMS)
+            tables.claims()[threadIdx.x] = 0;
     }
     __syncthreads();
     int warp = warp_index();
@@ -167,83 +174,3 @@ DEVICE moe_source load_source(const moe_source *source)
                  : "memory");
     return loaded;
 }
-
-struct Tile {
-    int expert;
-    int first_feature;
-    int first_row;
-    int rows;         // may be 0 in a cluster
-    bool only_reader; // no other tile needs these weights
-};
-
-// One warp's walk over the tiles of its block.
-class Schedule
-{
-    const Tables &tables;
-    int experts;
-    int feature_tiles;
-    int expert = 0;
-    int index;
-    int stride;
-    int end;
-
-    DEVICE void seek_expert()
-    {
-        for (int passed = 32; passed == 32; expert += passed) {
-            int next = min(expert + 1 + lane_index(), experts);
-            passed =
-                __popc(__ballot_sync(ALL_LANES, tables.span_starts[next] * feature_tiles <= index));
-        }
-    }
-
-  public:
-    DEVICE Schedule(const moe_product &product, const Tables &tables)
-        : tables(tables), experts(product.routing.experts),
-          feature_tiles(ceil_div(product.features, TILE_FEATURES))
-    {
-        end = uniform(tables.span_starts[experts]) * feature_tiles;
-        stride = gridDim.x / CLUSTER;
-        if (product.balance && end > stride)
-            stride = ceil_div(end, ceil_div(end, stride));
-        index = blockIdx.x / CLUSTER;
-        if (index >= stride)
-            index = end;
-    }
-
-    DEVICE bool done() const
-    {
-        return index >= end;
-    }
-
-    DEVICE void advance()
-    {
-        index += stride;
-    }
-
-    DEVICE Tile tile()
-    {
-        seek_expert();
-        int rows = uniform(tables.expert_rows[expert]);
-        u32 spans = ceil_div(rows, BLOCK_M * CLUSTER);
-        u32 within = index - uniform(tables.span_starts[expert]) * feature_tiles;
-        u32 span = 0;
-        if (spans > 1) {
-            u32 band_start = within / (BAND_SPANS * feature_tiles) * BAND_SPANS;
-            u32 band_spans = min(u32(BAND_SPANS), spans - band_start);
-            within -= band_start * feature_tiles;
-            span = band_start + within % band_spans;
-            within /= band_spans;
-        }
-        // The expert's rows are shared out evenly, in units of the instruction's.
-        constexpr int UNIT = SPLIT ? 64 : 16;
-        u32 units = ceil_div(rows, UNIT);
-        u32 parts = spans * CLUSTER;
-        u32 part = span * CLUSTER + blockIdx.x % CLUSTER;
-        u32 each = units / parts;
-        u32 longer = units % parts;
-        int begin = min(int(part * each + min(part, longer)) * UNIT, rows);
-        int count = min(int(each + (part < longer)) * UNIT, rows - begin);
-        return {expert, int(within) * TILE_FEATURES, uniform(tables.row_starts[expert]) + begin,
-                count, spans == 1};
-    }
-};

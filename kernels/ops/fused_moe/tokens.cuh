@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/device/numeric.cuh"
-#include "kernels/ops/fused_moe/tiles.cuh"
+#include "kernels/ops/fused_moe/schedule.cuh"
 
 // The down product calls this once, before it first reads activations. It admits the combine
 // kernel only when the routing, which that kernel reads early, is complete.

@@ -28,15 +28,16 @@ DEVICE const float *block_scales(const moe_product &product, int row)
     return product.weight_scales + u64(row / GROUP) * scale_groups(product);
 }
 
-// The scale that a whole row shares.
+// The scale that a whole row shares. Read as constants, these need not wait for an epilogue's
+// stores.
 DEVICE float row_scale(const moe_product &product, int expert, int row)
 {
     if (SCALING == MOE_UNSCALED || SCALING == MOE_PER_BLOCK)
         return 1;
-    return product.weight_scales[SCALING == MOE_PER_CHANNEL ? row : expert];
+    return __ldg(product.weight_scales + (SCALING == MOE_PER_CHANNEL ? row : expert));
 }
 
 DEVICE float row_bias(const moe_product &product, int row)
 {
-    return BIAS ? to_float(static_cast<const element *>(product.bias)[row]) : 0;
+    return BIAS ? to_float(__ldg(static_cast<const element *>(product.bias) + row)) : 0;
 }

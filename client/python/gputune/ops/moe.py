@@ -130,6 +130,7 @@ class Experts:
         down_scales: Tensor | None = None,
         input_scale: Tensor | None = None,
         activation_scale: Tensor | None = None,
+        any_order: bool = False,
     ) -> None:
         _check_weights(gate_up, down, activation, quant)
         self.gate_up, self.down, self.topk = gate_up, down, topk
@@ -154,6 +155,7 @@ class Experts:
             global_experts=global_experts,
             quant=quant,
             e8m0=int(e8m0),
+            any_order=int(any_order),
         )
         self.axes |= {name: v for name, v in others.items() if v not in (0, "silu", "none")}
 
@@ -264,7 +266,7 @@ register(
     'str activation="silu", float alpha=1.702, float limit=7.0, bool weight_on_input=False, '
     'str quant="none", bool e8m0=False, '
     + ", ".join(f"Tensor? {name}=None" for name in OPTIONAL_TENSORS)
-    + ") -> Tensor",
+    + ", bool any_order=False) -> Tensor",
     _run,
     _empty_output,
 )
