@@ -10,13 +10,14 @@ enum { ALL_SMEM_KB = 227, USUAL_SM_COUNT = 132, STYLES = 4, GEMV_STYLES = 2 };
 /* What one product looks like under even routing. */
 typedef struct {
     double busy_experts;
+    double mean_rows;
     double most_rows; /* few experts get more */
     int weight_rows;
     int row_bytes;
     int sm_count;
     bool up;
     bool fp8;
-    bool evens_out;      /* the down product takes up whatever SMs this one leaves idle */
+    bool row_terms;      /* each weight row has a scale or a bias */
     int quantising_rows; /* the block_n at which the epilogue quantises, or 0 */
 } workload;
 
@@ -27,14 +28,14 @@ static workload estimate(const gt_gpu *gpu, const gt_moe_shape *shape, bool up)
     bool quantises = shape->scaling == MOE_PER_BLOCK || shape->scaling == MOE_STATIC;
     return (workload){
         .busy_experts = shape->experts * (1 - pow(1 - chance, shape->tokens)),
+        .mean_rows = mean,
         .most_rows = fmin(shape->tokens, mean + 2.5 * sqrt(mean * (1 - chance))),
         .weight_rows = up ? gt_moe_up_rows(shape) : shape->hidden,
         .row_bytes = (up ? shape->hidden : shape->intermediate) * (gt_moe_is_fp8(shape) ? 1 : 2),
         .sm_count = gpu->sm_count ? gpu->sm_count : USUAL_SM_COUNT,
         .up = up,
         .fp8 = gt_moe_is_fp8(shape),
-        .evens_out = gt_moe_is_fp8(shape) ? quantises || !up
-                                          : shape->tokens * shape->topk > MOE_INLINE_SLOTS,
+        .row_terms = shape->bias || shape->scaling == MOE_PER_CHANNEL,
         .quantising_rows =
             up && quantises ? MOE_QUANTISED_FEATURES * gt_moe_up_rows(shape) / shape->intermediate
                             : 0,
@@ -61,7 +62,7 @@ static gt_moe_tiles streaming_tiles(const workload *work, int style)
                           .block_k = 256,
                           .cluster = 1,
                           .smem_kb = ALL_SMEM_KB,
-                          .balance = work->evens_out == (style >= 2)};
+                          .balance = style >= 2};
     double rows_per_sm = work->busy_experts * work->weight_rows / work->sm_count;
     bool other = style & 1;
     if (!work->up && !other && rows_per_sm > 240 && (work->fp8 || work->row_bytes <= 1024)) {
@@ -85,12 +86,14 @@ static gt_moe_tiles streaming_tiles(const workload *work, int style)
 /* Bound by arithmetic and L2: the largest tiles that leave four stages, with shared weights. */
 static gt_moe_tiles dense_tiles(const workload *work, int style)
 {
+    /* A cluster would cut three full tiles into four. */
+    bool in_three = work->mean_rows > 2 * 176 && work->mean_rows <= 3 * 176;
     gt_moe_tiles tiles = {.kernel = GT_MOE_TEAM,
                           .block_n = 256,
                           .block_k = 64,
-                          .cluster = work->most_rows > 176 ? 2 : 1,
+                          .cluster = work->most_rows > 176 && !(in_three && style == 0) ? 2 : 1,
                           .smem_kb = ALL_SMEM_KB,
-                          .balance = work->most_rows < 400};
+                          .balance = work->up && work->most_rows < 400};
     tiles.block_m = block_m_for(work->most_rows / tiles.cluster);
     if (style & 1)
         tiles.block_m = tiles.block_m == 176 ? 144 : 176;
@@ -115,20 +118,22 @@ static gt_moe_tiles fp8_tiles(const workload *work, int style)
     double tiles_per_sm = work->busy_experts * work->weight_rows / tiles.block_n / work->sm_count;
     if (!dense && (!work->up || (work->quantising_rows && tiles_per_sm > 0.6) == (style & 1)))
         return streaming_tiles(work, work->up ? style & 2 : style);
-    /* With many waves, equal ones keep an expert's tiles together. */
-    bool balances = !work->evens_out || (work->up && dense && tiles_per_sm > 2);
-    tiles.balance = (balances && work->most_rows < 400) != (style >= 2);
-    /* A tall tile spares half of the experts a second, nearly empty one. */
-    if (dense && work->most_rows <= MOE_MAX_SCALED_BLOCK_M && tiles.cluster == 1)
-        tiles.block_m = work->most_rows <= 144 ? 144 : MOE_MAX_SCALED_BLOCK_M;
+    /* Where the down product cannot fill the gaps, or with many waves, equal waves do better. */
+    bool balances =
+        work->up && work->most_rows < 400 && (!work->quantising_rows || tiles_per_sm > 2);
+    tiles.balance = balances != (style >= 2);
     if (tiles.block_m == 16)
         tiles.block_k = 128;
-    /* split scales faster, but pads tokens to 64 and has the longer epilogue. */
-    bool splits = work->most_rows > 176 && work->row_bytes >= 512;
+    /* split scales faster, but pads tokens to 64 and has the longer epilogue. A tall tile spares
+     * half of the experts a second, nearly empty one, which reads all their weights again. */
+    bool fits_tall = dense && work->most_rows <= MOE_MAX_SCALED_BLOCK_M;
+    bool splits =
+        work->row_bytes >= 512 && !work->row_terms && !(fits_tall && work->row_bytes >= 4096);
     if (dense && splits != (style == 3)) {
         tiles.kernel = GT_MOE_SPLIT;
-        tiles.block_m = 128;
         tiles.block_n = 256;
+    } else if (fits_tall && tiles.cluster == 1) {
+        tiles.block_m = work->most_rows <= 144 ? 144 : MOE_MAX_SCALED_BLOCK_M;
     }
     if (style == 3)
         tiles.cluster = 1;
