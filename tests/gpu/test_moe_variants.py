@@ -107,8 +107,9 @@ def test_an_engine_may_bring_its_output_workspace_and_scale_into_a_graph(tokens)
 
 
 @pytest.mark.parametrize("tokens", [1, 300])
-def test_layers_in_a_row_each_wait_for_the_one_before(tokens):
-    layer = random_layer(moe_shape(tokens, 64, 8, 2048, 768))
+@pytest.mark.parametrize("axes", [{}, {"quant": "fp8_tensor"}], ids=["bf16", "fp8"])
+def test_layers_in_a_row_each_wait_for_the_one_before(tokens, axes):
+    layer = random_layer(moe_shape(tokens, 64, 8, 2048, 768, **axes))
     experts, outputs = layer.experts(), []
     for apart in True, False:
         x = layer.x.clone()

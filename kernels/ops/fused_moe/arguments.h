@@ -73,7 +73,7 @@ typedef struct {
     moe_source *sources;             /* [slots] */
     int *slot_rows;                  /* [slots]; -1 if skipped */
     unsigned long long *pieces_done; /* [experts]: 16-byte pieces that the up product has stored */
-    unsigned *tiles_claimed;              /* by the down product */
+    unsigned *tiles_claimed;         /* by the down product */
     float *maxima;                   /* [MOE_MAXIMA]: of the activations, for a per-tensor scale */
     void *totals; /* the layer's output if the down product adds into it, or else NULL */
     float output_scale;
