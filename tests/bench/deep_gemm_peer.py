@@ -1,14 +1,17 @@
-"""vLLM's whole DeepGEMM layer, and the two grouped products that it launches, alone."""
+"""vLLM's whole DeepGEMM layer, and DeepGEMM's two grouped products alone."""
 
 import os
 import types
 from unittest import mock
 
 import torch
+from moe_peers import PaddedRows
+from plans import activate
 from vllm_layers import quant_config
 
 # The layer under test has scales that are not rounded to powers of two.
 os.environ["VLLM_USE_DEEP_GEMM_E8M0"] = "0"
+BLOCK = 128
 ACTIVATION_SETTINGS = (
     *("swiglu_limit", "swiglu_alpha", "swiglu_beta"),
     *("activation_situ_beta", "activation_situ_linear_beta"),
@@ -37,7 +40,7 @@ def deep_gemm_layer(layer):
     *workspaces, out = (layer.x.new_empty(shape) for shape in shapes)
 
     def launch():
-        codes, scales = per_token_group_quant_fp8(layer.x, 128)
+        codes, scales = per_token_group_quant_fp8(layer.x, BLOCK)
         operands = codes, layer.gate_up, layer.down, layer.weights, layer.ids
         experts.apply(out, *operands, silu, count, None, scales, None, *workspaces, None, False)
         return out
@@ -45,7 +48,7 @@ def deep_gemm_layer(layer):
     return launch
 
 
-def deep_gemm_products(whole_layer):
+def layers_products(whole_layer):
     """The launch, and a function that makes the layer's output from its results. Quantising,
     sorting, the activation and the sum are all left out of the time."""
     from vllm.model_executor.layers.fused_moe.experts import deep_gemm_moe
@@ -79,3 +82,42 @@ def deep_gemm_products(whole_layer):
         return out
 
     return launch, output
+
+
+def quantise(rows):
+    """With the scales already in the layout that the kernel reads."""
+    groups = rows.float().view(len(rows), -1, BLOCK)
+    scales = groups.abs().amax(2).clamp(min=1e-10) / 448
+    codes = (groups / scales[..., None]).to(torch.float8_e4m3fn)
+    return codes.view(rows.shape), scales.T.contiguous().T
+
+
+def indexed_products(layer):
+    """As `layers_products`, in the layout that names each row's expert. That is the faster one
+    where few experts are busy."""
+    from vllm.third_party import deep_gemm
+
+    experts, hidden, _ = layer.down.shape
+    padded = PaddedRows(layer.ids, experts, deep_gemm.get_mk_alignment_for_contiguous_layout())
+    owners = padded.tile_experts.repeat_interleave(padded.tile)
+
+    def product(rows, name):
+        operand, weights = quantise(rows), (getattr(layer, name), layer.options[f"{name}_scales"])
+        out = layer.x.new_empty(len(rows), weights[0].shape[1])
+
+        def launch():
+            deep_gemm.m_grouped_fp8_gemm_nt_contiguous(
+                operand, weights, out, owners, disable_ue8m0_cast=True
+            )
+            return out
+
+        return launch
+
+    up = product(layer.x[padded.row_slots // layer.ids.shape[1]], "gate_up")
+    down = product(activate(up().float()), "down")
+
+    def output():
+        results = down()[padded.slot_rows].view(*layer.ids.shape, hidden)
+        return (results * layer.weights[..., None]).sum(1)
+
+    return lambda: (up(), down()), output

@@ -6,7 +6,7 @@ import moe_bench
 from moe_bench import MODELS, Peer, cases_of
 
 # isort: split
-from deep_gemm_peer import deep_gemm_layer, deep_gemm_products, why_no_deep_gemm
+from deep_gemm_peer import deep_gemm_layer, indexed_products, layers_products, why_no_deep_gemm
 from plans import random_layer
 from vllm_layers import vllm_layer
 
@@ -44,7 +44,8 @@ def make_peers(case, layer, _):
         peers["vllm_tuned"] = Peer(vllm_layer(layer, case.vllm_config))
     if is_main(case) and not why_no_deep_gemm():
         peers["deep_gemm_layer"] = Peer(whole := deep_gemm_layer(layer))
-        peers["deep_gemm_products"] = Peer(*deep_gemm_products(whole))
+        peers["deep_gemm_products"] = Peer(*layers_products(whole))
+        peers["deep_gemm_products_indexed"] = Peer(*indexed_products(layer))
     return peers
 
 

@@ -42,6 +42,7 @@ class PaddedRows:
         self.tile, self.tile_experts = tile, tile_experts.int()
         self.tile_ends = full_ends.minimum((counts.cumsum(0) + shifts)[tile_experts]).int()
         self.row_slots = slots.new_zeros(tile * len(tile_experts)).scatter(0, rows, slots).int()
+        self.slot_rows = rows[slots.argsort()].int()
 
 
 def torch_grouped(layer):
