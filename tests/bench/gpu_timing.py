@@ -80,15 +80,20 @@ def local_winners(state, *op):
     return [w for w in tunectl(state, "list", *op) if w["target"] == torch.cuda.get_device_name()]
 
 
+def is_for(winner, shape):
+    """A shape may leave axes at their defaults, but one without `quant` is not an fp8 one."""
+    listed = winner["shape"]
+    return shape.items() <= listed.items() and listed.get("quant", "none") == shape.get(
+        "quant", "none"
+    )
+
+
 def tuned_configs(state, op, shapes, arguments, reuse):
     """The winner of each shape, from one job. With `reuse`, it leaves out those that have one."""
 
     def look_up():
         winners = local_winners(state, op)
-        return [
-            next((w["config"] for w in winners if shape.items() <= w["shape"].items()), None)
-            for shape in shapes
-        ]
+        return [next((w["config"] for w in winners if is_for(w, shape)), None) for shape in shapes]
 
     state.mkdir(parents=True, exist_ok=True)
     known = look_up() if reuse else [None] * len(shapes)
