@@ -7,11 +7,12 @@
 
 enum { ALL_SMEM_KB = 227, USUAL_SM_COUNT = 132, STYLES = 4, GEMV_STYLES = 2 };
 
-/* What one product looks like under even routing. */
+/* What one product looks like. */
 typedef struct {
     double busy_experts;
     double mean_rows;
-    double most_rows; /* few experts get more */
+    double most_rows;    /* under even routing, few experts get more */
+    double popular_rows; /* what a favourite of a trained router may get; 0 for a few tokens */
     int weight_rows;
     int row_bytes;
     int sm_count;
@@ -30,6 +31,8 @@ static workload estimate(const gt_gpu *gpu, const gt_moe_shape *shape, bool up)
         .busy_experts = shape->experts * (1 - pow(1 - chance, shape->tokens)),
         .mean_rows = mean,
         .most_rows = fmin(shape->tokens, mean + 2.5 * sqrt(mean * (1 - chance))),
+        .popular_rows =
+            shape->tokens * shape->topk > MOE_INLINE_SLOTS ? fmin(shape->tokens, 12 * mean) : 0,
         .weight_rows = up ? gt_moe_up_rows(shape) : shape->hidden,
         .row_bytes = (up ? shape->hidden : shape->intermediate) * (gt_moe_is_fp8(shape) ? 1 : 2),
         .sm_count = gpu->sm_count ? gpu->sm_count : USUAL_SM_COUNT,
@@ -40,6 +43,11 @@ static workload estimate(const gt_gpu *gpu, const gt_moe_shape *shape, bool up)
             up && quantises ? MOE_QUANTISED_FEATURES * gt_moe_up_rows(shape) / shape->intermediate
                             : 0,
     };
+}
+
+static double rows_per_sm(const workload *work)
+{
+    return work->busy_experts * work->weight_rows / work->sm_count;
 }
 
 /* Few sizes, so that the shapes of a table share compiled kernels. */
@@ -63,24 +71,41 @@ static gt_moe_tiles streaming_tiles(const workload *work, int style)
                           .cluster = 1,
                           .smem_kb = ALL_SMEM_KB,
                           .balance = style >= 2};
-    double rows_per_sm = work->busy_experts * work->weight_rows / work->sm_count;
     bool other = style & 1;
-    if (!work->up && !other && rows_per_sm > 240 && (work->fp8 || work->row_bytes <= 1024)) {
+    if (!work->up && !other && rows_per_sm(work) > 240 && (work->fp8 || work->row_bytes <= 1024)) {
         /* Short rows make a tile's fixed costs count, so it takes as many as it can. */
         tiles.kernel = GT_MOE_TEAM;
         tiles.block_n = 256;
         tiles.block_k = tiles.block_m <= 32 && work->row_bytes % 256 == 0 ? 128 : 64;
     } else if (tiles.block_m > 32) {
         tiles.block_k = 128;
-        bool tall = (rows_per_sm > 100 && (!work->up || tiles.block_m > 96)) != other;
+        bool tall = (rows_per_sm(work) > 100 && (!work->up || tiles.block_m > 96)) != other;
         tiles.kernel = tall ? GT_MOE_TEAM : GT_MOE_PINGPONG;
         tiles.block_n = tall ? 128 : 64;
-    } else if (rows_per_sm < (work->up ? 250 : 40)) {
+    } else if (rows_per_sm(work) < (work->up ? 250 : 40)) {
         tiles.block_n = other ? 64 : 32;
     } else {
         tiles.block_n = other ? 128 : 64;
     }
     return tiles;
+}
+
+/* As streaming_tiles, with room for a popular expert's tokens. A tile runs at the narrowest width
+ * that holds it, so under even routing that room costs next to nothing. */
+static gt_moe_tiles roomy_tiles(const workload *work)
+{
+    bool tall = work->popular_rows > 64;
+    bool wide =
+        work->up ? work->mean_rows >= 64 && rows_per_sm(work) > 500 : rows_per_sm(work) > 400;
+    bool narrow = rows_per_sm(work) <= 100 || (work->up && !tall);
+    return (gt_moe_tiles){.kernel = narrow ? GT_MOE_PINGPONG : GT_MOE_TEAM,
+                          .block_m = tall ? 128 : 64,
+                          .block_n = narrow ? 64
+                                     : wide ? 256
+                                            : 128,
+                          .block_k = wide && !narrow ? 64 : 128,
+                          .cluster = 1,
+                          .smem_kb = ALL_SMEM_KB};
 }
 
 /* Bound by arithmetic and L2: the largest tiles that leave four stages, with shared weights. */
@@ -115,7 +140,7 @@ static gt_moe_tiles fp8_tiles(const workload *work, int style)
                           .cluster = dense && (style & 1) ? 2 : 1,
                           .smem_kb = ALL_SMEM_KB,
                           .tma_tokens = dense && !work->up};
-    double tiles_per_sm = work->busy_experts * work->weight_rows / tiles.block_n / work->sm_count;
+    double tiles_per_sm = rows_per_sm(work) / tiles.block_n;
     if (!dense && (!work->up || (work->quantising_rows && tiles_per_sm > 0.6) == (style & 1)))
         return streaming_tiles(work, work->up ? style & 2 : style);
     /* Where the down product cannot fill the gaps, or with many waves, equal waves do better. */
@@ -155,9 +180,16 @@ static gt_moe_tiles choose(const gt_gpu *gpu, const workload *work, int style)
 {
     if (gpu->capability != 90)
         return portable_tiles(work, style);
-    if (work->fp8)
-        return fp8_tiles(work, style);
-    return work->most_rows <= 128 ? streaming_tiles(work, style) : dense_tiles(work, style);
+    if (work->fp8) {
+        /* Room for a popular expert costs more here, so it gets less. */
+        workload roomy = *work;
+        if (style == 0 && work->popular_rows > 48)
+            roomy.most_rows = fmax(work->most_rows, work->up && work->mean_rows >= 32 ? 128 : 64);
+        return fp8_tiles(&roomy, style);
+    }
+    if (work->most_rows > 128)
+        return dense_tiles(work, style);
+    return style == 0 && work->popular_rows > 0 ? roomy_tiles(work) : streaming_tiles(work, style);
 }
 
 static gt_moe_config tiled_config(const gt_gpu *gpu, const gt_moe_shape *shape, int style)
