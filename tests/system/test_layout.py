@@ -66,8 +66,12 @@ def test_no_two_types_share_a_name():
     for path, text in sources(".c", ".h").items():
         for match in re.finditer(f"{typedef}|{other}|{tag}", text, flags=re.M | re.S):
             homes[match[match.lastindex]].add(str(path))
+    device = r"^(?:template <.*> )?(?:class|struct|using) (?:alignas\(\d+\) )?(\w+)"
+    for path, text in sources(".cu", ".cuh").items():
+        for name in re.findall(device, text, flags=re.M):
+            homes[name].add(str(path))
     for path, text in sources(".py").items():
         for name in re.findall(r"^class (\w+)", text, flags=re.M):
             homes[name].add(str(path))
-    assert {"gt_job", "gt_task_fn", "gt_tuner", "gt_line_status", "Client"} <= homes.keys()
+    assert {"gt_job", "gt_task_fn", "gt_tuner", "gt_line_status", "Client", "Ring"} <= homes.keys()
     assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}

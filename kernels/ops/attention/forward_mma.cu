@@ -9,12 +9,12 @@ constexpr int LAYERS = BLOCK_M / 64;
 constexpr int ROW_PIECES = HEAD_DIM / 8;
 
 // The rows of one head.
-struct Matrix {
+struct HeadMatrix {
     char *data;
     long long row_stride;
     int rows;
 
-    DEVICE Matrix(const attention_tensor &tensor, int batch, int head, int rows)
+    DEVICE HeadMatrix(const attention_tensor &tensor, int batch, int head, int rows)
         : data(tensor.data + batch * tensor.batch_stride + head * tensor.head_stride),
           row_stride(tensor.row_stride), rows(rows)
     {
@@ -67,8 +67,8 @@ class BlockStream
     DEVICE void fetch()
     {
         if (fetched < 2 * tile.blocks)
-            Matrix(problem.tensors[ATTENTION_KEY + fetched % 2], tile.batch, kv_head,
-                   problem.kv_seq)
+            HeadMatrix(problem.tensors[ATTENTION_KEY + fetched % 2], tile.batch, kv_head,
+                       problem.kv_seq)
                 .load<BLOCK_N>(address(), fetched / 2 * BLOCK_N);
         copy_commit();
         fetched++;
@@ -121,7 +121,8 @@ DEVICE void multiply_keys(Scores (&scores)[LAYERS], u32 queries, u32 keys)
     }
 }
 
-DEVICE void multiply_values(Output (&output)[LAYERS], const Weights (&weights)[LAYERS], u32 values)
+DEVICE void multiply_values(OutputSums (&output)[LAYERS], const Weights (&weights)[LAYERS],
+                            u32 values)
 {
     int lane = lane_index();
 #pragma unroll
@@ -148,12 +149,12 @@ DEVICE void multiply_values(Output (&output)[LAYERS], const Weights (&weights)[L
 DEVICE void attend(const attention_problem &problem, const attention_tile &tile)
 {
     u32 queries = shared_address(shared_memory);
-    Matrix(problem.tensors[ATTENTION_QUERY], tile.batch, tile.head, problem.seq)
+    HeadMatrix(problem.tensors[ATTENTION_QUERY], tile.batch, tile.head, problem.seq)
         .load<BLOCK_M>(queries, tile.first_row);
     BlockStream stream(problem, tile);
 
     Softmax softmax[LAYERS];
-    Output output[LAYERS] = {};
+    OutputSums output[LAYERS] = {};
 #pragma unroll 1
     for (int key = 0; key < tile.blocks * BLOCK_N; key += BLOCK_N) {
         Scores scores[LAYERS] = {};
@@ -176,7 +177,7 @@ DEVICE void attend(const attention_problem &problem, const attention_tile &tile)
     for (int layer = 0; layer < LAYERS; layer++)
         stage_output(output[layer], softmax[layer].normalisers(), queries, warp_row(layer));
     __syncthreads();
-    Matrix(problem.tensors[ATTENTION_OUTPUT], tile.batch, tile.head, problem.seq)
+    HeadMatrix(problem.tensors[ATTENTION_OUTPUT], tile.batch, tile.head, problem.seq)
         .store(queries, tile.first_row);
 }
 

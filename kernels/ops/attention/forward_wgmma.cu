@@ -50,7 +50,7 @@ class Consumer
 
     // The product with values that is still to be issued, and the stage that its tile returns in.
     Weights weights;
-    Output output;
+    OutputSums output;
     bool adds; // false for a tile's first block, which overwrites the output
     int output_stage;
 

@@ -8,7 +8,7 @@
 
 using Scores = float[BLOCK_N / 2];
 using Weights = u32[BLOCK_N / 4];
-using Output = float[HEAD_DIM / 2];
+using OutputSums = float[HEAD_DIM / 2];
 
 DEVICE float fast_exp2(float x)
 {
@@ -39,7 +39,7 @@ DEVICE void round_weights(Weights &weights, const Scores &scores)
 struct RowFactors {
     float of[2];
 
-    DEVICE void apply(Output &output) const
+    DEVICE void apply(OutputSums &output) const
     {
 #pragma unroll
         for (int i = 0; i < HEAD_DIM / 2; i++)
@@ -122,7 +122,7 @@ class Softmax
 };
 
 // Writes a warp's 16 finished rows, from `first_row` on, over their queries in shared memory.
-DEVICE void stage_output(const Output &output, RowFactors factors, u32 tile, int first_row)
+DEVICE void stage_output(const OutputSums &output, RowFactors factors, u32 tile, int first_row)
 {
     int lane = lane_index();
 #pragma unroll

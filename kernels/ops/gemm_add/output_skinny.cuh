@@ -9,7 +9,7 @@ constexpr int LAYERS = BLOCK_N / (64 * CONSUMERS);
 
 static_assert(PIECES == 1, "all of a tile's C must fit in one stage");
 
-class Output
+class SkinnyOutput
 {
     const gemm_problem &problem;
     int first_column; // of this lane, within a tile
@@ -28,7 +28,7 @@ class Output
   public:
     using Addend = Sum[LAYERS * WIDTH / 2];
 
-    DEVICE Output(const gemm_problem &problem, const GemmMaps &, int warp)
+    DEVICE SkinnyOutput(const gemm_problem &problem, const GemmMaps &, int warp)
         : problem(problem), first_column(warp / 4 * 64 * LAYERS + warp % 4 * 16 + lane_index() / 4)
     {
     }

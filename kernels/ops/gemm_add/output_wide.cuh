@@ -9,7 +9,7 @@
 constexpr int WIDTH = BLOCK_N;
 constexpr int LAYERS = BLOCK_M / (64 * CONSUMERS);
 
-class Output
+class WideOutput
 {
     static constexpr int CHUNK_SUMS = GEMM_CHUNK_ROWS * GEMM_CHUNK_COLUMNS / 32;
     static constexpr int CHUNKS = LAYERS * BOXES;
@@ -82,7 +82,7 @@ class Output
   public:
     using Addend = Sum[READ_EARLY][CHUNK_SUMS];
 
-    DEVICE Output(const gemm_problem &problem, const GemmMaps &maps, int warp)
+    DEVICE WideOutput(const gemm_problem &problem, const GemmMaps &maps, int warp)
         : problem(problem), maps(maps), first_row(warp / 4 * 64 * LAYERS + warp % 4 * 16),
           buffers(stage_address(problem.stages) + warp * BUFFERS * CHUNK_BYTES)
     {

@@ -8,7 +8,7 @@ constexpr int THREADS = BLOCK_M / WARP_M * 128;
 
 static_assert(CLUSTER == 1 && WARP_N % 16 == 0, "four warps share the columns");
 
-using Sums = Sum[WARP_M / 16][WARP_N / 8][4];
+using WarpSums = Sum[WARP_M / 16][WARP_N / 8][4];
 
 // A tile's rows of A or of B.
 template <int ROWS> class Panel
@@ -50,7 +50,7 @@ DEVICE int warp_column()
     return threadIdx.x / 32 % 4 * WARP_N;
 }
 
-DEVICE void multiply_slab(Sums &sums, u32 a_slab, u32 b_slab)
+DEVICE void multiply_slab(WarpSums &sums, u32 a_slab, u32 b_slab)
 {
     int matrix = lane_index() / 8;
     int line = lane_index() % 8;
@@ -77,7 +77,7 @@ DEVICE void multiply_slab(Sums &sums, u32 a_slab, u32 b_slab)
 
 // Calls visit(two sums, their index in C and D) for each of this lane's pairs that exists.
 template <typename Visit>
-DEVICE void for_each_pair(const gemm_problem &problem, const GemmTile &tile, Sums &sums,
+DEVICE void for_each_pair(const gemm_problem &problem, const GemmTile &tile, WarpSums &sums,
                           Visit visit)
 {
 #pragma unroll
@@ -101,7 +101,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     Panel<BLOCK_N> b(problem.b, tile.batch(problem), problem.n, tile.column, problem.k_bytes);
 
     // The sums start as C, which arrives while the first stages do.
-    Sums sums = {};
+    WarpSums sums = {};
     if (!is_split(problem))
         for_each_pair(problem, tile, sums, [&](Sum *pair, u64 index) {
             SumPair c = __ldcs(static_cast<const SumPair *>(problem.c) + index);

@@ -6,8 +6,10 @@
 #include "kernels/ops/gemm_add/loader.cuh"
 #if SKINNY
 #include "kernels/ops/gemm_add/output_skinny.cuh"
+using TileOutput = SkinnyOutput;
 #else
 #include "kernels/ops/gemm_add/output_wide.cuh"
+using TileOutput = WideOutput;
 #endif
 
 DEVICE u32 cluster_index()
@@ -27,7 +29,7 @@ class GemmConsumer
 {
     const gemm_problem &problem;
     Ring ring;
-    Output output;
+    TileOutput output;
     u32 own_offset; // of this warpgroup's rows, within a slab
     int step;
     Sum sums[SUM_REGISTERS];
@@ -88,7 +90,7 @@ class GemmConsumer
     DEVICE void take_piece(int piece, int due)
     {
         multiply_until(due - 1);
-        Output::Addend c;
+        TileOutput::Addend c;
         auto meanwhile = [&] {
             output.send_held(piece);
             if (!is_split(problem))

@@ -6,10 +6,10 @@ constexpr int TILE = 64;
 constexpr int DEPTH = 16; // terms in a step; four bytes count as one
 constexpr int PER_WORD = DTYPE_INT8 ? 1 : 2;
 
-using Panel = Sum[DEPTH][TILE + 4];
+using ReferencePanel = Sum[DEPTH][TILE + 4];
 
 // Each of the 256 threads brings four terms of one row.
-DEVICE void fill(Panel &panel, const u32 *matrix, int rows, int first_row, int words,
+DEVICE void fill(ReferencePanel &panel, const u32 *matrix, int rows, int first_row, int words,
                  int first_term)
 {
     int row = threadIdx.x / 4;
@@ -39,7 +39,7 @@ DEVICE Sum multiply_add(Sum a, Sum b, Sum total)
 extern "C" __global__ void __launch_bounds__(256)
     reference(const u32 *a, const u32 *b, const Sum *c, Sum *d, int m, int n, int words)
 {
-    extern __shared__ __align__(16) Panel panels[];
+    extern __shared__ __align__(16) ReferencePanel panels[];
     u32 tiles_m = ceil_div(m, TILE), tiles_n = ceil_div(n, TILE);
     int row = blockIdx.x % tiles_m * TILE;
     int column = blockIdx.x / tiles_m % tiles_n * TILE;
