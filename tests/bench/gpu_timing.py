@@ -80,20 +80,21 @@ def local_winners(state, *op):
     return [w for w in tunectl(state, "list", *op) if w["target"] == torch.cuda.get_device_name()]
 
 
-def is_for(winner, shape):
-    """A shape may leave axes at their defaults, but one without `quant` is not an fp8 one."""
-    listed = winner["shape"]
-    return shape.items() <= listed.items() and listed.get("quant", "none") == shape.get(
-        "quant", "none"
-    )
+def axis_defaults(op):
+    axes = json.loads((BUILD / "share/gputune/ops" / op / "op.json").read_text())["shape"]
+    return {name: axis["default"] for name, axis in axes.items() if "default" in axis}
 
 
 def tuned_configs(state, op, shapes, arguments, reuse):
     """The winner of each shape, from one job. With `reuse`, it leaves out those that have one."""
+    defaults = axis_defaults(op)
 
     def look_up():
         winners = local_winners(state, op)
-        return [next((w["config"] for w in winners if is_for(w, shape)), None) for shape in shapes]
+        return [
+            next((w["config"] for w in winners if w["shape"] == defaults | shape), None)
+            for shape in shapes
+        ]
 
     state.mkdir(parents=True, exist_ok=True)
     known = look_up() if reuse else [None] * len(shapes)
