@@ -5,8 +5,8 @@ add_library(gt_tunectl STATIC
   io/csv.c io/draft.c io/json_file.c io/programs.c io/shapes_csv.c io/sheet_number.c io/text_file.c
   io/text_map.c io/values.c
   model/engine.c model/installed.c model/layer.c model/model.c model/model_activation.c
-  model/model_dtype.c model/model_families.c model/model_fields.c model/model_path.c
-  model/model_read.c
+  model/model_dtype.c model/model_families.c model/model_fields.c model/model_four_bit.c
+  model/model_modules.c model/model_path.c model/model_read.c
   report/bench_csv.c report/comparisons.c report/effects.c report/failures.c report/history.c
   report/html.c report/page.c report/plot.c report/prometheus.c report/scale.c report/times.c
   tables/family.c tables/family_plan.c tables/family_read.c

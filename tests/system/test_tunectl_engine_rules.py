@@ -163,12 +163,10 @@ def test_shared_experts_are_fused_as_sglang_does(ctl, models):
 
 
 def test_published_models_get_fused_moe_or_a_reason(ctl):
-    taken = 0
     for path in sample("models").glob("*/config.json"):
-        if accepted(ctl, path, "fused_moe"):
-            taken += 1
-            assert "FP4" not in path.parent.name
+        name = path.parent.name
+        if name.endswith(("MiniMax-M3", "Kimi-K3")):
+            assert "use the activation" in ctl.error(*words(path, "fused_moe"))
         else:
-            cause = "activation" if "M3" in path.parent.name else "stored in 4 bits"
-            assert cause in ctl.error(*words(path, "fused_moe"))
-    assert taken >= 35
+            (shape,) = shapes(ctl, path, "fused_moe")
+            assert (shape["quant"] == "nvfp4") == ("NVFP4" in name), name

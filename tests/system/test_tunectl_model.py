@@ -45,7 +45,7 @@ def compressed(**weights):
         ("deepseek-ai--DeepSeek-V3", "sglang_moe", (257, 9, 7168, 1024, "fp8_e4m3")),
         ("meta-llama--Llama-4-Scout-17B-16E-Instruct", "vllm_moe", (16, 1, 5120, 4096, "bf16")),
         ("Qwen--Qwen3-8B", "vllm_moe", "dense model"),
-        ("openai--gpt-oss-20b", "vllm_moe", "quantization_config.quant_method is 'mxfp4'"),
+        ("openai--gpt-oss-20b", "vllm_moe", "stored in 4 bits (mxfp4)"),
     ],
 )
 def test_published_models(ctl, name, op, expected):
@@ -203,10 +203,10 @@ UNCLEAR = [
     ({"expert_input_dim": 512}, "expert_input_dim", "hidden=4096"),
     ({"torch_dtype": None}, "torch_dtype", "dtype=bf16"),
     ({"torch_dtype": "float32"}, "torch_dtype is 'float32'", "dtype=bf16"),
-    ({"quantization_config": {"quant_method": "awq"}}, "quant_method is 'awq'", "dtype=bf16"),
+    ({"quantization_config": {"quant_method": "hqq"}}, "quant_method is 'hqq'", "dtype=bf16"),
     ({"quantization_config": compressed(strategy="group")}, "strategy", "dtype=bf16"),
     ({"quantization_config": BLOCKS | {"weight_block_size": [1]}}, "block_size", "dtype=bf16"),
-    ({"quantization_config": BLOCKS, "expert_dtype": "fp4"}, "expert_dtype", "dtype=bf16"),
+    ({"quantization_config": BLOCKS, "expert_dtype": "int8"}, "expert_dtype", "dtype=bf16"),
 ]
 
 
@@ -217,36 +217,10 @@ def test_what_is_unclear_is_named_and_an_axis_overrides_it(ctl):
         assert layers(ctl, path, override) == [(8, 2, 4096, 14336, "bf16")], changes
 
 
-MIXED = {"quant_algo": "MIXED_PRECISION"}
-MIXED["quantized_layers"] = {"0.q": {"quant_algo": "FP8"}, "0.experts": {"quant_algo": "NVFP4"}}
-FOUR_BITS = [
-    {"quantization_config": BLOCKS | {"store_dtype": "mxfp4"}},
-    {"quantization_config": BLOCKS | {"expert_dtype": "fp4"}},
-    {"quantization_config": BLOCKS, "expert_dtype": "fp4"},
-    {"quantization_config": BLOCKS | MIXED},
-    {"quantization_config": {"quant_method": "gptq", "bits": 4}},
-    {"quantization_config": compressed(num_bits=4, type="int", strategy="group")},
-]
-
-
-def test_4_bit_experts_are_refused_without_advice_that_leads_to_a_dead_file(ctl):
-    for changes in FOUR_BITS:
-        path = config(ctl, **changes)
-        message = ctl.error(*plan(path))
-        assert "stored in 4 bits" in message and "dtype=" not in message, changes
-        assert "will not use the results" in ctl.run(*plan(path, "dtype=fp8")).stderr
-
-
 def test_advice_says_that_sizes_are_not_split(ctl):
     path = config(ctl, expert_input_dim=512)
     assert "on each GPU (divided by tp)" in ctl.error(*plan(path, "--tp", "4"))
     assert "not divided by tp" in ctl.run(*plan(path, "--tp", "4", "intermediate=14336")).stderr
-
-
-def test_quantisation_in_a_file_beside_the_config(ctl):
-    path = config(ctl)
-    save(path.parent / "hf_quant_config.json", {"quantization": {"quant_algo": "NVFP4"}})
-    assert "quant_algo is 'NVFP4'" in ctl.error(*plan(path.parent))
 
 
 def test_names_in_the_hugging_face_cache(ctl):

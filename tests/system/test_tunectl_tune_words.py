@@ -136,6 +136,16 @@ def test_mamba_layers_are_tuned_whatever_the_experts_are(ctl, config, chosen, ca
     assert "headdim=64,dstate=128,device_name=NVIDIA_H200,cache_dtype=float16.json" in done.stdout
 
 
+def test_4_bit_experts_get_fused_moe_alone_and_only_in_vllm(ctl):
+    save(ctl.cwd / "model/config.json", MIXTRAL | {"expert_dtype": "fp4"})
+    ctl.env["GPUTUNE_ENABLE"] = "1"
+    install(ctl, "sglang")
+    assert "only vLLM's plug-in" in ctl.run("tune", *DRY_RUN, status=2).stderr
+    install(ctl, "vllm")
+    ops, done = choices(ctl)
+    assert ops == ["fused_moe"] and done.stderr.count("reads no table") == 2
+
+
 def test_mamba_layers_that_cannot_be_read_are_named(ctl):
     install(ctl, "vllm")
     save(ctl.cwd / "model/config.json", MIXTRAL | MAMBA | {"mamba_d_state": "n/a"})

@@ -192,6 +192,11 @@ void gt_warn_of_other_weights(gt_session *session, const gt_model *model, const 
         gt_complain(&session->err, GT_WARN,
                     "warning: the engine will not use the results for this checkpoint: %s",
                     model->foreign_weights.message);
+    else if (gt_quant_group(own->quant) && !gt_quant_group(tuned->quant))
+        gt_complain(&session->err, GT_WARN,
+                    "warning: the engine will not use the results for this checkpoint: its experts "
+                    "are stored in 4 bits (%s), and these shapes are for %s",
+                    gt_layer_weights(own), gt_layer_weights(tuned));
     else if (own->dtype && strcmp(gt_layer_weights(own), gt_layer_weights(tuned)) != 0)
         gt_complain(&session->err, GT_WARN,
                     "warning: this checkpoint's experts are %s, and these shapes are for %s; the "
@@ -258,6 +263,19 @@ static gt_exit derive_family(derivation *job, const gt_family *family, const gt_
     return GT_EXIT_DONE;
 }
 
+/* Adds to the session's error, if fused_moe can run the layer that the engine has no table for. */
+static void advise_own_op(const derivation *job)
+{
+    gt_error refusal = job->session->error, ignored;
+    cJSON *own = gt_peek_op(job->session, "fused_moe");
+    bool suits = gt_layer_suits(&job->whole, own, job->given, &ignored);
+    gt_error_set(&job->session->error, "%s%s", refusal.message,
+                 suits ? "; tune fused_moe, which vLLM runs on Hopper GPUs through the plug-in "
+                         "(GPUTUNE_ENABLE=1)"
+                       : "");
+    cJSON_Delete(own);
+}
+
 static bool read_model(derivation *job)
 {
     gt_session *session = job->session;
@@ -268,6 +286,10 @@ static bool read_model(derivation *job)
     job->engine = gt_engine_of(gt_json_text(job->op, "name", ""));
     job->whole = job->model.layer;
     gt_layer_override(&job->whole, job->given);
+    if (!gt_engine_reads_tables(job->engine, &job->whole, &session->error)) {
+        advise_own_op(job);
+        return false;
+    }
     return gt_layer_suits(&job->whole, job->op, job->given, &session->error);
 }
 

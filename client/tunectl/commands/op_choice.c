@@ -43,7 +43,8 @@ static cJSON *shapes_of(const chooser *self, const char *name, gt_error *why)
 {
     cJSON *shapes = gt_must(cJSON_CreateArray());
     cJSON *op = gt_peek_op(self->session, name);
-    bool suits = gt_layer_suits(&self->whole, op, self->given, why);
+    bool suits = gt_engine_reads_tables(gt_engine_of(name), &self->whole, why) &&
+                 gt_layer_suits(&self->whole, op, self->given, why);
     for (int i = 0; suits && i < self->splits.count; i++) {
         gt_layer shares[GT_MAX_SHARES];
         int count = gt_engine_split(gt_engine_of(name), &self->model, &self->whole,
@@ -120,6 +121,8 @@ static void judge_own_op(const chooser *self)
         leave(self, own_op, "an engine runs it only with GPUTUNE_ENABLE=1");
     else if (!shapes->child)
         leave(self, own_op, why.message);
+    else if (!self->installed[GT_VLLM] && gt_quant_group(self->whole.quant))
+        leave(self, own_op, "only vLLM's plug-in takes 4-bit experts");
     /* vLLM applies such weights itself, so the plug-in's shape is another. */
     else if (!self->installed[GT_VLLM] || self->whole.weight_on_input)
         leave(self, own_op, "the plug-in tunes it when the engine starts");

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "schema/util/integers.h"
+
 enum { LEAST_BLOCK = 32 }; /* the depth of an fp8 MMA */
 
 static int64_t gcd(int64_t a, int64_t b)
@@ -84,6 +86,14 @@ const gt_engine *const gt_vllm = &gt_engines[GT_VLLM], *const gt_sglang = &gt_en
 static const gt_engine ANY_ENGINE = {
     .title = "The engine", .uneven_experts = true, .tp_within_ep = true, .refine = refine_as_vllm};
 
+bool gt_engine_reads_tables(const gt_engine *engine, const gt_layer *layer, gt_error *why)
+{
+    return !engine || !gt_quant_group(layer->quant) ||
+           gt_fail(why,
+                   "the model's experts are stored in 4 bits (%s), for which %s reads no table",
+                   gt_layer_weights(layer), engine->title);
+}
+
 const gt_engine *gt_engine_of(const char *op)
 {
     for (int i = 0; i < GT_ENGINE_COUNT; i++)
@@ -142,6 +152,28 @@ static bool fit_blocks(const gt_engine *engine, const gt_model *model, gt_layer 
     return true;
 }
 
+/* A group of the down product's weights cannot lie on two GPUs. */
+static bool fit_groups(const gt_model *model, gt_layer *layer, gt_error *why)
+{
+    int64_t group = gt_quant_group(layer->quant), share = layer->intermediate;
+    if (!group || !model->layer.intermediate)
+        return true;
+    if (share % group != 0 && !model->splits_by_groups)
+        return gt_fail(why,
+                       "each GPU's intermediate size %" PRId64
+                       " does not divide into the groups of %" PRId64
+                       " that share a scale in %s; try a smaller --tp, or --ep",
+                       share, group, gt_layer_weights(layer));
+    int64_t multiple = gt_quant_multiple(layer->quant);
+    layer->intermediate = gt_ceil_div(share, multiple) * multiple;
+    if (layer->intermediate != share)
+        gt_model_note(model,
+                      "each GPU's intermediate size %" PRId64
+                      " is padded with zero weights to %" PRId64,
+                      share, layer->intermediate);
+    return true;
+}
+
 int gt_engine_split(const gt_engine *engine, const gt_model *model, const gt_layer *whole,
                     gt_split split, gt_layer shares[GT_MAX_SHARES], gt_error *why)
 {
@@ -155,7 +187,7 @@ int gt_engine_split(const gt_engine *engine, const gt_model *model, const gt_lay
                        whole->intermediate, ways, split.ep > 1 ? " (tp over ep)" : "");
     if (model->layer.intermediate)
         share.intermediate /= ways;
-    if (!fit_blocks(engine, model, &share, ways, why))
+    if (!fit_blocks(engine, model, &share, ways, why) || !fit_groups(model, &share, why))
         return 0;
     int fused = whole->experts && fuses(engine, model, split);
     if (fused)

@@ -41,6 +41,9 @@ extern const gt_engine *const gt_vllm, *const gt_sglang;
 /* The engine whose kernel the op is, or NULL. */
 const gt_engine *gt_engine_of(const char *op);
 
+/* Fails if the engine's kernels for the layer's format read no table. `engine` may be NULL. */
+bool gt_engine_reads_tables(const gt_engine *engine, const gt_layer *layer, gt_error *why);
+
 /* The layers that the GPUs run when `whole` is split: two where the experts divide unevenly. Sizes
  * that are 0 stay so. With no engine, any split that one of them has is allowed. Returns how many;
  * if none, `why` says why. Adds to the model's notes. */

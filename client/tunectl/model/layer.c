@@ -15,7 +15,40 @@ static const char *const QUANT_NAMES[] = {[GT_QUANT_NONE] = "none",
                                           [GT_QUANT_TENSOR] = "fp8_tensor",
                                           [GT_QUANT_STATIC] = "fp8_static",
                                           [GT_QUANT_CHANNEL] = "fp8_channel",
-                                          [GT_QUANT_BLOCK] = "fp8_block"};
+                                          [GT_QUANT_BLOCK] = "fp8_block",
+                                          [GT_QUANT_MXFP4] = "mxfp4",
+                                          [GT_QUANT_NVFP4] = "nvfp4",
+                                          [GT_QUANT_INT4_GROUP32] = "int4_group32",
+                                          [GT_QUANT_INT4_GROUP64] = "int4_group64",
+                                          [GT_QUANT_INT4_GROUP128] = "int4_group128"};
+
+int64_t gt_quant_group(gt_quant quant)
+{
+    static const int64_t groups[] = {[GT_QUANT_MXFP4] = 32,
+                                     [GT_QUANT_NVFP4] = 16,
+                                     [GT_QUANT_INT4_GROUP32] = 32,
+                                     [GT_QUANT_INT4_GROUP64] = 64,
+                                     [GT_QUANT_INT4_GROUP128] = 128};
+    return groups[quant];
+}
+
+int64_t gt_quant_multiple(gt_quant quant)
+{
+    return quant == GT_QUANT_INT4_GROUP128 ? 128 : 64;
+}
+
+gt_quant gt_quant_int4(int64_t group)
+{
+    for (gt_quant quant = GT_QUANT_INT4_GROUP32; quant <= GT_QUANT_INT4_GROUP128; quant++)
+        if (gt_quant_group(quant) == group)
+            return quant;
+    return GT_QUANT_NONE;
+}
+
+static bool is_fp8(gt_quant quant)
+{
+    return quant && !gt_quant_group(quant);
+}
 
 static const cJSON *axis_of(const cJSON *op, const char *name)
 {
@@ -60,24 +93,27 @@ static void override_quant(gt_layer *layer, const char *name)
 
 void gt_layer_override(gt_layer *layer, const cJSON *given)
 {
-    if (gives_fp8(given) && !layer->quant)
+    if (gives_fp8(given) && !is_fp8(layer->quant))
         layer->quant = GT_QUANT_TENSOR;
     else if (!gives_fp8(given) && cJSON_GetObjectItem(given, "dtype"))
         override_quant(layer, "none");
     override_quant(layer, given_text(given, "quant"));
     layer->block_n = given_or(given, "block_n", layer->block_n);
     layer->block_k = given_or(given, "block_k", layer->block_k);
-    if (layer->quant && layer->block_n > 0 && layer->block_k > 0)
+    if (is_fp8(layer->quant) && layer->block_n > 0 && layer->block_k > 0)
         layer->quant = GT_QUANT_BLOCK;
     else if (layer->quant == GT_QUANT_BLOCK)
         override_quant(layer, "fp8_tensor");
     layer->e8m0 &= layer->quant == GT_QUANT_BLOCK;
+    layer->zero_points &= layer->quant >= GT_QUANT_INT4_GROUP32;
     layer->hidden = given_or(given, "hidden", layer->hidden);
     layer->intermediate = given_or(given, "intermediate", layer->intermediate);
 }
 
 const char *gt_layer_weights(const gt_layer *layer)
 {
+    if (gt_quant_group(layer->quant))
+        return QUANT_NAMES[layer->quant];
     if (layer->quant == GT_QUANT_BLOCK)
         return "fp8 with block scales";
     if (layer->quant == GT_QUANT_CHANNEL)
@@ -98,7 +134,7 @@ static const char *quant_name(const gt_layer *layer, char name[QUANT_NAME_SIZE])
 /* An op without the axis `quant` has the weights' type in `dtype`. */
 static const char *dtype_in(const gt_layer *layer, const cJSON *op)
 {
-    return layer->quant && !axis_of(op, "quant") ? "fp8_e4m3" : layer->dtype;
+    return is_fp8(layer->quant) && !axis_of(op, "quant") ? "fp8_e4m3" : layer->dtype;
 }
 
 /* Whether the op lists values for the axis, and neither the user's nor `value` can be one. */
@@ -113,6 +149,26 @@ static bool lacks(const cJSON *op, const cJSON *given, const char *axis, const c
     return true;
 }
 
+static bool suits_four_bits(const gt_layer *layer, const cJSON *op, const cJSON *given,
+                            gt_error *error)
+{
+    const char *name = gt_json_text(op, "name", "");
+    const char *format = gt_layer_weights(layer);
+    if (!axis_of(op, "quant") || lacks(op, given, "quant", format))
+        return gt_fail(error,
+                       "the model's experts are stored in 4 bits (%s), which %s does not support",
+                       format, name);
+    if (layer->zero_points && !axis_of(op, "zero_points"))
+        return gt_fail(error, "the model's experts have zero points, for which %s has no axis",
+                       name);
+    int64_t multiple = gt_quant_multiple(layer->quant);
+    return layer->hidden % multiple == 0 ||
+           gt_fail(error,
+                   "the experts' hidden size %" PRId64 " is not a multiple of %" PRId64
+                   ", as %s needs",
+                   layer->hidden, multiple, format);
+}
+
 bool gt_layer_suits(const gt_layer *layer, const cJSON *op, const cJSON *given, gt_error *error)
 {
     const char *name = gt_json_text(op, "name", "");
@@ -123,6 +179,9 @@ bool gt_layer_suits(const gt_layer *layer, const cJSON *op, const cJSON *given, 
                        name);
     if (gt_op_communicates(op))
         return true;
+    if (gt_quant_group(layer->quant) && axis_of(op, "intermediate") &&
+        !suits_four_bits(layer, op, given, error))
+        return false;
     if (layer->dtype && lacks(op, given, "dtype", dtype_in(layer, op)))
         return gt_fail(error, "the model's %s makes its experts %s, which %s does not support",
                        layer->quant ? "quantization_config" : "dtype", gt_layer_weights(layer),
@@ -165,6 +224,7 @@ static void put_weights(cJSON *shape, const gt_layer *layer, const cJSON *op)
     put_axis(shape, op, "global_experts", gt_json_from_int(layer->global_experts));
     put_axis(shape, op, "activation", cJSON_CreateString(layer->activation));
     put_switch(shape, op, "e8m0", layer->e8m0);
+    put_switch(shape, op, "zero_points", layer->zero_points);
     put_switch(shape, op, "per_channel_quant", layer->quant == GT_QUANT_CHANNEL);
     put_switch(shape, op, "gated", !layer->ungated);
     put_switch(shape, op, "bias", layer->bias);

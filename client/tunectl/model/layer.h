@@ -9,6 +9,11 @@ typedef enum {
     GT_QUANT_STATIC, /* per tensor, with the activations' scales in the checkpoint */
     GT_QUANT_CHANNEL,
     GT_QUANT_BLOCK,
+    GT_QUANT_MXFP4, /* 4 bits, as are the rest */
+    GT_QUANT_NVFP4,
+    GT_QUANT_INT4_GROUP32,
+    GT_QUANT_INT4_GROUP64,
+    GT_QUANT_INT4_GROUP128,
 } gt_quant;
 
 typedef struct {
@@ -17,10 +22,19 @@ typedef struct {
     const char *dtype;                           /* of input and output; a static string */
     gt_quant quant;
     int64_t block_n, block_k;
-    bool e8m0;
+    bool e8m0, zero_points;
     char activation[32]; /* as fused_moe names it, or else as the model does */
     bool ungated, bias, weight_on_input;
 } gt_layer;
+
+/* How many weights share a scale in a 4-bit format; 0 for the other formats. */
+int64_t gt_quant_group(gt_quant quant);
+
+/* What the hidden and intermediate sizes must be multiples of, in a 4-bit format. */
+int64_t gt_quant_multiple(gt_quant quant);
+
+/* GT_QUANT_NONE if int4 has no such groups. */
+gt_quant gt_quant_int4(int64_t group);
 
 /* An op that moves tokens between GPUs, and so never sees the weights. */
 bool gt_op_communicates(const cJSON *op);

@@ -9,6 +9,7 @@ typedef struct {
     gt_layer layer; /* unsplit. Its dtype is NULL if the weights' type was not understood */
     gt_error foreign_weights; /* names their type, if it is one that no op has */
     bool refinable;           /* its block scales go through the engines' own fp8 method */
+    bool splits_by_groups;    /* vLLM deals out whole groups, so the last GPU may get fewer */
     int64_t shared_experts;
     int64_t shared_width; /* 0 unless stated */
     char architecture[GT_ARCHITECTURE_SIZE];

@@ -2,7 +2,10 @@
 
 #include <stdlib.h>
 
+#include "client/tunectl/io/values.h"
 #include "schema/util/text.h"
+
+const char gt_model_in_group[] = "in quantization_config (compressed-tensors), ";
 
 const char *const gt_model_expert_counts[] = {"num_local_experts",
                                               "n_routed_experts",
@@ -70,4 +73,32 @@ bool gt_model_count(const cJSON *item, int64_t *value)
         if (!cJSON_Compare(layer, item->child, true))
             return false;
     return item->child && gt_model_count(item->child, value);
+}
+
+bool gt_model_is_text(const cJSON *item, const char *text)
+{
+    return item && cJSON_IsString(item) && gt_equal_nocase(item->valuestring, text);
+}
+
+bool gt_model_is_any(const cJSON *item, const char *const *texts)
+{
+    while (*texts && !gt_model_is_text(item, *texts))
+        texts++;
+    return *texts;
+}
+
+/* No other type is advised: the engine would not use its results for this checkpoint. */
+bool gt_model_unsupported(const gt_model_reader *reader, const gt_json_file *file,
+                          const char *prefix, const cJSON *item, const char *reason)
+{
+    gt_error *error = &reader->model->foreign_weights;
+    char *value = gt_value_words(item);
+    gt_error_set(error, "%s%s is '%.60s', which gputune does not tune%s%s", prefix, item->string,
+                 value, reason ? ": " : "", reason ? reason : "");
+    gt_json_file_locate(file, item, error);
+    free(value);
+    return gt_fail(reader->error, "%s; use %s", error->message,
+                   reason ? "another checkpoint"
+                          : "a checkpoint whose experts are bf16, fp16, fp8 w8a8, mxfp4, nvfp4, "
+                            "or int4 from compressed-tensors, GPTQ or AWQ");
 }

@@ -33,5 +33,17 @@ const char *gt_model_text(const gt_model_reader *reader, const char *name);
 /* A whole number, even in quotes, or a list that has the same one for every layer. */
 bool gt_model_count(const cJSON *item, int64_t *value);
 
+/* Whether the item, which may be NULL, is that string or one of those, in any case. */
+bool gt_model_is_text(const cJSON *item, const char *text);
+bool gt_model_is_any(const cJSON *item, const char *const *texts);
+
+/* Fails because `item` of `file` gives the experts a type that no op has. `prefix` goes before its
+ * name, and `reason` may be NULL. */
+bool gt_model_unsupported(const gt_model_reader *reader, const gt_json_file *file,
+                          const char *prefix, const cJSON *item, const char *reason);
+
+/* The prefix for a member of a compressed-tensors group. */
+extern const char gt_model_in_group[];
+
 /* The spellings of the number of routed experts, then NULL. */
 extern const char *const gt_model_expert_counts[];

@@ -255,6 +255,7 @@ static bool read_layer(gt_model_reader *reader, const cJSON *given, bool need_dt
     if (gt_model_read_dtype(reader))
         return true;
     model->layer.quant = GT_QUANT_NONE;
+    model->layer.zero_points = false;
     model->layer.block_n = model->layer.block_k = 0;
     return !need_dtype || cJSON_GetObjectItem(given, "dtype");
 }
