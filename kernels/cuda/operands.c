@@ -10,6 +10,19 @@ gt_why gt_check_operands(const gt_operand *operands, size_t count, gt_error *err
     return GT_WHY_NONE;
 }
 
+gt_why gt_check_optional_operands(const gt_optional_operand *operands, size_t count,
+                                  gt_error *error)
+{
+    for (const gt_optional_operand *each = operands; each < operands + count; each++) {
+        if (each->wanted)
+            GT_TRY(gt_check_operands(&each->operand, 1, error));
+        else if (each->operand.address)
+            return gt_refuse(GT_WHY_INVALID, error, "this plan's shape has no use for %s",
+                             each->operand.name);
+    }
+    return GT_WHY_NONE;
+}
+
 gt_why gt_map_tensor(CUtensorMap *map, const void *address, gt_view view, gt_error *error)
 {
     static const cuuint32_t dense[] = {1, 1, 1, 1, 1};

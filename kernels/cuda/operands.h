@@ -12,6 +12,16 @@ typedef struct {
 /* GT_WHY_INVALID if one is NULL or misaligned. */
 gt_why gt_check_operands(const gt_operand *operands, size_t count, gt_error *error);
 
+/* One that only some shapes call for. */
+typedef struct {
+    gt_operand operand;
+    bool wanted;
+} gt_optional_operand;
+
+/* As gt_check_operands, and those that are not wanted must be NULL. */
+gt_why gt_check_optional_operands(const gt_optional_operand *operands, size_t count,
+                                  gt_error *error);
+
 /* Innermost dimension first. Strides are in bytes, and start with the second dimension's. */
 typedef struct {
     cuuint64_t sizes[5];

@@ -52,6 +52,16 @@ DEVICE void tma_load(u32 target, const TensorMap &map, u32 barrier, u64 policy, 
                      : "memory");
 }
 
+// For a four-dimensional map whose box spans the whole of dimension 0.
+DEVICE void tma_load_whole_rows(u32 target, const TensorMap &map, u32 barrier, u64 policy, int x,
+                                int y, int z)
+{
+    asm volatile(TMA_LOAD("4d") ".L2::cache_hint [%0], [%1, {%7, %4, %5, %6}], [%2], %3;"
+                 :
+                 : "r"(target), "l"(&map), "r"(barrier), "l"(policy), "r"(x), "r"(y), "r"(z), "r"(0)
+                 : "memory");
+}
+
 // For a five-dimensional map whose box spans the whole of dimensions 1 and 2.
 template <int CLUSTER_SIZE>
 DEVICE void tma_load_interleaved(u32 target, const TensorMap &map, u32 barrier, u64 policy, int x,

@@ -35,6 +35,7 @@ template <int WIDTH> struct RegisterProduct;
                            "r"(int(add)), "n"(int(TRANSPOSED)));                           \
         }                                                                                  \
     };
+DEFINE_REGISTER_PRODUCT(16, 8, 9, 10, 11, 12, 13, 14)
 DEFINE_REGISTER_PRODUCT(32, 16, 17, 18, 19, 20, 21, 22)
 DEFINE_REGISTER_PRODUCT(48, 24, 25, 26, 27, 28, 29, 30)
 DEFINE_REGISTER_PRODUCT(64, 32, 33, 34, 35, 36, 37, 38)

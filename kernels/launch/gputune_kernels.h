@@ -70,15 +70,16 @@ GPUTUNE_KERNELS_API int gputune_fused_moe(const gputune_plan *plan,
  * is NULL, and a number left at 0 has its default. */
 typedef struct {
     size_t size; /* sizeof (gputune_fused_moe_ex_args), which later releases may extend */
-    /* With `quant`, the weights are e4m3. gate_up has no gate rows with activation=relu2, and its
-     * gate and up rows alternate with swiglu_oai. */
+    /* In fp8 the weights are e4m3, and in 4 bits they come from gputune_fused_moe_pack. gate_up has
+     * no gate rows with activation=relu2, and its gate and up rows alternate with swiglu_oai. */
     gputune_fused_moe_args layer;
     /* [global_experts]: the local expert that each id stands for, or -1. */
     const int32_t *expert_map;
     /* In the plan's dtype, one for each weight row. */
     const void *gate_up_bias;
     const void *down_bias;
-    /* [experts, rows / block, columns / block], [experts, rows] per channel, or else [experts]. */
+    /* In fp8: [experts, rows / block, columns / block], [experts, rows] per channel, or else
+     * [experts]. */
     const float *gate_up_scales;
     const float *down_scales;
     /* With quant=fp8_static, one number each: for the input, and for the down product's. */
@@ -87,11 +88,55 @@ typedef struct {
     float alpha;        /* swiglu_oai's factor inside the sigmoid; 1.702 */
     float limit;        /* where silu_clamp and swiglu_oai clamp; 7 */
     float output_scale; /* multiplies the output; 1 */
+    int32_t layout;     /* in 4 bits, the one that the weights were packed into */
 } gputune_fused_moe_ex_args;
 
 GPUTUNE_KERNELS_API int gputune_fused_moe_ex(const gputune_plan *plan,
                                              const gputune_fused_moe_ex_args *args, void *workspace,
                                              size_t workspace_bytes, void *stream);
+
+/* The version of the layout of packed 4-bit weights. Store it with them. */
+enum { GPUTUNE_MOE_LAYOUT = 1 };
+
+enum { GPUTUNE_MOE_GATE_UP = 0, GPUTUNE_MOE_DOWN = 1 };
+
+/* How a checkpoint holds a matrix. Codes and zero points are unsigned, eight to a 32-bit word, from
+ * its low bits up. Each array has one more axis in front, for the experts.
+ *            codes               scales          zero_points
+ *   ROWS     [rows, columns/8]   [rows, groups]  [rows/8, groups]  fp4, and compressed-tensors
+ *   GPTQ     [columns/8, rows]   [groups, rows]  [groups, rows/8]  zero points are stored less one
+ *   GPTQ_V2  the same, with zero points as they are
+ *   AWQ      [columns, rows/8]   [groups, rows]  [groups, rows/8]  a word has its even rows first
+ */
+enum {
+    GPUTUNE_MOE_SOURCE_ROWS = 0,
+    GPUTUNE_MOE_SOURCE_GPTQ = 1,
+    GPUTUNE_MOE_SOURCE_GPTQ_V2 = 2,
+    GPUTUNE_MOE_SOURCE_AWQ = 3
+};
+
+/* Device arrays. The rows are those that a 16-bit layer with the plan's activation has. */
+typedef struct {
+    size_t size;     /* sizeof (gputune_moe_pack_args) */
+    int32_t layout;  /* GPUTUNE_MOE_LAYOUT */
+    int32_t matrix;  /* GPUTUNE_MOE_GATE_UP or GPUTUNE_MOE_DOWN */
+    int32_t source;  /* GPUTUNE_MOE_SOURCE_* */
+    int64_t experts; /* in this call: from 1 to the plan's */
+    const void *codes;
+    const void *scales;      /* E8M0 in mxfp4, e4m3 in nvfp4, and the plan's dtype in int4 */
+    const void *zero_points; /* if the plan has them; int4's are otherwise 8 */
+    /* In nvfp4 these multiply: [experts, 2] for gate and up, or [experts] if there is no gate. */
+    const float *global_scales;
+    void *packed; /* aligned to 16 bytes; overlaps none of the others */
+} gputune_moe_pack_args;
+
+/* Of one expert's packed matrix; experts lie end to end. 0 unless the plan is a 4-bit layer's. */
+GPUTUNE_KERNELS_API size_t gputune_fused_moe_packed_bytes(const gputune_plan *plan, int matrix);
+
+/* Packs codes, scales and zero points into one array, which suits every config, token count and
+ * number of experts. Like a launch, it is queued on `stream`. */
+GPUTUNE_KERNELS_API int gputune_fused_moe_pack(const gputune_plan *plan,
+                                               const gputune_moe_pack_args *args, void *stream);
 
 /* In elements, and multiples of 8. A row's head_dim elements are contiguous. All zeros mean the
  * dense layout [batch, heads, rows, head_dim]. */

@@ -64,3 +64,9 @@ def pytest_collection_modifyitems(items):
         elif item.get_closest_marker("large"):
             item.add_marker(pytest.mark.xdist_group("large"))
     items.sort(key=starting_order)
+
+
+@pytest.fixture
+def hopper(gpu):
+    if gpu["arch"] != "sm_90a":
+        pytest.skip("needs Hopper")

@@ -1,8 +1,9 @@
-"""fused_moe's activations, biases, expert maps and fp8 formats: in the runner, from torch, and
+"""fused_moe's activations, biases, expert maps and formats: in the runner, from torch, and
 beside the engines' own layers."""
 
 import pytest
 from cuda_runner import (
+    FOUR_BIT_CONFIGS,
     FP8_CONFIGS,
     HOPPER_CONFIGS,
     PORTABLE_CONFIGS,
@@ -13,10 +14,12 @@ from cuda_runner import (
 )
 
 torch = pytest.importorskip("torch")
-from plans import matches, quantised, random_layer, reference, relative_error  # noqa: E402
+from plans import is_fp8, matches, quantised, random_layer, reference, relative_error  # noqa: E402
 from vllm_layers import vllm_layer  # noqa: E402
 
 from gputune.ops import fused_moe  # noqa: E402
+
+pytestmark = pytest.mark.usefixtures("hopper")
 
 QUANTS = "fp8_block128", "fp8_block64", "fp8_block32", "fp8_tensor", "fp8_static", "fp8_channel"
 VARIANTS = {
@@ -29,26 +32,31 @@ VARIANTS = {
     "fp8_relu2": dict(quant="fp8_block128", activation="relu2", e8m0=1, dtype="fp16"),
     "fp8_swiglu_oai": dict(quant="fp8_block32", activation="swiglu_oai", bias=1, weight_on_input=1),
     "fp8_expert_map": dict(quant="fp8_tensor", activation="gelu", global_experts=140),
+    "mxfp4": dict(quant="mxfp4", activation="swiglu_oai", bias=1),
+    "mxfp4_fp16": dict(quant="mxfp4", activation="silu_clamp", dtype="fp16", global_experts=140),
+    "nvfp4": dict(quant="nvfp4", weight_on_input=1),
+    "nvfp4_relu2": dict(quant="nvfp4", activation="relu2"),
+    "int4_group32": dict(quant="int4_group32", zero_points=1),
+    "int4_group64": dict(quant="int4_group64", activation="gelu_tanh"),
+    "int4_group128": dict(quant="int4_group128", zero_points=1, dtype="fp16"),
 }
 SIZES = (1, 8, 2, 512, 256), (13, 5, 3, 384, 128), (300, 6, 2, 256, 384), (700, 70, 9, 256, 128)
-UNEVEN_SIZES = (9, 4, 1, 160, 96), (333, 3, 2, 416, 224)  # no whole number of slabs or tiles
+# No whole number of slabs or tiles, and then none of stages or tiles.
+UNEVEN_SIZES = (9, 4, 1, 160, 96), (333, 3, 2, 416, 224), (2, 4, 3, 704, 64), (200, 3, 2, 320, 192)
+UNITS = {"fp8_block128": 128, "fp8_block64": 64, "int4_group128": 128}
 SIXTEEN_BIT_CONFIGS = {
     name: (HOPPER_CONFIGS | PORTABLE_CONFIGS)[name]
     for name in ("solo_half_tile", "solo_cluster", "mma_small", "mma_wide", "gemv")
 }
 
 
-@pytest.fixture(autouse=True)
-def hopper(gpu):
-    if gpu["arch"] != "sm_90a":
-        pytest.skip("needs Hopper")
-
-
 def shapes_and_configs(cache, name):
     axes = VARIANTS[name]
-    sizes = SIZES + (() if axes.get("quant") in ("fp8_block128", "fp8_block64") else UNEVEN_SIZES)
+    packed = "quant" in axes and not is_fp8(axes)
+    unit = UNITS.get(axes.get("quant"), 64 if packed else 32)
+    sizes = [n for n in SIZES + UNEVEN_SIZES if n[3] % unit == n[4] % unit == 0]
     shapes = [moe_shape(*numbers, **axes) for numbers in sizes]
-    configs = FP8_CONFIGS if "quant" in axes else SIXTEEN_BIT_CONFIGS
+    configs = FOUR_BIT_CONFIGS if packed else FP8_CONFIGS if is_fp8(axes) else SIXTEEN_BIT_CONFIGS
     compile_all(cache, "sm_90a", [(shapes[0], config) for config in configs.values()])
     return shapes, configs
 
@@ -62,7 +70,9 @@ def test_every_kernel_matches_the_reference(cache, name):
             assert failures(runner, shape, configs) == {}, shape
 
 
-@pytest.mark.parametrize("name", ["fp8_swiglu_oai", "fp8_expert_map", "relu2"])
+@pytest.mark.parametrize(
+    "name", ["fp8_swiglu_oai", "fp8_expert_map", "relu2", "mxfp4", "int4_group32"]
+)
 def test_memcheck_is_clean(memcheck, cache, name):
     memcheck("fused_moe", *shapes_and_configs(cache, name))
 

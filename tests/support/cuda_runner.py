@@ -147,6 +147,14 @@ FP8_CONFIGS = {
     "team_one_layer": moe_config(tiles("team", 144, 128, 64), adds=False),
     "solo_pingpong": moe_config(tiles("solo", 16, 32, 256), tiles("pingpong", 32, 128, 128)),
 } | GEMV_CONFIGS
+FOUR_BIT_CONFIGS = {
+    "team_resident": moe_config(tiles("team", 16, 256, 128, smem_kb=112, balance=True)),
+    "team": moe_config(tiles("team", 144, 256, 64), tiles("team", 128, 256, 128, tma=True)),
+    "solo": moe_config(tiles("solo", 32, 64, 256, smem_kb=112, tma=True), overlap=False),
+    "pingpong": moe_config(
+        tiles("team", 192, 128, 128), tiles("pingpong", 48, 128, 64), adds=False
+    ),
+} | GEMV_CONFIGS
 PORTABLE_CONFIGS = GEMV_CONFIGS | {
     "mma_small": moe_config(tiles("mma", 16, 64, 128, smem_kb=72, balance=True)),
     "mma": moe_config(tiles("mma", 128, 128, 64, smem_kb=112), overlap=False),

@@ -4,9 +4,11 @@ from dataclasses import dataclass, field
 
 import binding  # noqa: F401
 import torch
+from four_bit import dequantised, random_stored
 from torch.nn import functional
 
 from gputune.ops.moe import BLOCKS, Experts, FusedMoeArguments
+from gputune.ops.moe_packing import FOUR_BIT
 from gputune.ops.runtime import make_plan
 
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
@@ -24,6 +26,7 @@ class Layer:
     gate_up: torch.Tensor
     down: torch.Tensor
     options: dict = field(default_factory=dict)
+    stored: dict = field(default_factory=dict)  # in 4 bits, what each matrix was packed from
 
     def experts(self):
         topk = self.ids.shape[1]
@@ -45,22 +48,39 @@ def random_layer(shape, skew=0.0, device="cuda"):
     experts, hidden, inner = shape["experts"], shape["hidden"], shape["intermediate"]
     rows = inner if shape.get("activation") == "relu2" else 2 * inner
     choices = shape.get("global_experts") or experts
+    quant, stored = shape.get("quant", "none"), {}
+
+    def matrices(name, sizes, deviation, halves=1):
+        if quant not in FOUR_BIT:
+            return normal(*sizes, deviation=deviation)
+        dtype, activation = DTYPES[shape["dtype"]], shape.get("activation", "silu")
+        zeros = shape.get("zero_points")
+        stored[name] = random_stored(sizes, deviation, quant, dtype, zeros, halves, device)
+        return stored[name].packed(name, quant=quant, activation=activation, dtype=dtype)
+
     layer = Layer(
         normal(shape["tokens"], hidden, deviation=1),
         *random_routing(shape["tokens"], choices, shape["topk"], skew, device),
-        normal(experts, rows, hidden, deviation=hidden**-0.5),
-        normal(experts, hidden, inner, deviation=2 * inner**-0.5),
+        matrices("gate_up", (experts, rows, hidden), hidden**-0.5, rows // inner),
+        matrices("down", (experts, hidden, inner), 2 * inner**-0.5),
+        {"quant": quant} if stored else {},
+        stored,
     )
     if "activation" in shape:
         layer.options["activation"] = shape["activation"]
-    layer.options |= {flag: True for flag in ("weight_on_input", "any_order") if shape.get(flag)}
+    flags = "weight_on_input", "any_order", "zero_points"
+    layer.options |= {flag: True for flag in flags if shape.get(flag)}
     if shape.get("bias"):
         layer.options["gate_up_bias"] = normal(experts, rows, deviation=0.5)
         layer.options["down_bias"] = normal(experts, hidden, deviation=0.5)
     if shape.get("global_experts"):
         places = torch.randperm(choices, device=device).int()
         layer.options["expert_map"] = places.where(places < experts, -1)
-    return quantised(layer, shape["quant"], shape.get("e8m0", 0)) if "quant" in shape else layer
+    return quantised(layer, quant, shape.get("e8m0", 0)) if is_fp8(shape) else layer
+
+
+def is_fp8(options):
+    return options.get("quant", "none").startswith("fp8")
 
 
 def weight_blocks(matrices, quant):
@@ -90,9 +110,9 @@ def quantised(layer, quant, e8m0=False):
 
 def rounded(rows, options, static_scale):
     """What is left of fp32 rows once the layer has quantised them."""
-    quant = options.get("quant", "none")
-    if quant == "none" or not rows.numel():
+    if not is_fp8(options) or not rows.numel():
         return rows
+    quant = options["quant"]
     span = BLOCKS.get(quant, rows.shape[1] if quant == "fp8_channel" else rows.numel())
     groups = rows.view(-1, span)
     # Dividing by a tensor is a true division, where a number would be inverted first.
@@ -104,20 +124,29 @@ def rounded(rows, options, static_scale):
     return (codes.float() * scales).view(rows.shape)
 
 
+def expert_matrix(layer, name, expert):
+    """In fp32."""
+    options, own = layer.options, slice(expert, expert + 1)
+    if layer.stored:
+        stored, activation = layer.stored[name].of_experts(own), options.get("activation")
+        return dequantised(stored, options["quant"], layer.x.dtype, activation)[0]
+    matrix = getattr(layer, name)[own].float()
+    if f"{name}_scales" in options:
+        blocks = weight_blocks(matrix, options["quant"])
+        blocks *= options[f"{name}_scales"][expert].view(1, -1, 1, blocks.shape[3], 1)
+    return matrix[0]
+
+
 def product(layer, name, rows, counts):
     """`rows` are sorted by expert."""
-    matrices, options = getattr(layer, name), layer.options
-    results = rows.new_zeros(len(rows), matrices.shape[1])
+    options = layer.options
+    results = rows.new_zeros(len(rows), len(expert_matrix(layer, name, 0)))
     for expert, (own, out) in enumerate(
         zip(rows.split(counts), results.split(counts), strict=True)
     ):
         if not len(own):
             continue
-        matrix = matrices[expert : expert + 1].float()
-        if f"{name}_scales" in options:
-            blocks = weight_blocks(matrix, options["quant"])
-            blocks *= options[f"{name}_scales"][expert].view(1, -1, 1, blocks.shape[3], 1)
-        torch.mm(own, matrix[0].T, out=out)
+        torch.mm(own, expert_matrix(layer, name, expert).T, out=out)
         if f"{name}_bias" in options:
             out += options[f"{name}_bias"][expert]
     return results
@@ -170,9 +199,7 @@ def matches(out, layer, expected):
     """In fp8, last bits decide a few roundings, so only the whole is close: to 1%, where leaving
     the activations unquantised would be off by 2.5%."""
     return (
-        relative_error(out, expected) < 0.01
-        if "quant" in layer.options
-        else is_close(out, expected)
+        relative_error(out, expected) < 0.01 if is_fp8(layer.options) else is_close(out, expected)
     )
 
 

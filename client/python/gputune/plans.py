@@ -27,6 +27,7 @@ class Arguments(ctypes.Structure):
     """An op's gputune_OP_args. A subclass gives the fields, and names the C function."""
 
     function: ClassVar[str]
+    takes_workspace: ClassVar[bool] = True
 
 
 @functools.cache
@@ -40,7 +41,8 @@ def _library() -> ctypes.CDLL:
 @functools.cache
 def _launcher(arguments: type[Arguments]) -> Any:
     function = _library()[arguments.function]
-    function.argtypes = [c_void_p, POINTER(arguments), c_void_p, c_size_t, c_void_p]
+    workspace = (c_void_p, c_size_t) if arguments.takes_workspace else ()
+    function.argtypes = [c_void_p, POINTER(arguments), *workspace, c_void_p]
     return function
 
 
@@ -78,7 +80,8 @@ class Plan:
         self.config: str = _library().gputune_plan_config(self._pointer).decode()
 
     def launch(self, arguments: Arguments, workspace: int, size: int, stream: int) -> None:
-        _check(_launcher(type(arguments))(self._pointer, arguments, workspace, size, stream))
+        more = (workspace, size, stream) if arguments.takes_workspace else (stream,)
+        _check(_launcher(type(arguments))(self._pointer, arguments, *more))
 
     def close(self) -> None:
         """Its launches and graphs must be finished with."""

@@ -11,7 +11,7 @@ enum {
     MOE_MAX_BLOCK_M = 256,
     /* Two terms give the same sum in either order, so atomic adds still repeat bit for bit. */
     MOE_MAX_ADDED_TOPK = 2,
-    /* In fp8, with two layers of weights: beyond 128 tokens, half are multiplied at a time. */
+    /* With two layers of quantised weights. In fp8 beyond 128, half are multiplied at a time. */
     MOE_MAX_SCALED_BLOCK_M = 160,
     MOE_ROUTE_THREADS = 1024,
     MOE_COMBINE_THREADS = 128,

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "kernels/ops/fused_moe/heuristic.h"
@@ -46,14 +47,21 @@ gt_moe_workspace gt_moe_lay_out(const gt_moe_shape *shape)
     return at;
 }
 
-/* With the macros of layer.cuh. */
-static gt_program program_for(const gt_moe_shape *shape, const char *file)
+gt_program gt_moe_program(const gt_moe_shape *shape, const char *file)
 {
     gt_program program = {.file = file};
     snprintf(program.macros, sizeof program.macros,
-             "DTYPE_BF16=%d SCALING=%d GROUP=%d WEIGHS_INPUT=%d", shape->bf16, shape->scaling,
-             shape->group, shape->weight_on_input);
+             "DTYPE_BF16=%d SCALING=%d CODES=%d GROUP=%d ZERO_POINTS=%d WEIGHS_INPUT=%d",
+             shape->bf16, shape->scaling, shape->codes, shape->group, shape->zero_points,
+             shape->weight_on_input);
+    gt_append(program.macros, sizeof program.macros, " X=%s",
+              getenv("MOE_X") ? getenv("MOE_X") : "0");
     return program;
+}
+
+gt_kernel gt_moe_pack_kernel(const gt_moe_shape *shape)
+{
+    return (gt_kernel){gt_moe_program(shape, FOLDER "pack.cu"), "moe_pack", NULL};
 }
 
 static gt_program product_program(const gt_moe_shape *shape, const gt_moe_product_setup *product,
@@ -61,18 +69,19 @@ static gt_program product_program(const gt_moe_shape *shape, const gt_moe_produc
 {
     const gt_moe_tiles *tiles = &product->tiles;
     gt_program program =
-        program_for(shape, tiles->kernel == GT_MOE_GEMV  ? FOLDER "gemv.cu"
-                           : tiles->kernel == GT_MOE_MMA ? FOLDER "product_mma.cu"
-                                                         : FOLDER "product_wgmma.cu");
+        gt_moe_program(shape, tiles->kernel == GT_MOE_GEMV  ? FOLDER "gemv.cu"
+                              : tiles->kernel == GT_MOE_MMA ? FOLDER "product_mma.cu"
+                                                            : FOLDER "product_wgmma.cu");
     gt_append(program.macros, sizeof program.macros, " UP=%d ACTIVATION=%d BIAS=%d BLOCK_K=%d", up,
               up ? shape->activation : 0, shape->bias, tiles->block_k);
     if (tiles->kernel != GT_MOE_GEMV)
         gt_append(program.macros, sizeof program.macros,
                   " BLOCK_M=%d BLOCK_N=%d CLUSTER=%d CONSUMERS=%d PINGPONG=%d GATHERS=%d "
-                  "SPLIT=%d QUANTISES=%d",
+                  "SPLIT=%d QUANTISES=%d RESIDENT=%d",
                   tiles->block_m, tiles->block_n, tiles->cluster,
                   tiles->kernel == GT_MOE_SOLO ? 1 : 2, tiles->kernel == GT_MOE_PINGPONG,
-                  !tiles->tma_tokens, tiles->kernel == GT_MOE_SPLIT, product->footprint.quantises);
+                  !tiles->tma_tokens, tiles->kernel == GT_MOE_SPLIT, product->footprint.quantises,
+                  product->footprint.resident);
     return program;
 }
 
@@ -84,8 +93,7 @@ static bool design_product(const gt_gpu *gpu, const gt_moe_shape *shape, const g
         return gt_fail(error, "%s product: %s", up ? "up" : "down", cause.message);
     product->tiles = *tiles;
     product->blocks = gpu->sm_count / tiles->cluster * tiles->cluster;
-    /* Without a loader of its own, the mma kernel hides latency behind a second block. */
-    if (tiles->kernel == GT_MOE_MMA && product->footprint.threads == 128 &&
+    if (product->footprint.resident == 2 &&
         2 * product->footprint.shared_bytes + SM_RESERVED_SHARED <= gpu->shared_limit)
         product->blocks *= 2;
     return true;
@@ -93,9 +101,9 @@ static bool design_product(const gt_gpu *gpu, const gt_moe_shape *shape, const g
 
 static void list_kernels(const gt_moe_setup *s, gt_plan *plan)
 {
-    gt_program ends = program_for(&s->shape, FOLDER "route_combine.cu");
+    gt_program ends = gt_moe_program(&s->shape, FOLDER "route_combine.cu");
     gt_append(ends.macros, sizeof ends.macros, " TOPK=%d", s->shape.topk);
-    gt_program passes = program_for(&s->shape, FOLDER "quantise.cu");
+    gt_program passes = gt_moe_program(&s->shape, FOLDER "quantise.cu");
     *plan = (gt_plan){
         .kernels = {[GT_MOE_UP] = {product_program(&s->shape, &s->up, true), "moe_multiply", NULL},
                     [GT_MOE_DOWN] = {product_program(&s->shape, &s->down, false), "moe_multiply",
@@ -108,6 +116,8 @@ static void list_kernels(const gt_moe_setup *s, gt_plan *plan)
         .kernel_count = s->up.tiles.kernel == GT_MOE_GEMV ? GT_MOE_ROUTE
                         : gt_moe_is_fp8(&s->shape)        ? GT_MOE_KERNELS
                                                           : GT_MOE_MAXIMA};
+    if (s->shape.codes)
+        plan->kernels[plan->kernel_count++] = gt_moe_pack_kernel(&s->shape);
 }
 
 gt_why gt_moe_design(const gt_gpu *gpu, const gt_shape *shape, const gt_config *fields,

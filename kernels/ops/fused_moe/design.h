@@ -4,7 +4,8 @@
 #include "kernels/cuda/plan.h"
 #include "kernels/ops/fused_moe/settings.h"
 
-/* A plan's kernels. One on the gemv kernel has only the first two, and a 16-bit one five. */
+/* A plan's kernels. One on the gemv kernel has only the first two, and one that is not fp8 the
+ * first five. A 4-bit plan then ends with the kernel that packs. */
 enum {
     GT_MOE_UP,
     GT_MOE_DOWN,
@@ -43,6 +44,10 @@ typedef struct {
 } gt_moe_workspace;
 
 gt_moe_workspace gt_moe_lay_out(const gt_moe_shape *shape);
+
+/* With the macros of layer.cuh. */
+gt_program gt_moe_program(const gt_moe_shape *shape, const char *file);
+gt_kernel gt_moe_pack_kernel(const gt_moe_shape *shape);
 
 gt_why gt_moe_design(const gt_gpu *gpu, const gt_shape *shape, const gt_config *fields,
                      gt_plan *plan, gt_error *error);

@@ -7,7 +7,7 @@
 #include "kernels/ops/fused_moe/totals.cuh"
 
 // A warp holds 2 * LAYERS neighbouring groups of eight weight rows. They are dealt in turn to
-// its LAYERS matrix instructions, which take two groups each.
+// its LAYERS matrix instructions, which take two groups each. A packed strip goes to one of them.
 template <int LAYERS> struct Sums {
     // A piece is eight features of one row.
     static constexpr int PIECES = GATED ? LAYERS : 2 * LAYERS;
@@ -17,6 +17,8 @@ template <int LAYERS> struct Sums {
     // An octet is eight tokens, of which this thread holds two.
     DEVICE float &raw(int group, int octet, int token)
     {
+        if (PACKED)
+            return layer[group / 2][4 * octet + 2 * (group % 2) + token];
         return layer[group % LAYERS][4 * octet + 2 * (group / LAYERS) + token];
     }
 
@@ -60,7 +62,7 @@ class TileSources
 // The scale and bias of each weight row that this thread holds. Make it before multiplying too.
 template <int LAYERS> class RowTerms
 {
-    static constexpr bool SCALED = FP8 && SCALING != MOE_PER_BLOCK;
+    static constexpr bool SCALED = FP4 || (FP8 && SCALING != MOE_PER_BLOCK);
     float scales[2 * LAYERS];
     float biases[2 * LAYERS];
 
@@ -72,7 +74,10 @@ template <int LAYERS> class RowTerms
         for (int group = 0; group < 2 * LAYERS; group++) {
             int feature = min(first + (GATED ? group / 2 : group) * 8, product.features - 1);
             int row = weight_row(product, tile.expert, feature, group % 2);
-            scales[group] = row_scale(product, tile.expert, row);
+            scales[group] =
+                PACKED ? strip_row_scale(product, packed_strip(product, tile.expert, feature),
+                                         group % 2 * 8 + lane_index() / 4)
+                       : row_scale(product, tile.expert, row);
             biases[group] = row_bias(product, row);
         }
     }

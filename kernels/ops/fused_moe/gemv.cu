@@ -58,9 +58,14 @@ struct Batch {
     uint4 pieces[BATCH][2];
     float scales[BATCH / RUN][2];
 
+    DEVICE static int per_row(const Block &block)
+    {
+        return ceil_div(block.pieces, 4 * BATCH);
+    }
+
     DEVICE Batch(const Block &block, int index, int own_expert)
     {
-        u32 per_term = ceil_div(block.pieces, 4 * BATCH);
+        u32 per_term = per_row(block);
         term = UP ? 0 : index / per_term;
         first_piece = (index - term * per_term) * 4 * BATCH + lane_index() % 4;
         int expert = __shfl_sync(ALL_LANES, own_expert, term);
@@ -117,6 +122,67 @@ struct Batch {
     }
 };
 
+// As Batch, for 4-bit weights: the block's rows are a strip, and a batch is BATCH of its panels.
+struct PackedBatch {
+    int term;
+    int first_panel;
+    int count;
+    Panel panels[BATCH];
+    float scales[2];
+
+    DEVICE static int per_row(const Block &block)
+    {
+        return ceil_div(block.product.depth, BATCH * MOE_PANEL_DEPTH);
+    }
+
+    DEVICE PackedBatch(const Block &block, int index, int own_expert)
+    {
+        const moe_product &product = block.product;
+        u32 per_term = per_row(block);
+        term = UP ? 0 : index / per_term;
+        first_panel = (index - term * per_term) * BATCH;
+        int expert = __shfl_sync(ALL_LANES, own_expert, term);
+        count = expert < 0 ? 0 : product.depth / MOE_PANEL_DEPTH - first_panel;
+        const unsigned char *strip = packed_strip(product, max(expert, 0), block.first_feature);
+#pragma unroll
+        for (int i = 0; i < BATCH; i++) {
+            // Loads that need no branch are all under way at once.
+            const unsigned char *panel = strip + (i < count ? first_panel + i : 0) * PANEL_BYTES;
+            panels[i] = Panel(
+                panel, load_once(reinterpret_cast<const uint4 *>(panel) + lane_index(), i < count));
+        }
+#pragma unroll
+        for (int half = 0; half < 2; half++)
+            scales[half] = strip_row_scale(product, strip, 8 * half + lane_index() / 4);
+    }
+
+    // Every column of the other operand is the same, so one thread of each four takes the result.
+    DEVICE void multiply(const Block &block, float weight, float (&sums)[2]) const
+    {
+        u32 start = shared_address(block.operand + term * block.pieces + 8 * first_panel +
+                                   lane_index() / 8);
+        float dots[2][4] = {};
+#pragma unroll
+        for (int i = 0; i < BATCH; i++) {
+            if (i >= count)
+                break;
+            u32 operands[4][4];
+            panels[i].unpack(operands);
+#pragma unroll
+            for (int half = 0; half < 2; half++) {
+                u32 x[4];
+                load_matrices(x, start + 128 * i + 64 * half);
+                mma(dots[0], operands[2 * half], x[0], x[1]);
+                mma(dots[1], operands[2 * half + 1], x[2], x[3]);
+            }
+        }
+#pragma unroll
+        for (int half = 0; half < 2; half++)
+            if (lane_index() % 4 == 0 && count > 0)
+                sums[half] += (dots[0][2 * half] + dots[1][2 * half]) * scales[half] * weight;
+    }
+};
+
 DEVICE void stage_operand(const Block &block)
 {
     const moe_product &product = block.product;
@@ -142,16 +208,16 @@ DEVICE void stage_operand(const Block &block)
 }
 
 // Lanes 0 to 15 of the first warp end up with one row's sum each. Lane k holds term k.
-DEVICE float sum_rows(const Block &block, int expert, float weight)
+template <typename Weights> DEVICE float sum_rows(const Block &block, int expert, float weight)
 {
     int warps = blockDim.x / 32;
-    int batches = block.terms * ceil_div(block.pieces, 4 * BATCH);
+    int batches = block.terms * Weights::per_row(block);
     int warp = warp_index();
     float sums[2] = {};
     // No warp is without a batch.
 #pragma unroll 1
     for (int index = warp; index < batches; index += warps) {
-        Batch batch(block, index, expert);
+        Weights batch(block, index, expert);
         if (index < warps) {
             if (!UP) {
                 await_previous_kernel();
@@ -204,7 +270,8 @@ extern "C" __global__ void __launch_bounds__(32 * MOE_GEMV_MAX_WARPS)
         return store(block, 0);
     if (!UP)
         weight = expert < 0 ? 0 : output_weight(routing, weight);
-    float total = sum_rows(block, expert, weight);
+    float total = PACKED ? sum_rows<PackedBatch>(block, expert, weight)
+                         : sum_rows<Batch>(block, expert, weight);
     if (threadIdx.x >= 32)
         return;
     for (int term = 0; BIAS && term < block.terms; term++) {

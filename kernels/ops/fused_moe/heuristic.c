@@ -18,6 +18,7 @@ typedef struct {
     int sm_count;
     bool up;
     bool fp8;
+    bool packed;
     bool row_terms;      /* each weight row has a scale or a bias */
     int quantising_rows; /* the block_n at which the epilogue quantises, or 0 */
 } workload;
@@ -33,11 +34,16 @@ static workload estimate(const gt_gpu *gpu, const gt_moe_shape *shape, bool up)
         .most_rows = fmin(shape->tokens, mean + 2.5 * sqrt(mean * (1 - chance))),
         .popular_rows =
             shape->tokens * shape->topk > MOE_INLINE_SLOTS ? fmin(shape->tokens, 12 * mean) : 0,
-        .weight_rows = up ? gt_moe_up_rows(shape) : shape->hidden,
-        .row_bytes = (up ? shape->hidden : shape->intermediate) * (gt_moe_is_fp8(shape) ? 1 : 2),
+        .weight_rows = gt_moe_rows(shape, up),
+        .row_bytes = gt_moe_depth(shape, up) *
+                     (shape->codes           ? 4
+                      : gt_moe_is_fp8(shape) ? 8
+                                             : 16) /
+                     8,
         .sm_count = gpu->sm_count ? gpu->sm_count : USUAL_SM_COUNT,
         .up = up,
         .fp8 = gt_moe_is_fp8(shape),
+        .packed = shape->codes != MOE_NOT_PACKED,
         .row_terms = shape->bias || shape->scaling == MOE_PER_CHANNEL,
         .quantising_rows =
             up && quantises ? MOE_QUANTISED_FEATURES * gt_moe_up_rows(shape) / shape->intermediate
@@ -165,6 +171,18 @@ static gt_moe_tiles fp8_tiles(const workload *work, int style)
     return tiles;
 }
 
+static gt_moe_tiles packed_tiles(const workload *work, int style)
+{
+    int block_m = block_m_for(fmin(work->most_rows, 128));
+    return (gt_moe_tiles){.kernel = GT_MOE_TEAM,
+                          .block_m = block_m,
+                          .block_n = style & 1 ? 128 : 256,
+                          .block_k = 128,
+                          .cluster = 1,
+                          .smem_kb = ALL_SMEM_KB,
+                          .balance = style >= 2};
+}
+
 static gt_moe_tiles portable_tiles(const workload *work, int style)
 {
     int block_m = block_m_for(fmin(work->most_rows, 128));
@@ -180,6 +198,8 @@ static gt_moe_tiles choose(const gt_gpu *gpu, const workload *work, int style)
 {
     if (gpu->capability != 90)
         return portable_tiles(work, style);
+    if (work->packed)
+        return packed_tiles(work, style);
     if (work->fp8) {
         /* Room for a popular expert costs more here, so it gets less. */
         workload roomy = *work;
@@ -203,7 +223,7 @@ static gt_moe_config tiled_config(const gt_gpu *gpu, const gt_moe_shape *shape, 
 /* A batch is no longer than a row, so that narrow experts keep every warp's loads busy. */
 static gt_moe_tiles gemv_tiles(const gt_moe_shape *shape, int depth, int block_n)
 {
-    int words = gt_moe_is_fp8(shape) ? depth / 2 : depth;
+    int words = gt_moe_is_fp8(shape) || shape->codes ? depth / 2 : depth;
     return (gt_moe_tiles){.kernel = GT_MOE_GEMV,
                           .block_m = 16,
                           .block_n = block_n,

@@ -7,6 +7,7 @@
 #include "kernels/cuda/operands.h"
 #include "kernels/ops/fused_moe/design.h"
 #include "kernels/ops/fused_moe/heuristic.h"
+#include "kernels/ops/fused_moe/packing.h"
 #include "schema/util/integers.h"
 #include "schema/util/text.h"
 
@@ -43,32 +44,28 @@ static gt_why check_arguments(const gt_moe_shape *shape, const gputune_fused_moe
     if (!(args->limit >= 0) || !isfinite(args->alpha) || !isfinite(args->output_scale))
         return gt_refuse(GT_WHY_INVALID, error,
                          "limit must not be negative, and alpha and output_scale must be finite");
+    /* In programs from before this field, it is padding: only 4-bit plans may read it. */
+    if (shape->codes && args->layout != GPUTUNE_MOE_LAYOUT)
+        return gt_refuse(GT_WHY_INVALID, error,
+                         "this library reads weights packed in layout %d, not %d",
+                         GPUTUNE_MOE_LAYOUT, args->layout);
     bool fp8 = gt_moe_is_fp8(shape), is_static = shape->scaling == MOE_STATIC;
-    const struct {
-        gt_operand operand;
-        bool wanted;
-    } arrays[] = {{{"input", layer->input, 16}, true},
-                  {{"expert_ids", layer->expert_ids, 4}, true},
-                  {{"expert_weights", layer->expert_weights, 4}, true},
-                  {{"gate_up", layer->gate_up, 16}, true},
-                  {{"down", layer->down, 16}, true},
-                  {{"output", layer->output, 16}, true},
-                  {{"workspace", workspace, 16}, true},
-                  {{"expert_map", args->expert_map, 4}, shape->global_experts > 0},
-                  {{"gate_up_bias", args->gate_up_bias, 2}, shape->bias},
-                  {{"down_bias", args->down_bias, 2}, shape->bias},
-                  {{"gate_up_scales", args->gate_up_scales, 4}, fp8},
-                  {{"down_scales", args->down_scales, 4}, fp8},
-                  {{"input_scale", args->input_scale, 4}, is_static},
-                  {{"activation_scale", args->activation_scale, 4}, is_static}};
-    for (size_t i = 0; i < GT_COUNT(arrays) && layer->tokens > 0; i++) {
-        if (arrays[i].wanted)
-            GT_TRY(gt_check_operands(&arrays[i].operand, 1, error));
-        else if (arrays[i].operand.address)
-            return gt_refuse(GT_WHY_INVALID, error, "this plan's shape has no use for %s",
-                             arrays[i].operand.name);
-    }
-    return GT_WHY_NONE;
+    const gt_optional_operand arrays[] = {
+        {{"input", layer->input, 16}, true},
+        {{"expert_ids", layer->expert_ids, 4}, true},
+        {{"expert_weights", layer->expert_weights, 4}, true},
+        {{"gate_up", layer->gate_up, 16}, true},
+        {{"down", layer->down, 16}, true},
+        {{"output", layer->output, 16}, true},
+        {{"workspace", workspace, 16}, true},
+        {{"expert_map", args->expert_map, 4}, shape->global_experts > 0},
+        {{"gate_up_bias", args->gate_up_bias, 2}, shape->bias},
+        {{"down_bias", args->down_bias, 2}, shape->bias},
+        {{"gate_up_scales", args->gate_up_scales, 4}, fp8},
+        {{"down_scales", args->down_scales, 4}, fp8},
+        {{"input_scale", args->input_scale, 4}, is_static},
+        {{"activation_scale", args->activation_scale, 4}, is_static}};
+    return gt_check_optional_operands(arrays, layer->tokens > 0 ? GT_COUNT(arrays) : 0, error);
 }
 
 static bool in_place(const gputune_fused_moe_args *args, int hidden)
@@ -119,7 +116,7 @@ static moe_product describe_product(const moe_call *call, bool up)
     const gputune_fused_moe_ex_args *args = call->args;
     const gt_moe_shape *shape = &call->setup.shape;
     const gt_moe_product_setup *how = up ? &call->setup.up : &call->setup.down;
-    int depth = up ? shape->hidden : shape->intermediate;
+    int depth = gt_moe_depth(shape, up);
     return (moe_product){.routing = call->routing,
                          .weights = up ? args->layer.gate_up : args->layer.down,
                          .bias = up ? args->gate_up_bias : args->down_bias,
@@ -190,13 +187,29 @@ static gt_view view_weights(const moe_product *product, cuuint32_t box_rows, boo
                      .exact_fetch = true};
 }
 
+/* As (word, panel, strip, expert). A box is a whole stage. */
+static gt_view view_packed_weights(const gt_moe_shape *shape, const gt_moe_tiles *tiles, bool up)
+{
+    cuuint32_t panel = gt_moe_panel_bytes(shape);
+    return (gt_view){
+        {panel / 4, gt_moe_depth(shape, up) / MOE_PANEL_DEPTH,
+         gt_moe_rows(shape, up) / MOE_STRIP_ROWS, shape->experts},
+        {panel, gt_moe_strip_bytes(shape, up), gt_moe_packed_bytes(shape, up)},
+        4,
+        .box = {panel / 4, tiles->block_k / MOE_PANEL_DEPTH, tiles->block_n / MOE_STRIP_ROWS, 1},
+        .wide = true,
+        .unswizzled = true,
+        .exact_fetch = true};
+}
+
 /* Fills producer.cuh's Maps. */
 static gt_why make_maps(const gt_moe_shape *shape, const moe_product *product,
                         const gt_moe_tiles *tiles, bool up, CUtensorMap *maps, gt_error *error)
 {
-    gt_view weights =
-        view_weights(product, tiles->block_n / tiles->cluster, up && shape->activation != MOE_RELU2,
-                     shape->activation == MOE_SWIGLU_OAI);
+    gt_view weights = shape->codes ? view_packed_weights(shape, tiles, up)
+                                   : view_weights(product, tiles->block_n / tiles->cluster,
+                                                  up && shape->activation != MOE_RELU2,
+                                                  shape->activation == MOE_SWIGLU_OAI);
     GT_TRY(gt_map_tensor(&maps[0], product->weights, weights, error));
     cuuint64_t pitch = 2 * (cuuint64_t)(up ? shape->hidden : product->depth);
     for (int units = 1; tiles->tma_tokens && units <= tiles->block_m / 16; units++) {

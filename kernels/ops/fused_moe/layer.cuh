@@ -1,13 +1,17 @@
 // The kind of layer that a program is compiled for, and how its ids and routing weights read.
 //
-// Macros: DTYPE_BF16, SCALING (a moe_scaling), GROUP (the values that share a scale, or else 128)
-// and WEIGHS_INPUT (routing weights apply to the experts' input, not to their output).
+// Macros: DTYPE_BF16, SCALING (a moe_scaling), CODES (a moe_codes), GROUP (the values that share a
+// scale, or else 128), ZERO_POINTS, and WEIGHS_INPUT (routing weights apply to the experts' input,
+// not to their output).
 #pragma once
 
 #include "kernels/device/numeric.cuh"
 #include "kernels/ops/fused_moe/arguments.h"
+#include "kernels/ops/fused_moe/packed_layout.h"
 
 constexpr bool FP8 = SCALING != MOE_UNSCALED;
+constexpr bool PACKED = CODES != MOE_NOT_PACKED;
+constexpr bool FP4 = CODES == MOE_MXFP4 || CODES == MOE_NVFP4;
 
 // -1 if the id names no expert on this GPU.
 DEVICE int local_expert(const moe_routing &routing, int id)

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "kernels/device/wgmma_fp8.cuh"
-#include "kernels/ops/fused_moe/epilogue.cuh"
-#include "kernels/ops/fused_moe/producer.cuh"
+#include "kernels/ops/fused_moe/multiply_packed.cuh"
 
 constexpr int TEAM = PINGPONG ? 1 : CONSUMERS; // warpgroups on one tile
 // With 32 weight rows, half of the instruction runs on whatever follows them and is dropped.
@@ -16,21 +15,14 @@ DEVICE constexpr int partial_width(int width)
     return LAYERS == 2 && width > 128 ? MOE_MAX_SCALED_BLOCK_M / 2 : width;
 }
 
-constexpr int SUM_REGISTERS = (LAYERS * BLOCK_M + FP8 * partial_width(BLOCK_M)) / 2;
+// With what the main loop keeps beside them: partial sums, or two unpacked panels.
+constexpr int SUM_REGISTERS = (LAYERS * BLOCK_M + FP8 * partial_width(BLOCK_M)) / 2 + 32 * PACKED;
 // A warpgroup that has the tensor cores to itself must keep a step in flight to fill them.
 // Otherwise it is better to hand each stage back at once.
 constexpr bool RUNS_AHEAD = !FP8 && TEAM == 1 && SUM_REGISTERS > 64;
 constexpr int GROUP_BYTES = 8 * SLAB_ROW_BYTES; // of eight rows
 
 static_assert(LAYERS <= 2 && SUM_REGISTERS <= 200, "the sums must fit in registers");
-
-DEVICE void release(u32 empty)
-{
-    if (CLUSTER == 1 && lane_index() == 0)
-        barrier_arrive(empty);
-    if (CLUSTER > 1 && lane_index() < CLUSTER)
-        barrier_arrive_at(empty, lane_index());
-}
 
 template <int WIDTH> DEVICE void multiply_stage(Sums<LAYERS> &sums, u32 stage, int member, bool add)
 {
@@ -190,6 +182,8 @@ DEVICE void multiply(const moe_product &product, Sums<LAYERS> &sums, Ring &ring,
     if constexpr (FP8) {
         multiply_scaled<WIDTH>(product, sums, ring, steps, place);
         issued();
+    } else if constexpr (PACKED) {
+        multiply_packed<WIDTH>(sums, ring, steps, place, issued);
     } else {
         multiply_unscaled<WIDTH>(sums, ring, steps, place, issued);
     }

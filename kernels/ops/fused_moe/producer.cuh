@@ -24,6 +24,15 @@ DEVICE u32 stage_address(const Ring &ring)
     return shared_address(shared_memory) + ring.stage * STAGE_BYTES;
 }
 
+// A warp that multiplies is done with a stage.
+DEVICE void release(u32 empty)
+{
+    if (CLUSTER == 1 && lane_index() == 0)
+        barrier_arrive(empty);
+    if (CLUSTER > 1 && lane_index() < CLUSTER)
+        barrier_arrive_at(empty, lane_index());
+}
+
 // Each block of a cluster fetches its share of the weights for all of them.
 DEVICE void load_weights(const TensorMap &map, const Tile &tile, const Ring &ring, int step)
 {
@@ -31,7 +40,11 @@ DEVICE void load_weights(const TensorMap &map, const Tile &tile, const Ring &rin
     int feature = tile.first_feature + rank * (TILE_FEATURES / CLUSTER);
     int token_rows = GATHERS ? 0 : ceil_div(tile.rows, 16) * 16;
     u64 policy = l2_policy(tile.only_reader);
-    barrier_expect(ring.full(), WEIGHT_BYTES + SLABS * token_rows * SLAB_ROW_BYTES);
+    barrier_expect(ring.full(), LOADED_WEIGHT_BYTES + SLABS * token_rows * SLAB_ROW_BYTES);
+    if (PACKED)
+        return tma_load_whole_rows(stage_address(ring), map, ring.full(), policy, step * SLABS,
+                                   feature / (GATED ? MOE_STRIP_ROWS / 2 : MOE_STRIP_ROWS),
+                                   tile.expert);
 #pragma unroll
     for (int slab = 0; slab < SLABS; slab++) {
         u32 target =

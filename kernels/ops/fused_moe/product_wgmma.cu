@@ -1,18 +1,23 @@
 // One product of the layer on Hopper: persistent, with one warpgroup that loads and one or two
 // that multiply, joined by one ring of stages.
 //
-// Macros, beside those of tiles.cuh and producer.cuh: CONSUMERS (1 or 2), and PINGPONG. Two
-// consumers either split each tile, or with PINGPONG take tiles in turn, so that one stores while
-// the other multiplies.
+// Macros, beside those of tiles.cuh and producer.cuh: CONSUMERS (1 or 2), PINGPONG, and RESIDENT
+// (how many blocks an SM has registers for). Two consumers either split each tile, or with PINGPONG
+// take tiles in turn, so that one stores while the other multiplies.
 #include "kernels/ops/fused_moe/epilogue_fp8.cuh"
 #include "kernels/ops/fused_moe/multiply.cuh"
 #if SPLIT
 #include "kernels/ops/fused_moe/split_tile.cuh"
 #endif
 
-constexpr bool MOVES_REGISTERS = CONSUMERS == 2 && SUM_REGISTERS > 96;
-constexpr int PRODUCER_REGISTERS = SUM_REGISTERS > 176 ? 40 : 56;
-constexpr int CONSUMER_REGISTERS = SUM_REGISTERS > 176 ? 232 : 224;
+constexpr bool MOVES_REGISTERS = RESIDENT == 2 || (CONSUMERS == 2 && SUM_REGISTERS > 96);
+constexpr int PRODUCER_REGISTERS = SUM_REGISTERS > (PACKED ? 160 : 176) || RESIDENT *CONSUMERS == 4
+                                       ? 40
+                                       : 56;
+// A block is launched with its share of 64 Ki registers, rounded down to eight a thread.
+constexpr int LAUNCHED_REGISTERS = 512 / (RESIDENT * (1 + CONSUMERS)) / 8 * 8;
+constexpr int CONSUMER_REGISTERS =
+    (LAUNCHED_REGISTERS * (1 + CONSUMERS) - PRODUCER_REGISTERS) / CONSUMERS / 8 * 8;
 
 constexpr int TURN_BARRIER = 1; // and the next; 0 is __syncthreads
 constexpr int EPILOGUE_BARRIER = 3;
@@ -140,7 +145,7 @@ DEVICE void finish()
         await_previous_kernel();
 }
 
-extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
+extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), RESIDENT)
     moe_multiply(const __grid_constant__ moe_product product, const __grid_constant__ Maps maps)
 {
     Tables tables(product);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "kernels/cuda/options.h"
+#include "kernels/ops/fused_moe/packing.h"
 #include "schema/util/integers.h"
 #include "schema/util/text.h"
 
@@ -68,8 +69,10 @@ void gt_moe_write_config(const gt_moe_config *config, gt_config *fields)
     gt_fields_set(fields, "down_adds", gt_value_bool(config->down_adds), NULL);
 }
 
-static bool fit_registers(const gt_moe_tiles *tiles, bool fp8, gt_error *error)
+static bool fit_registers(const gt_moe_shape *shape, const gt_moe_tiles *tiles,
+                          gt_moe_footprint *footprint, gt_error *error)
 {
+    bool fp8 = gt_moe_is_fp8(shape);
     static const struct {
         int smallest_n, largest_n, largest_one_layer_n, sum_registers;
     } limits[] = {
@@ -91,9 +94,17 @@ static bool fit_registers(const gt_moe_tiles *tiles, bool fp8, gt_error *error)
     /* In fp8, partial sums take one more layer, or half of one. */
     int largest_m = fp8 && layers == 2 ? MOE_MAX_SCALED_BLOCK_M
                                        : limits[tiles->kernel].sum_registers * 2 / (layers + fp8);
+    if (shape->codes && layers == 2)
+        largest_m = MOE_MAX_SCALED_BLOCK_M;
     if (tiles->block_m > largest_m)
         return gt_fail(error, "with block_n=%d the %s kernel has registers for block_m up to %d", n,
                        kernel, largest_m);
+    if (shape->codes && (n < 64 || tiles->cluster > 1 || layers * tiles->block_k < 128))
+        return gt_fail(error, "4-bit weights take no clusters, and a warpgroup needs at least 64 "
+                              "of their rows and two panels of 64 columns a stage");
+    /* Unpacking keeps a warp busy, so a second block fills the gaps between its tiles. */
+    if (shape->codes && layers * tiles->block_m <= (tiles->kernel == GT_MOE_SOLO ? 128 : 32))
+        footprint->resident = 2;
     return true;
 }
 
@@ -103,14 +114,14 @@ static bool fit_gemv(const gt_gpu *gpu, const gt_moe_shape *shape, const gt_moe_
     if (tiles->block_k > 256)
         return gt_fail(error, "the gemv kernel has registers for block_k up to 256");
     int terms = up ? 1 : shape->topk;
-    int depth = up ? shape->hidden : shape->intermediate;
+    int depth = gt_moe_depth(shape, up);
     int row_bytes = gt_moe_is_fp8(shape) ? depth : 2 * depth;
     int scale_bytes = gt_moe_is_fp8(shape) ? depth / 32 * (int)sizeof(float) : 0;
     int shared_bytes = (int)sizeof(moe_partials) + terms * (row_bytes + scale_bytes);
     if (shared_bytes > gpu->shared_limit)
         return gt_fail(error, "the gemv kernel's operand of %d KiB does not fit in shared memory",
                        shared_bytes / 1024);
-    int64_t batches = terms * gt_ceil_div(row_bytes, 2LL * tiles->block_k);
+    int64_t batches = terms * gt_ceil_div(shape->codes ? depth : row_bytes, 2LL * tiles->block_k);
     *footprint = (gt_moe_footprint){.threads = 32 * (int)gt_smaller(tiles->block_n / 16, batches),
                                     .shared_bytes = shared_bytes};
     return true;
@@ -129,7 +140,11 @@ static bool epilogue_quantises(const gt_moe_shape *shape, const gt_moe_tiles *ti
 static bool fit_stages(const gt_gpu *gpu, const gt_moe_shape *shape, const gt_moe_tiles *tiles,
                        gt_moe_footprint *footprint, gt_error *error)
 {
-    int stage_bytes = (tiles->block_m + tiles->block_n) * tiles->block_k * 2;
+    int panels = tiles->block_n / MOE_STRIP_ROWS * tiles->block_k / MOE_PANEL_DEPTH;
+    int weight_bytes =
+        shape->codes ? (int)gt_ceil_div((int64_t)panels * gt_moe_panel_bytes(shape), 1024) * 1024
+                     : tiles->block_n * tiles->block_k * 2;
+    int stage_bytes = weight_bytes + tiles->block_m * tiles->block_k * 2;
     if (gt_moe_is_fp8(shape))
         stage_bytes += 2 * tiles->block_k / shape->group * (tiles->block_m + MOE_WEIGHT_SCALES) * 4;
     int other_bytes = (int)(sizeof(moe_scratch) + (3 * (size_t)shape->experts + 2) * sizeof(int));
@@ -152,16 +167,22 @@ bool gt_moe_fit(const gt_gpu *gpu, const gt_moe_shape *shape, const gt_moe_tiles
     bool mma = tiles->kernel == GT_MOE_MMA, fp8 = gt_moe_is_fp8(shape);
     if (fp8 && gpu->capability != 90)
         return gt_fail(error, "fp8 needs Hopper's wgmma, which %s lacks", gpu->arch);
+    if (shape->codes && gpu->capability != 90)
+        return gt_fail(error, "4-bit weights need Hopper's wgmma, which %s lacks", gpu->arch);
     if (tiles->kernel == GT_MOE_GEMV)
         return fit_gemv(gpu, shape, tiles, up, footprint, error);
     if (!mma && gpu->capability != 90)
         return gt_fail(error, "the %s kernel needs Hopper; on %s use mma",
                        kernel_names[tiles->kernel], gpu->arch);
-    if (mma && (tiles->cluster > 1 || tiles->tma_tokens || fp8))
-        return gt_fail(error, "the mma kernel has neither clusters nor TMA nor fp8");
+    if (mma && (tiles->cluster > 1 || tiles->tma_tokens || fp8 || shape->codes))
+        return gt_fail(error, "the mma kernel has neither clusters nor TMA nor fp8 nor 4 bits");
     *footprint = (gt_moe_footprint){.threads = tiles->kernel == GT_MOE_SOLO ? 256 : 384,
+                                    .resident = 1,
                                     .quantises = up && epilogue_quantises(shape, tiles)};
-    if (mma)
+    if (mma) {
         footprint->threads = tiles->block_n == 256 ? 256 : 128;
-    return fit_registers(tiles, fp8, error) && fit_stages(gpu, shape, tiles, footprint, error);
+        footprint->resident = 256 / footprint->threads; /* it has no loader of its own */
+    }
+    return fit_registers(shape, tiles, footprint, error) &&
+           fit_stages(gpu, shape, tiles, footprint, error);
 }

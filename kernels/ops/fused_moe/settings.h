@@ -40,6 +40,7 @@ typedef struct {
     int threads;
     int stages;
     int shared_bytes;
+    int resident;   /* blocks that an SM has registers for, where a second hides latency */
     bool quantises; /* its epilogue does, so the activations need no pass of their own */
 } gt_moe_footprint;
 

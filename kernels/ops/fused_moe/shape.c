@@ -60,43 +60,50 @@ static bool read_activation(const gt_shape *fields, gt_moe_shape *shape, gt_erro
 
 static bool read_quantisation(const gt_shape *fields, gt_moe_shape *shape, gt_error *error)
 {
-    static const char *const names[] = {"none",       "fp8_block128", "fp8_block64", "fp8_block32",
-                                        "fp8_tensor", "fp8_static",   "fp8_channel", NULL};
     static const struct {
+        const char *name;
         moe_scaling scaling;
+        moe_codes codes;
         int group;
-    } formats[] = {{MOE_UNSCALED, 128},   {MOE_PER_BLOCK, 128},  {MOE_PER_BLOCK, 64},
-                   {MOE_PER_BLOCK, 32},   {MOE_PER_TENSOR, 128}, {MOE_STATIC, 128},
-                   {MOE_PER_CHANNEL, 128}};
+        int unit; /* of hidden and intermediate; 0 for no rule */
+    } formats[] = {{"none", MOE_UNSCALED, MOE_NOT_PACKED, 128, 0},
+                   {"fp8_block128", MOE_PER_BLOCK, MOE_NOT_PACKED, 128, 128},
+                   {"fp8_block64", MOE_PER_BLOCK, MOE_NOT_PACKED, 64, 64},
+                   {"fp8_block32", MOE_PER_BLOCK, MOE_NOT_PACKED, 32, 32},
+                   {"fp8_tensor", MOE_PER_TENSOR, MOE_NOT_PACKED, 128, 32},
+                   {"fp8_static", MOE_STATIC, MOE_NOT_PACKED, 128, 32},
+                   {"fp8_channel", MOE_PER_CHANNEL, MOE_NOT_PACKED, 128, 32},
+                   {"mxfp4", MOE_UNSCALED, MOE_MXFP4, 32, MOE_PANEL_DEPTH},
+                   {"nvfp4", MOE_UNSCALED, MOE_NVFP4, 16, MOE_PANEL_DEPTH},
+                   {"int4_group32", MOE_UNSCALED, MOE_INT4, 32, MOE_PANEL_DEPTH},
+                   {"int4_group64", MOE_UNSCALED, MOE_INT4, 64, MOE_PANEL_DEPTH},
+                   {"int4_group128", MOE_UNSCALED, MOE_INT4, 128, 128}};
+    const char *names[GT_COUNT(formats) + 1] = {0};
+    for (size_t i = 0; i < GT_COUNT(formats); i++)
+        names[i] = formats[i].name;
     int index = read_choice(fields, "quant", names, error);
-    if (index < 0 || !read_flag(fields, "e8m0", &shape->e8m0, error))
+    if (index < 0 || !read_flag(fields, "e8m0", &shape->e8m0, error) ||
+        !read_flag(fields, "zero_points", &shape->zero_points, error))
         return false;
     shape->scaling = formats[index].scaling;
+    shape->codes = formats[index].codes;
     shape->group = formats[index].group;
-    bool blocks = shape->scaling == MOE_PER_BLOCK;
-    int unit = blocks ? shape->group : 32;
-    if (gt_moe_is_fp8(shape) && (shape->hidden % unit != 0 || shape->intermediate % unit != 0))
+    int unit = formats[index].unit;
+    if (unit && (shape->hidden % unit != 0 || shape->intermediate % unit != 0))
         return gt_fail(error, "with quant=%s, hidden and intermediate must be multiples of %d",
                        names[index], unit);
-    return blocks || !shape->e8m0 || gt_fail(error, "e8m0 applies only to block scales");
+    if (shape->zero_points && shape->codes != MOE_INT4)
+        return gt_fail(error, "zero_points applies only to int4");
+    return shape->scaling == MOE_PER_BLOCK || !shape->e8m0 ||
+           gt_fail(error, "e8m0 applies only to block scales");
 }
 
 bool gt_moe_read_shape(const gt_shape *fields, gt_moe_shape *shape, gt_error *error)
 {
-    static const char *const names[] = {"tokens",
-                                        "experts",
-                                        "topk",
-                                        "hidden",
-                                        "intermediate",
-                                        "dtype",
-                                        "activation",
-                                        "bias",
-                                        "weight_on_input",
-                                        "global_experts",
-                                        "quant",
-                                        "e8m0",
-                                        "any_order",
-                                        NULL};
+    static const char *const names[] = {"tokens",          "experts",        "topk",       "hidden",
+                                        "intermediate",    "dtype",          "activation", "bias",
+                                        "weight_on_input", "global_experts", "quant",      "e8m0",
+                                        "zero_points",     "any_order",      NULL};
     *shape = (gt_moe_shape){0};
     if (!gt_check_axes(fields, "fused_moe", names, error) ||
         !gt_read_numbers(fields, "", sizes, GT_COUNT(sizes), shape, error) ||

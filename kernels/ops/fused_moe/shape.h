@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/ops/fused_moe/arguments.h"
+#include "kernels/ops/fused_moe/packed_layout.h"
 #include "schema/fields.h"
 
 typedef struct {
@@ -13,7 +14,9 @@ typedef struct {
     int intermediate;
     moe_activation activation;
     moe_scaling scaling;
-    int group; /* the side of a scale block, or else 128 */
+    moe_codes codes;
+    int group; /* the side of a scale block, the 4-bit weights that share a scale, or else 128 */
+    bool zero_points;
     bool bf16;
     bool e8m0;
     bool bias;
@@ -39,6 +42,17 @@ static inline bool gt_moe_may_add(const gt_moe_shape *shape)
 static inline int gt_moe_up_rows(const gt_moe_shape *shape)
 {
     return shape->activation == MOE_RELU2 ? shape->intermediate : 2 * shape->intermediate;
+}
+
+/* The sizes of one expert's matrix in the up or the down product. */
+static inline int gt_moe_rows(const gt_moe_shape *shape, bool up)
+{
+    return up ? gt_moe_up_rows(shape) : shape->hidden;
+}
+
+static inline int gt_moe_depth(const gt_moe_shape *shape, bool up)
+{
+    return up ? shape->hidden : shape->intermediate;
 }
 
 /* How many experts the router chooses from. */

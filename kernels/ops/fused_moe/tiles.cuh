@@ -21,7 +21,9 @@ constexpr int TILE_FEATURES = GATED ? BLOCK_N / 2 : BLOCK_N;
 constexpr int SLABS = BLOCK_K / SLAB_K;
 constexpr int WEIGHT_SLAB_BYTES = BLOCK_N * SLAB_ROW_BYTES;
 constexpr int TOKEN_SLAB_BYTES = BLOCK_M * SLAB_ROW_BYTES;
-constexpr int WEIGHT_BYTES = SLABS * WEIGHT_SLAB_BYTES;
+constexpr int LOADED_WEIGHT_BYTES =
+    SLABS * (PACKED ? BLOCK_N / MOE_STRIP_ROWS * PANEL_BYTES : WEIGHT_SLAB_BYTES);
+constexpr int WEIGHT_BYTES = ceil_div(LOADED_WEIGHT_BYTES, 1024) * 1024; // as the swizzle needs
 constexpr int STAGE_BYTES = WEIGHT_BYTES + SLABS * TOKEN_SLAB_BYTES;
 
 // Stages come first in shared memory, then their scales (scales.cuh), then the rows that an

@@ -3,7 +3,7 @@
 // Macros: UP (1 for the up product), ACTIVATION (a moe_activation) and BIAS.
 #pragma once
 
-#include "kernels/ops/fused_moe/layer.cuh"
+#include "kernels/ops/fused_moe/panel.cuh"
 
 constexpr bool GATED = UP && ACTIVATION != MOE_RELU2;
 
@@ -35,6 +35,21 @@ DEVICE float row_scale(const moe_product &product, int expert, int row)
     if (SCALING == MOE_UNSCALED || SCALING == MOE_PER_BLOCK)
         return 1;
     return __ldg(product.weight_scales + (SCALING == MOE_PER_CHANNEL ? row : expert));
+}
+
+// The strip of packed weights that has a feature's rows.
+DEVICE const unsigned char *packed_strip(const moe_product &product, int expert, int feature)
+{
+    constexpr int FEATURES = GATED ? MOE_STRIP_ROWS / 2 : MOE_STRIP_ROWS;
+    return static_cast<const unsigned char *>(product.weights) +
+           u64(u32(expert * product.features + feature) / FEATURES) * strip_bytes(product.depth);
+}
+
+// As row_scale, for row `index` of a strip.
+DEVICE float strip_row_scale(const moe_product &product, const unsigned char *strip, int index)
+{
+    const unsigned char *end = strip + strip_bytes(product.depth);
+    return FP4 ? __ldg(reinterpret_cast<const float *>(end) - MOE_STRIP_ROWS + index) : 1;
 }
 
 DEVICE float row_bias(const moe_product &product, int row)

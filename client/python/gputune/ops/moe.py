@@ -1,7 +1,7 @@
 """fused_moe."""
 
 import ctypes
-from ctypes import c_float, c_int64, c_size_t, c_void_p
+from ctypes import c_float, c_int32, c_int64, c_size_t, c_void_p
 from typing import Any
 
 import torch
@@ -9,12 +9,13 @@ from torch import Tensor
 
 from gputune.client import Table
 from gputune.errors import InvalidError
-from gputune.ops.runtime import DTYPES, TunedOp, launch, register, require, tuned_op
+from gputune.ops.moe_packing import FOUR_BIT, LAYOUT, STRIP_ROWS, packed_sizes, size_unit
+from gputune.ops.runtime import DTYPES, TunedOp, launch, register, require, require_dense, tuned_op
 from gputune.plans import Arguments
 
 ACTIVATIONS = "silu", "gelu", "gelu_tanh", "relu2", "silu_clamp", "swiglu_oai"
 BLOCKS = {"fp8_block128": 128, "fp8_block64": 64, "fp8_block32": 32}
-QUANTS = "none", *BLOCKS, "fp8_tensor", "fp8_static", "fp8_channel"
+QUANTS = "none", *BLOCKS, "fp8_tensor", "fp8_static", "fp8_channel", *FOUR_BIT
 OPTIONAL_TENSORS = (
     "expert_map",
     "gate_up_bias",
@@ -48,21 +49,8 @@ class FusedMoeExArguments(Arguments):
         ("alpha", c_float),
         ("limit", c_float),
         ("output_scale", c_float),
+        ("layout", c_int32),
     ]
-
-
-def _require_dense(
-    name: str, tensor: Tensor | None, sizes: tuple[int, ...], dtype: torch.dtype, like: Tensor
-) -> None:
-    """Engines differ in the axes of length one that they keep, so those do not count."""
-    if tensor is None:
-        raise InvalidError(f"this layer needs {name}")
-    if [n for n in tensor.shape if n != 1] != [n for n in sizes if n != 1] or tensor.dtype != dtype:
-        raise InvalidError(
-            f"{name} must be {list(sizes)} in {dtype}, not {list(tensor.shape)} in {tensor.dtype}"
-        )
-    if tensor.device != like.device or not tensor.is_contiguous():
-        raise InvalidError(f"{name} must be contiguous, and on {like.device}")
 
 
 def _scale_sizes(weights: Tensor, quant: str) -> tuple[int, ...]:
@@ -75,12 +63,40 @@ def _scale_sizes(weights: Tensor, quant: str) -> tuple[int, ...]:
     return (experts, rows) if quant == "fp8_channel" else (experts,)
 
 
-def _check_weights(gate_up: Tensor, down: Tensor, activation: str, quant: str) -> None:
+def _packed_sizes(
+    gate_up: Tensor, down: Tensor, halves: int, quant: str, zero_points: bool
+) -> tuple[int, int, int]:
+    advice = f"with {quant}, gate_up and down must come from gputune.ops.moe_packing.pack"
+    if gate_up.dim() != 3 or down.dim() != 3:
+        raise InvalidError(advice)
+    experts, rows, hidden = len(down), STRIP_ROWS * gate_up.shape[1], STRIP_ROWS * down.shape[1]
+    inner = rows // halves
+    for packed, sizes in (gate_up, (rows, hidden)), (down, (hidden, inner)):
+        if (
+            packed.shape != packed_sizes(experts, *sizes, quant, zero_points)
+            or packed.dtype != torch.uint8
+            or sizes[1] % size_unit(quant)
+        ):
+            raise InvalidError(f"{advice}, with the same quant, activation and zero points")
+    require_dense("gate_up", gate_up, gate_up.shape, torch.uint8, gate_up)
+    require_dense("down", down, down.shape, torch.uint8, gate_up)
+    return experts, hidden, inner
+
+
+def _layer_sizes(
+    gate_up: Tensor, down: Tensor, activation: str, quant: str, zero_points: bool
+) -> tuple[int, int, int]:
+    """Checks the weights, and gives experts, hidden and intermediate."""
     for name, value, known in ("activation", activation, ACTIVATIONS), ("quant", quant, QUANTS):
         if value not in known:
             raise InvalidError(f"{name} must be one of {', '.join(known)}, not {value!r}")
+    if zero_points and not quant.startswith("int4"):
+        raise InvalidError(f"zero_points applies only to int4, not to quant={quant}")
+    halves = 1 if activation == "relu2" else 2
+    if quant in FOUR_BIT:
+        return _packed_sizes(gate_up, down, halves, quant, zero_points)
     _check_gate_up(gate_up, quant)
-    (experts, rows, hidden), halves = gate_up.shape, 1 if activation == "relu2" else 2
+    experts, rows, hidden = gate_up.shape
     inner, device = rows // halves, gate_up.device
     require("gate_up", gate_up, (experts, halves * inner, hidden), "[E, 2 * I, H]", device)
     require("down", down, (experts, hidden, inner), "[experts, hidden, intermediate]", device)
@@ -90,6 +106,7 @@ def _check_weights(gate_up: Tensor, down: Tensor, activation: str, quant: str) -
         )
     if not (gate_up.is_contiguous() and down.is_contiguous()):
         raise InvalidError("gate_up and down must be contiguous: call .contiguous() once, on load")
+    return experts, hidden, inner
 
 
 def _check_gate_up(gate_up: Tensor, quant: str = "none") -> None:
@@ -105,7 +122,7 @@ def _check_gate_up(gate_up: Tensor, quant: str = "none") -> None:
 class Experts:
     """One layer's weights, as the engine holds them, checked once. Call it to run the layer.
 
-    `dtype` is that of the input and output. By default it is the weights', or in fp8 bfloat16.
+    `dtype` is that of the input and output. By default it is 16-bit weights', or else bfloat16.
     The manual's page on fused_moe gives the other arguments' layouts.
     """
 
@@ -131,8 +148,11 @@ class Experts:
         input_scale: Tensor | None = None,
         activation_scale: Tensor | None = None,
         any_order: bool = False,
+        zero_points: bool = False,
+        layout: int = LAYOUT,
     ) -> None:
-        _check_weights(gate_up, down, activation, quant)
+        experts, hidden, inner = _layer_sizes(gate_up, down, activation, quant, zero_points)
+        self.hidden, self.layout = hidden, layout
         self.gate_up, self.down, self.topk = gate_up, down, topk
         self.alpha, self.limit = alpha, limit
         self.dtype = dtype or (gate_up.dtype if quant == "none" else torch.bfloat16)
@@ -142,7 +162,6 @@ class Experts:
             raise InvalidError(f"limit must be positive, not {limit}")
         if expert_map is not None:
             global_experts = global_experts or len(expert_map)
-        experts, hidden, inner = down.shape
         bias = gate_up_bias is not None or down_bias is not None
         self.axes: dict[str, object] = dict(
             experts=experts, topk=topk, hidden=hidden, intermediate=inner, dtype=DTYPES[self.dtype]
@@ -156,16 +175,18 @@ class Experts:
             quant=quant,
             e8m0=int(e8m0),
             any_order=int(any_order),
+            zero_points=int(zero_points),
         )
         self.axes |= {name: v for name, v in others.items() if v not in (0, "silu", "none")}
 
         wanted: dict[str, tuple[tuple[int, ...], torch.dtype]] = {}
         if global_experts:
             wanted["expert_map"] = (global_experts,), torch.int32
-        for name, weights in ("gate_up", gate_up), ("down", down):
+        up_rows = inner if activation == "relu2" else 2 * inner
+        for name, weights, rows in ("gate_up", gate_up, up_rows), ("down", down, hidden):
             if bias:
-                wanted[f"{name}_bias"] = weights.shape[:2], self.dtype
-            if quant != "none":
+                wanted[f"{name}_bias"] = (experts, rows), self.dtype
+            if quant.startswith("fp8"):
                 wanted[f"{name}_scales"] = _scale_sizes(weights, quant), torch.float32
         if quant == "fp8_static":
             wanted["input_scale"] = wanted["activation_scale"] = (), torch.float32
@@ -175,7 +196,7 @@ class Experts:
         )
         for name, tensor in zip(OPTIONAL_TENSORS, self.tensors, strict=True):
             if name in wanted:
-                _require_dense(name, tensor, *wanted[name], gate_up)
+                require_dense(name, tensor, *wanted[name], gate_up)
             elif tensor is not None:
                 raise InvalidError(f"a layer with quant={quant} has no use for {name}")
 
@@ -189,7 +210,7 @@ class Experts:
     def check_call(self, x: Tensor, ids: Tensor, weights: Tensor) -> None:
         _check_ids(ids)
         tokens, device = ids.shape[0], self.gate_up.device
-        require("x", x, (tokens, self.down.shape[1]), "[tokens, hidden]", device)
+        require("x", x, (tokens, self.hidden), "[tokens, hidden]", device)
         require("expert_ids", ids, (tokens, self.topk), "[tokens, topk]", device)
         require("expert_weights", weights, (tokens, self.topk), "[tokens, topk]", device)
         if x.dtype != self.dtype:
@@ -207,6 +228,7 @@ class Experts:
             self.alpha,
             self.limit,
             output_scale,
+            self.layout,
         )
 
     def __call__(
@@ -224,7 +246,7 @@ class Experts:
         if out is None:
             out = x.new_empty(x.shape)
         else:
-            _require_dense("out", out, x.shape, x.dtype, x)
+            require_dense("out", out, x.shape, x.dtype, x)
         if len(x) == 0 or output_scale == 0:
             return out.zero_()
         dense = x.contiguous(), expert_ids.int().contiguous(), expert_weights.float().contiguous()
@@ -266,7 +288,7 @@ register(
     'str activation="silu", float alpha=1.702, float limit=7.0, bool weight_on_input=False, '
     'str quant="none", bool e8m0=False, '
     + ", ".join(f"Tensor? {name}=None" for name in OPTIONAL_TENSORS)
-    + ", bool any_order=False) -> Tensor",
+    + f", bool any_order=False, bool zero_points=False, int layout={LAYOUT}) -> Tensor",
     _run,
     _empty_output,
 )

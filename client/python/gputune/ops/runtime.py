@@ -137,3 +137,21 @@ def require(
         raise InvalidError(f"{name} must be {layout} = {list(sizes)}, not {list(tensor.shape)}")
     if tensor.device != device:
         raise InvalidError(f"{name} is on {tensor.device}; all tensors must be on {device}")
+
+
+def require_dense(
+    name: str,
+    tensor: torch.Tensor | None,
+    sizes: tuple[int, ...],
+    dtype: torch.dtype,
+    like: torch.Tensor,
+) -> None:
+    """Engines differ in the axes of length one that they keep, so those do not count."""
+    if tensor is None:
+        raise InvalidError(f"this layer needs {name}")
+    if [n for n in tensor.shape if n != 1] != [n for n in sizes if n != 1] or tensor.dtype != dtype:
+        raise InvalidError(
+            f"{name} must be {list(sizes)} in {dtype}, not {list(tensor.shape)} in {tensor.dtype}"
+        )
+    if tensor.device != like.device or not tensor.is_contiguous():
+        raise InvalidError(f"{name} must be contiguous, and on {like.device}")

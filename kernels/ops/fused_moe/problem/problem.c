@@ -1,10 +1,8 @@
 /* fused_moe in the CUDA runner: random operands, and the check against the reference. */
-#include <math.h>
-
 #include "kernels/harness/problem.h"
 #include "kernels/ops/fused_moe/launch.h"
+#include "kernels/ops/fused_moe/packing.h"
 #include "kernels/ops/fused_moe/problem/reference.h"
-#include "kernels/ops/fused_moe/problem/reference_arguments.h"
 
 /* A sample takes the first kinds of routing, so that no config wins by the luck of one. */
 enum { TIMED_ROUTINGS = GT_ROUTING_SKEWED };
@@ -22,44 +20,6 @@ typedef struct {
     moe_case cases[GT_ROUTING_KINDS];
 } moe_problem;
 
-/* One product's matrices. */
-typedef struct {
-    void *values, *scales, *bias;
-} random_weights;
-
-static gt_why make_fp8(gt_harness *harness, const gt_moe_shape *s, size_t rows, int depth,
-                       double deviation, random_weights *weights, gt_error *error)
-{
-    static const gt_program program = {.file = "kernels/ops/fused_moe/problem/random_fp8.cu"};
-    uint64_t pairs = rows * depth / 2;
-    uint64_t scales = s->scaling == MOE_PER_BLOCK     ? rows / s->group * (depth / s->group)
-                      : s->scaling == MOE_PER_CHANNEL ? rows
-                                                      : (size_t)s->experts;
-    float typical = (float)deviation / MOE_CODE_DEVIATION;
-    int seed = harness->buffers_used;
-    gt_grid grid = {.blocks = {8 * harness->gpu.sm_count}, .threads = 256};
-    GT_TRY(gt_harness_buffer(harness, 2 * pairs, &weights->values, error));
-    GT_TRY(gt_harness_buffer(harness, scales * sizeof(float), &weights->scales, error));
-    GT_TRY(gt_harness_run(harness, &program, "fill_codes", grid,
-                          (void *[]){&weights->values, &pairs, &seed}, error));
-    seed++;
-    return gt_harness_run(harness, &program, "fill_scales", grid,
-                          (void *[]){&weights->scales, &scales, &seed, &typical}, error);
-}
-
-static gt_why make_weights(gt_harness *harness, const gt_moe_shape *s, int expert_rows, int depth,
-                           double gain, random_weights *weights, gt_error *error)
-{
-    size_t rows = (size_t)s->experts * expert_rows;
-    *weights = (random_weights){0};
-    if (s->bias)
-        GT_TRY(gt_harness_random(harness, rows, s->bf16, 0.5, &weights->bias, error));
-    if (gt_moe_is_fp8(s))
-        return make_fp8(harness, s, rows, depth, gain / sqrt(depth), weights, error);
-    return gt_harness_random(harness, rows * depth, s->bf16, gain / sqrt(depth), &weights->values,
-                             error);
-}
-
 static gt_why upload(gt_harness *harness, const void *values, size_t bytes, void **address,
                      gt_error *error)
 {
@@ -69,15 +29,15 @@ static gt_why upload(gt_harness *harness, const void *values, size_t bytes, void
 
 /* All but the routing. Every value stays near 1, well within fp16's range, and the limit and the
  * static scales are tight enough that some values are clamped. */
-static gt_why make_operands(gt_harness *harness, const gt_moe_shape *s,
+static gt_why make_operands(gt_harness *harness, const gt_moe_shape *s, gt_moe_reference *reference,
                             gputune_fused_moe_ex_args *args, gt_error *error)
 {
     static const float static_scales[] = {2.3f / 448, 9.0f / 448};
     size_t elements = (size_t)s->tokens * s->hidden;
-    random_weights up, down;
+    gt_moe_weights up, down;
     void *input, *output, *scales = NULL;
-    GT_TRY(make_weights(harness, s, gt_moe_up_rows(s), s->hidden, 1, &up, error));
-    GT_TRY(make_weights(harness, s, s->hidden, s->intermediate, 2, &down, error));
+    GT_TRY(gt_moe_weights_make(harness, s, true, 1, &up, error));
+    GT_TRY(gt_moe_weights_make(harness, s, false, 2, &down, error));
     GT_TRY(gt_harness_random(harness, elements, s->bf16, 1, &input, error));
     GT_TRY(gt_harness_buffer(harness, 2 * elements, &output, error));
     if (s->scaling == MOE_STATIC)
@@ -93,7 +53,15 @@ static gt_why make_operands(gt_harness *harness, const gt_moe_shape *s,
         .activation_scale = scales ? (float *)scales + 1 : NULL,
         .alpha = 1.702f,
         .limit = 1.5f,
-        .output_scale = 1.25f};
+        .output_scale = 1.25f,
+        .layout = GPUTUNE_MOE_LAYOUT};
+    if (s->codes) {
+        args->layer.gate_up = up.packed;
+        args->layer.down = down.packed;
+        args->gate_up_scales = args->down_scales = NULL;
+    }
+    reference->up = up;
+    reference->down = down;
     return GT_WHY_NONE;
 }
 
@@ -119,7 +87,10 @@ static void count_work(const gt_moe_shape *s, const gt_routing *routing, gt_prep
 {
     double expert_weights = (double)s->hidden * (gt_moe_up_rows(s) + s->intermediate);
     prepared->eight_bit = gt_moe_is_fp8(s);
-    double weight_bytes = (prepared->eight_bit ? 1 : 2) * expert_weights * routing->busy_experts;
+    double expert_bytes =
+        s->codes ? (double)(gt_moe_packed_bytes(s, true) + gt_moe_packed_bytes(s, false))
+                 : (prepared->eight_bit ? 1 : 2) * expert_weights;
+    double weight_bytes = expert_bytes * routing->busy_experts;
     prepared->flops += 2 * expert_weights * routing->starts[s->experts] / TIMED_ROUTINGS;
     prepared->bytes += (weight_bytes + 4.0 * s->tokens * s->hidden) / TIMED_ROUTINGS;
 }
@@ -133,8 +104,8 @@ static gt_why prepare(void *state, gt_harness *harness, const gt_shape *shape,
     gt_moe_reference reference;
     if (!gt_moe_read_shape(shape, &p->shape, error))
         return GT_WHY_INVALID;
-    GT_TRY(make_operands(harness, s, &args, error));
     GT_TRY(gt_moe_reference_make(harness, s, &reference, error));
+    GT_TRY(make_operands(harness, s, &reference, &args, error));
     prepared->flops = prepared->bytes = 0;
     for (gt_routing_kind kind = 0; kind < GT_ROUTING_KINDS; kind++) {
         gt_routing routing;

@@ -46,8 +46,14 @@ static gt_why for_each_row(const reference_run *run, const char *entry, int64_t 
                           (gt_grid){.blocks = {rows}, .threads = threads}, arguments, error);
 }
 
-static gt_why multiply(const reference_run *run, moe_reference_product product, gt_error *error)
+static gt_why multiply(const reference_run *run, const gt_moe_weights *weights,
+                       moe_reference_product product, gt_error *error)
 {
+    product.weights = weights->values;
+    product.scales = weights->scales;
+    product.zero_points = weights->zero_points;
+    product.global_scales = weights->global_scales;
+    product.bias = product.squares ? NULL : weights->bias;
     product.sorted_slots = run->scratch->sorted_slots;
     product.starts = run->scratch->starts;
     gt_grid grid = {.blocks = {gt_ceil_div(gt_larger(run->most_rows, 1), MOE_REFERENCE_TILE),
@@ -91,15 +97,14 @@ static gt_why make_activations(const reference_run *run, gt_error *error)
     moe_reference_rounding input = {r->input, args.input_scale, .depth = s.hidden};
     GT_TRY(round_to_fp8(run, input, s.tokens, error));
     moe_reference_product up = {r->input,
-                                args.layer.gate_up,
-                                args.gate_up_scales,
-                                args.gate_up_bias,
-                                s.weight_on_input ? args.layer.expert_weights : NULL,
-                                r->projections,
+                                .slot_weights =
+                                    s.weight_on_input ? args.layer.expert_weights : NULL,
+                                .output = r->projections,
                                 .slots_per_row = s.topk,
                                 .depth = s.hidden,
-                                .columns = gt_moe_up_rows(&s)};
-    GT_TRY(multiply(run, up, error));
+                                .columns = gt_moe_up_rows(&s),
+                                .gated = s.activation != MOE_RELU2};
+    GT_TRY(multiply(run, &r->up, up, error));
     GT_TRY(for_each_row(run, "reference_activate", run->slots, MOE_REFERENCE_THREADS,
                         (void *[]){&r->projections, &r->local_ids, &r->activations, &s.intermediate,
                                    &args.alpha, &args.limit},
@@ -117,15 +122,12 @@ static gt_why make_output(const reference_run *run, bool variances, void **outpu
     gt_moe_reference *r = run->scratch;
     GT_TRY(gt_harness_buffer(run->harness, sizeof(float) * s.tokens * s.hidden, output, error));
     moe_reference_product down = {variances ? r->variances : r->activations,
-                                  args.layer.down,
-                                  args.down_scales,
-                                  variances ? NULL : args.down_bias,
                                   .output = r->results,
                                   .slots_per_row = 1,
                                   .depth = s.intermediate,
                                   .columns = s.hidden,
                                   .squares = variances};
-    GT_TRY(multiply(run, down, error));
+    GT_TRY(multiply(run, &r->down, down, error));
     const float *weights = s.weight_on_input ? NULL : args.layer.expert_weights;
     return for_each_row(run, "reference_sum", s.tokens, MOE_REFERENCE_THREADS,
                         (void *[]){&r->results, &r->local_ids, &weights, output, &s.hidden, &s.topk,
@@ -145,8 +147,8 @@ gt_why gt_moe_reference_run(gt_harness *harness, const gt_moe_shape *shape,
                          shape->tokens * shape->topk,
                          routing->most_rows};
     snprintf(run.program.macros, sizeof run.program.macros,
-             "DTYPE_BF16=%d ACTIVATION=%d SCALING=%d GROUP=%d", shape->bf16, shape->activation,
-             shape->scaling, shape->group);
+             "DTYPE_BF16=%d ACTIVATION=%d SCALING=%d CODES=%d GROUP=%d", shape->bf16,
+             shape->activation, shape->scaling, shape->codes, shape->group);
     size_t slot_bytes = run.slots * sizeof(int);
     GT_TRY(gt_harness_copy(harness, reference->local_ids, routing->local_ids, slot_bytes, error));
     GT_TRY(gt_harness_copy(harness, reference->sorted_slots, routing->sorted_slots, slot_bytes,

@@ -1,7 +1,8 @@
 // The layer in plain fp32, from slots that the host sorted. Shares no code with the fast kernels
-// but the conversion of 16-bit floats. Macros: DTYPE_BF16, ACTIVATION, SCALING and GROUP.
+// but the conversion of 16-bit floats. Macros: DTYPE_BF16, ACTIVATION, SCALING, CODES and GROUP.
 #include "kernels/device/numeric.cuh"
 #include "kernels/ops/fused_moe/arguments.h"
+#include "kernels/ops/fused_moe/packed_layout.h"
 #include "kernels/ops/fused_moe/problem/reference_arguments.h"
 
 constexpr int TILE = MOE_REFERENCE_TILE;
@@ -21,16 +22,42 @@ DEVICE float nearest_e4m3(float value)
     return ldexpf(rintf(ldexpf(value, -last_bit)), last_bit);
 }
 
+// From a checkpoint's arrays, not the packed ones. An int4 weight is a 16-bit float once scaled.
+DEVICE float four_bit_weight(const moe_reference_product &p, int expert, int column, int k)
+{
+    u64 row = u64(expert) * p.columns + column;
+    int code =
+        static_cast<const unsigned char *>(p.weights)[(row * p.depth + k) / 2] >> k % 2 * 4 & 15;
+    int groups = p.depth / GROUP;
+    u64 group = row * groups + k / GROUP;
+    if (CODES == MOE_INT4) {
+        int zero =
+            p.zero_points ? p.zero_points[row / 8 * groups + k / GROUP] >> row % 8 * 4 & 15 : 8;
+        return to_float(
+            pack((code - zero) * to_float(static_cast<const element *>(p.scales)[group]), 0));
+    }
+    int exponent = code >> 1 & 3;
+    float value =
+        (code & 8 ? -1 : 1) * ldexpf((exponent ? 2 : 0) + (code & 1), max(exponent, 1) - 2);
+    unsigned char scale = static_cast<const unsigned char *>(p.scales)[group];
+    if (CODES == MOE_MXFP4)
+        return ldexpf(value, scale - 127);
+    int half = ACTIVATION == MOE_SWIGLU_OAI ? column % 2 : 2 * column / p.columns;
+    return value * e4m3_value(scale) * p.global_scales[p.gated ? 2 * expert + half : expert];
+}
+
 DEVICE float weight(const moe_reference_product &p, int expert, int column, int k)
 {
     u64 row = u64(expert) * p.columns + column;
+    if (CODES != MOE_NOT_PACKED)
+        return four_bit_weight(p, expert, column, k);
     if (SCALING == MOE_UNSCALED)
         return to_float(static_cast<const element *>(p.weights)[row * p.depth + k]);
     u64 scale = SCALING == MOE_PER_BLOCK     ? row / GROUP * (p.depth / GROUP) + k / GROUP
                 : SCALING == MOE_PER_CHANNEL ? row
                                              : expert;
     float value = e4m3_value(static_cast<const unsigned char *>(p.weights)[row * p.depth + k]) *
-                  p.scales[scale];
+                  static_cast<const float *>(p.scales)[scale];
     return p.squares ? value * value : value;
 }
 

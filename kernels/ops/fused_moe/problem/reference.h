@@ -4,9 +4,11 @@
 #include "kernels/harness/harness.h"
 #include "kernels/launch/gputune_kernels.h"
 #include "kernels/ops/fused_moe/problem/routing.h"
+#include "kernels/ops/fused_moe/problem/weights.h"
 
-/* Its scratch memory. */
+/* The weights, which the caller sets, and its scratch memory. */
 typedef struct {
+    gt_moe_weights up, down;
     void *sorted_slots, *starts, *local_ids;
     void *input, *projections, *activations, *results;
     void *maxima, *variances; /* fp8 only */

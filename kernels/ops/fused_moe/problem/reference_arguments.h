@@ -12,7 +12,9 @@ enum {
 typedef struct {
     const float *input; /* [slots / slots_per_row, depth] */
     const void *weights;
-    const float *scales;
+    const void *scales;
+    const unsigned *zero_points;
+    const float *global_scales;
     const void *bias;          /* or NULL */
     const float *slot_weights; /* for the input, or NULL */
     float *output;             /* [slots, columns] */
@@ -21,6 +23,7 @@ typedef struct {
     int slots_per_row;
     int depth;
     int columns;
+    int gated;
     int squares; /* the weights are squared, which carries variances through the product */
 } moe_reference_product;
 

@@ -1,0 +1,72 @@
+"""4-bit matrices as checkpoints hold them, and what they stand for."""
+
+from typing import NamedTuple
+
+import binding  # noqa: F401
+import torch
+
+from gputune.ops.moe_packing import FOUR_BIT, pack
+
+E2M1 = 0, 0.5, 1, 1.5, 2, 3, 4, 6
+
+
+class Stored(NamedTuple):
+    """In the form that `pack` calls rows. Global scales are [experts, halves]."""
+
+    codes: torch.Tensor
+    scales: torch.Tensor
+    zero_points: torch.Tensor | None = None
+    global_scales: torch.Tensor | None = None
+
+    def of_experts(self, chosen):
+        return Stored(*(None if array is None else array[chosen] for array in self))
+
+    def packed(self, matrix, **options):
+        return pack(matrix, **self._asdict(), **options)
+
+
+def into_words(nibbles, axis, order=range(8)):
+    """Puts each eight along `axis` into an int32, with the order[i]-th at bit 4i."""
+    eights = nibbles.movedim(axis, -1).unflatten(-1, (-1, 8))[..., list(order)].to(torch.uint8)
+    pairs = (eights[..., ::2] | eights[..., 1::2] << 4).contiguous()
+    return pairs.view(torch.int32)[..., 0].movedim(-1, axis).contiguous()
+
+
+def from_words(words, axis):
+    pairs = words.movedim(axis, -1).flatten().view(torch.uint8)
+    nibbles = torch.stack([pairs & 15, pairs >> 4], -1)
+    return nibbles.view(*words.movedim(axis, -1).shape[:-1], -1).movedim(-1, axis)
+
+
+def random_stored(sizes, deviation, quant, dtype, zero_points=False, halves=1, device="cuda"):
+    """Every code is as likely as any other, and neighbours' scales differ grossly."""
+    experts, rows, columns = sizes
+    codes = torch.randint(256, (experts, rows, columns // 2), dtype=torch.uint8, device=device)
+    spread = (0.6 * torch.randn(experts, rows, columns // FOUR_BIT[quant], device=device)).exp2()
+    if quant == "mxfp4":
+        return Stored(codes, (127.5 + (spread * deviation / 3.5).log2()).to(torch.uint8))
+    if quant == "nvfp4":
+        overall = (0.5 + torch.rand(experts, halves, device=device)) * deviation / (3.5 * 64)
+        return Stored(codes, (64 * spread).clamp(max=448).to(torch.float8_e4m3fn), None, overall)
+    zeros = into_words(torch.randint(5, 11, spread.shape, device=device), 1)
+    return Stored(codes, (spread * deviation / 5.5).to(dtype), zeros if zero_points else None)
+
+
+def dequantised(stored, quant, dtype, activation="silu"):
+    """In fp32. An int4 weight is rounded to `dtype`, as every engine's kernel does."""
+    codes = from_words(stored.codes, 2).int().unflatten(2, (-1, FOUR_BIT[quant]))
+    scales = stored.scales[..., None]
+    if quant.startswith("int4"):
+        zeros = 8 if stored.zero_points is None else from_words(stored.zero_points, 1)[..., None]
+        return ((codes - zeros).float() * scales.float()).to(dtype).float().flatten(2)
+    values = torch.tensor([*E2M1, *(-value for value in E2M1)], device=codes.device)[codes]
+    if quant == "mxfp4":
+        return (values * scales.view(torch.float8_e8m0fnu).float()).flatten(2)
+    each = codes.shape[1] // stored.global_scales.shape[1]
+    overall = stored.global_scales
+    overall = (
+        overall.repeat(1, each)
+        if activation == "swiglu_oai"
+        else overall.repeat_interleave(each, 1)
+    )
+    return (values * scales.float()).flatten(2) * overall[..., None]
