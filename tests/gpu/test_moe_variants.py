@@ -10,7 +10,9 @@ from cuda_runner import (
     Runner,
     compile_all,
     failures,
+    moe_config,
     moe_shape,
+    tiles,
 )
 
 torch = pytest.importorskip("torch")
@@ -46,8 +48,16 @@ UNEVEN_SIZES = (9, 4, 1, 160, 96), (333, 3, 2, 416, 224), (2, 4, 3, 704, 64), (2
 UNITS = {"fp8_block128": 128, "fp8_block64": 64, "int4_group128": 128}
 SIXTEEN_BIT_CONFIGS = {
     name: (HOPPER_CONFIGS | PORTABLE_CONFIGS)[name]
-    for name in ("solo_half_tile", "solo_cluster", "mma_small", "mma_wide", "gemv")
-}
+    for name in (
+        "solo_half_tile",
+        "solo_cluster",
+        "mma_small",
+        "mma_wide",
+        "gemv",
+        "gemv_one_launch",
+        "on_chip",
+    )
+} | {"on_chip_tall": moe_config(tiles("on_chip", 96, 128, 64), overlap=False, adds=False)}
 
 
 def shapes_and_configs(cache, name):

@@ -130,11 +130,15 @@ HOPPER_CONFIGS = {
     "solo_tma": moe_config(tiles("solo", 16, 32, 512, tma=True), overlap=False),
     "team_tma": moe_config(tiles("team", 144, 256, 64, cluster=2, tma=True)),
     "pingpong_tma": moe_config(tiles("pingpong", 96, 128, 128, tma=True), adds=False),
+    "on_chip": moe_config(tiles("on_chip", 16, 256, 64), overlap=False),
     "mixed": moe_config(tiles("mma", 32, 128, 64), tiles("solo", 16, 32, 64, cluster=2)),
 }
 GEMV_CONFIGS = {
     "gemv": moe_config(
         tiles("gemv", 16, 128, 256), tiles("gemv", 16, 256, 128), overlap=False, adds=False
+    ),
+    "gemv_one_launch": moe_config(
+        tiles("gemv", 16, 64, 128), tiles("gemv", 16, 128, 128), adds=False
     ),
     "gemv_shallow": moe_config(tiles("gemv", 16, 32, 64), overlap=False, adds=False),
 }

@@ -2,6 +2,7 @@
 
 import pytest
 from cuda_runner import (
+    FOUR_BIT_CONFIGS,
     FP8_CONFIGS,
     HGMMA_OPCODE,
     HOPPER_CONFIGS,
@@ -45,6 +46,18 @@ def test_fp8_layers_compile(tmp_path, name, axes):
     assert compile_one(tmp_path, FP8_CONFIGS[name], shape=SHAPE | axes) == {"ok": True}
 
 
+@pytest.mark.parametrize(
+    "name, axes",
+    [
+        ("team_resident", dict(quant="mxfp4", activation="swiglu_oai", bias=1)),
+        ("solo", dict(quant="int4_group32", zero_points=1, dtype="fp16")),
+        ("gemv_one_launch", dict(quant="nvfp4", activation="relu2")),
+    ],
+)
+def test_4_bit_layers_compile(tmp_path, name, axes):
+    assert compile_one(tmp_path, FOUR_BIT_CONFIGS[name], shape=SHAPE | axes) == {"ok": True}
+
+
 @pytest.mark.parametrize("name, products", [("solo_half_tile", 2), ("mma_small", 0)])
 def test_only_the_hopper_products_use_hgmma(tmp_path, name, products):
     assert compile_one(tmp_path, (HOPPER_CONFIGS | PORTABLE_CONFIGS)[name])["ok"]
@@ -79,6 +92,13 @@ def test_the_cache_is_reused_and_a_damaged_entry_is_rebuilt(tmp_path):
         ("sm_90a", {"quant": "fp8_tensor"}, HOPPER_CONFIGS["team_cluster"], "block_m up to 160"),
         ("sm_90a", {"quant": "fp8_block128", "hidden": 192}, {}, "multiples of 128"),
         ("sm_90a", {"quant": "int4"}, {}, "quant must be none, fp8_block128"),
+        ("sm_80", {"quant": "mxfp4"}, FOUR_BIT_CONFIGS["gemv"], "4-bit weights need Hopper"),
+        ("sm_90a", {"quant": "nvfp4", "hidden": 96}, {}, "multiples of 64"),
+        ("sm_90a", {"quant": "int4_group128", "hidden": 192}, {}, "multiples of 128"),
+        ("sm_90a", {"quant": "mxfp4", "zero_points": 1}, {}, "only to int4"),
+        ("sm_90a", {"quant": "mxfp4"}, HOPPER_CONFIGS["solo_cluster"], "no clusters"),
+        ("sm_90a", {"quant": "mxfp4"}, HOPPER_CONFIGS["on_chip"], "for 16-bit weights"),
+        ("sm_90a", {"intermediate": 8192}, HOPPER_CONFIGS["on_chip"], "do not fit"),
         ("sm_90a", {"e8m0": 1}, {}, "only to block scales"),
         ("sm_90a", {"activation": "relu"}, {}, "activation must be silu, gelu"),
         ("sm_90a", {"global_experts": 4}, {}, "at least experts"),

@@ -37,7 +37,7 @@ DEVICE float activate_gated(const moe_product &product, float gate, float up)
 }
 
 // The down product has no activation.
-DEVICE float activate_ungated(float x)
+template <bool IS_UP = UP> DEVICE float activate_ungated(float x)
 {
-    return UP ? fmaxf(x, 0) * fmaxf(x, 0) : x;
+    return IS_UP ? fmaxf(x, 0) * fmaxf(x, 0) : x;
 }

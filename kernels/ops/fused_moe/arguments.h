@@ -65,6 +65,13 @@ typedef struct __attribute__((aligned(16))) {
     float maxima[MOE_GEMV_MAX_WARPS];
 } moe_partials;
 
+/* Of the gemv kernel, where one launch runs both products. */
+typedef struct {
+    unsigned up_blocks;
+    int up_warps;
+    int down_warps;
+} moe_gemv_grid;
+
 typedef struct {
     const int *expert_ids;           /* [slots] */
     const float *expert_weights;     /* [slots] */

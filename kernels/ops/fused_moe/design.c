@@ -2,7 +2,6 @@
 
 #include <assert.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "kernels/ops/fused_moe/heuristic.h"
@@ -54,8 +53,6 @@ gt_program gt_moe_program(const gt_moe_shape *shape, const char *file)
              "DTYPE_BF16=%d SCALING=%d CODES=%d GROUP=%d ZERO_POINTS=%d WEIGHS_INPUT=%d",
              shape->bf16, shape->scaling, shape->codes, shape->group, shape->zero_points,
              shape->weight_on_input);
-    gt_append(program.macros, sizeof program.macros, " X=%s",
-              getenv("MOE_X") ? getenv("MOE_X") : "0");
     return program;
 }
 
@@ -64,24 +61,28 @@ gt_kernel gt_moe_pack_kernel(const gt_moe_shape *shape)
     return (gt_kernel){gt_moe_program(shape, FOLDER "pack.cu"), "moe_pack", NULL};
 }
 
-static gt_program product_program(const gt_moe_shape *shape, const gt_moe_product_setup *product,
-                                  bool up)
+static gt_program product_program(const gt_moe_setup *s, bool up)
 {
+    const gt_moe_shape *shape = &s->shape;
+    const gt_moe_product_setup *product = up ? &s->up : &s->down;
     const gt_moe_tiles *tiles = &product->tiles;
     gt_program program =
-        gt_moe_program(shape, tiles->kernel == GT_MOE_GEMV  ? FOLDER "gemv.cu"
-                              : tiles->kernel == GT_MOE_MMA ? FOLDER "product_mma.cu"
-                                                            : FOLDER "product_wgmma.cu");
+        gt_moe_program(shape, tiles->kernel == GT_MOE_GEMV      ? FOLDER "gemv.cu"
+                              : tiles->kernel == GT_MOE_MMA     ? FOLDER "product_mma.cu"
+                              : tiles->kernel == GT_MOE_ON_CHIP ? FOLDER "product_on_chip.cu"
+                                                                : FOLDER "product_wgmma.cu");
     gt_append(program.macros, sizeof program.macros, " UP=%d ACTIVATION=%d BIAS=%d BLOCK_K=%d", up,
               up ? shape->activation : 0, shape->bias, tiles->block_k);
-    if (tiles->kernel != GT_MOE_GEMV)
+    if (tiles->kernel == GT_MOE_GEMV)
+        gt_append(program.macros, sizeof program.macros, " ONE_LAUNCH=%d", s->one_kernel);
+    else
         gt_append(program.macros, sizeof program.macros,
                   " BLOCK_M=%d BLOCK_N=%d CLUSTER=%d CONSUMERS=%d PINGPONG=%d GATHERS=%d "
-                  "SPLIT=%d QUANTISES=%d RESIDENT=%d",
+                  "SPLIT=%d QUANTISES=%d RESIDENT=%d ON_CHIP=%d",
                   tiles->block_m, tiles->block_n, tiles->cluster,
                   tiles->kernel == GT_MOE_SOLO ? 1 : 2, tiles->kernel == GT_MOE_PINGPONG,
                   !tiles->tma_tokens, tiles->kernel == GT_MOE_SPLIT, product->footprint.quantises,
-                  product->footprint.resident);
+                  product->footprint.resident, s->one_kernel ? gt_moe_on_chip_features(shape) : 0);
     return program;
 }
 
@@ -105,9 +106,8 @@ static void list_kernels(const gt_moe_setup *s, gt_plan *plan)
     gt_append(ends.macros, sizeof ends.macros, " TOPK=%d", s->shape.topk);
     gt_program passes = gt_moe_program(&s->shape, FOLDER "quantise.cu");
     *plan = (gt_plan){
-        .kernels = {[GT_MOE_UP] = {product_program(&s->shape, &s->up, true), "moe_multiply", NULL},
-                    [GT_MOE_DOWN] = {product_program(&s->shape, &s->down, false), "moe_multiply",
-                                     NULL},
+        .kernels = {[GT_MOE_UP] = {product_program(s, true), "moe_multiply", NULL},
+                    [GT_MOE_DOWN] = {product_program(s, s->one_kernel), "moe_multiply", NULL},
                     [GT_MOE_ROUTE] = {ends, "moe_route", NULL},
                     [GT_MOE_SPREAD] = {ends, "moe_spread", NULL},
                     [GT_MOE_COMBINE] = {ends, "moe_combine", NULL},
@@ -131,6 +131,11 @@ gt_why gt_moe_design(const gt_gpu *gpu, const gt_shape *shape, const gt_config *
     if (config.up.kernel == GT_MOE_GEMV && s.shape.tokens * s.shape.topk > GT_MOE_GEMV_SLOTS &&
         gt_moe_candidates(gpu, &s.shape, &config, 1, error) == 0)
         return GT_WHY_INVALID;
+    s.one_kernel = gt_moe_is_one_kernel(&config) && s.chained && !gt_moe_is_fp8(&s.shape);
+    if (s.one_kernel && config.up.kernel == GT_MOE_GEMV)
+        config.down.block_k = config.up.block_k;
+    else if (s.one_kernel)
+        config.down = config.up;
     if (!design_product(gpu, &s.shape, &config.up, true, &s.up, error) ||
         !design_product(gpu, &s.shape, &config.down, false, &s.down, error))
         return GT_WHY_INVALID;

@@ -28,6 +28,7 @@ typedef struct {
     gt_moe_shape shape;
     gt_moe_product_setup up;
     gt_moe_product_setup down;
+    bool one_kernel; /* the up product's, which runs the down product too */
     bool overlap;
     bool down_adds;
     bool down_claims;

@@ -8,9 +8,9 @@
 
 // A warp holds 2 * LAYERS neighbouring groups of eight weight rows. They are dealt in turn to
 // its LAYERS matrix instructions, which take two groups each. A packed strip goes to one of them.
-template <int LAYERS> struct Sums {
+template <int LAYERS, bool IS_UP = UP> struct Sums {
     // A piece is eight features of one row.
-    static constexpr int PIECES = GATED ? LAYERS : 2 * LAYERS;
+    static constexpr int PIECES = HAS_GATE<IS_UP> ? LAYERS : 2 * LAYERS;
 
     float layer[LAYERS][BLOCK_M / 2];
 
@@ -24,8 +24,8 @@ template <int LAYERS> struct Sums {
 
     DEVICE float result(const moe_product &product, int piece, int octet, int token)
     {
-        if (!GATED)
-            return activate_ungated(raw(piece, octet, token));
+        if (!HAS_GATE<IS_UP>)
+            return activate_ungated<IS_UP>(raw(piece, octet, token));
         return activate_gated(product, raw(2 * piece, octet, token),
                               raw(2 * piece + 1, octet, token));
     }
@@ -38,9 +38,10 @@ class TileSources
     moe_source held[ceil_div(BLOCK_M, 32)] = {};
 
   public:
-    DEVICE TileSources(const moe_routing &routing, const Tables &tables, const Tile &tile)
+    DEVICE TileSources(const moe_routing &routing, const Tables &tables, const Tile &tile,
+                       bool up = UP)
     {
-        bool needed = UP ? WEIGHS_INPUT : routing.totals != nullptr;
+        bool needed = up ? WEIGHS_INPUT : routing.totals != nullptr;
 #pragma unroll
         for (int first = 0; first < BLOCK_M; first += 32)
             if (int row = first + lane_index(); needed && row < tile.rows)
@@ -60,7 +61,7 @@ class TileSources
 };
 
 // The scale and bias of each weight row that this thread holds. Make it before multiplying too.
-template <int LAYERS> class RowTerms
+template <int LAYERS, bool IS_UP = UP> class RowTerms
 {
     static constexpr bool SCALED = FP4 || (FP8 && SCALING != MOE_PER_BLOCK);
     float scales[2 * LAYERS];
@@ -69,25 +70,27 @@ template <int LAYERS> class RowTerms
   public:
     DEVICE RowTerms(const moe_product &product, const Tile &tile, int place)
     {
-        int first = tile.first_feature + place * Sums<LAYERS>::PIECES * 8 + lane_index() / 4;
+        int first = tile.first_feature + place * Sums<LAYERS, IS_UP>::PIECES * 8 + lane_index() / 4;
 #pragma unroll
         for (int group = 0; group < 2 * LAYERS; group++) {
-            int feature = min(first + (GATED ? group / 2 : group) * 8, product.features - 1);
-            int row = weight_row(product, tile.expert, feature, group % 2);
+            int feature =
+                min(first + (HAS_GATE<IS_UP> ? group / 2 : group) * 8, product.features - 1);
+            int row = weight_row<IS_UP>(product, tile.expert, feature, group % 2);
             scales[group] =
-                PACKED ? strip_row_scale(product, packed_strip(product, tile.expert, feature),
-                                         group % 2 * 8 + lane_index() / 4)
-                       : row_scale(product, tile.expert, row);
+                PACKED
+                    ? strip_row_scale(product, packed_strip<IS_UP>(product, tile.expert, feature),
+                                      group % 2 * 8 + lane_index() / 4)
+                    : row_scale(product, tile.expert, row);
             biases[group] = row_bias(product, row);
         }
     }
 
-    DEVICE void apply(Sums<LAYERS> &sums, const TileSources &sources) const
+    DEVICE void apply(Sums<LAYERS, IS_UP> &sums, const TileSources &sources) const
     {
-        if constexpr (SCALED || BIAS || (UP && WEIGHS_INPUT)) {
+        if constexpr (SCALED || BIAS || (IS_UP && WEIGHS_INPUT)) {
 #pragma unroll
             for (int i = 0; i < BLOCK_M / 4; i++) {
-                float weight = UP && WEIGHS_INPUT ? sources.weight(i / 2, i % 2) : 1;
+                float weight = IS_UP && WEIGHS_INPUT ? sources.weight(i / 2, i % 2) : 1;
 #pragma unroll
                 for (int group = 0; group < 2 * LAYERS; group++) {
                     float &sum = sums.raw(group, i / 2, i % 2);
@@ -144,16 +147,17 @@ struct Totals {
 
 // `place` is the warp's position in the tile; `staging` is 512 bytes of its own. Like the
 // other epilogues, it returns how many pieces the warp has stored.
-template <int LAYERS, typename Destination>
-DEVICE int store_tile(const moe_product &product, const Tile &tile, Sums<LAYERS> &sums,
+template <int LAYERS, bool IS_UP, typename Destination>
+DEVICE int store_tile(const moe_product &product, const Tile &tile, Sums<LAYERS, IS_UP> &sums,
                       const Destination &destination, int place, u32 staging)
 {
     // A round moves 32 pieces, one for each lane.
-    constexpr int PIECES = Sums<LAYERS>::PIECES;
+    constexpr int PIECES = Sums<LAYERS, IS_UP>::PIECES;
+    constexpr int FEATURES = HAS_GATE<IS_UP> ? BLOCK_N / 2 : BLOCK_N;
     constexpr int ROUND_OCTETS = 4 / PIECES;
 
     int warp_feature = place * PIECES * 8;
-    int features_left = min(TILE_FEATURES, product.features - tile.first_feature) - warp_feature;
+    int features_left = min(FEATURES, product.features - tile.first_feature) - warp_feature;
     if (features_left <= 0)
         return 0;
     int piece = lane_index() % PIECES;

@@ -1,6 +1,6 @@
 // Both products for a few slots, each of which reads its expert's weights by itself. Nothing is
 // sorted, the operands are quantised on the way in, and the down product also does the sum: two
-// launches, and weights that go straight from memory into registers.
+// launches, or with ONE_LAUNCH one, and weights that go straight from memory into registers.
 //
 // A block takes 16 weight rows and its warps share their depth, in batches of BLOCK_K words. The up
 // product's block has one term, its slot. The down product's has one for each choice of its token.
@@ -8,11 +8,11 @@
 #include "kernels/device/mma.cuh"
 #include "kernels/device/stream.cuh"
 #include "kernels/ops/fused_moe/activation.cuh"
+#include "kernels/ops/fused_moe/block_count.cuh"
 #include "kernels/ops/fused_moe/quantise.cuh"
 
 // A thread takes a 16-byte piece from each of two rows, and four threads lie side by side.
 constexpr int BATCH = BLOCK_K / 32;
-constexpr int BLOCK_FEATURES = GATED ? 8 : 16;
 
 extern __shared__ moe_partials partials[];
 
@@ -22,24 +22,29 @@ template <bool WIDE> struct Stored {
 template <> struct Stored<true> {
     using type = float;
 };
-// Activations that are still to be quantised lie in memory as fp32.
-using Input = Stored<FP8 && !UP>::type;
-using Output = Stored<FP8 && UP>::type;
 
-struct Block {
+template <bool IS_UP> struct Block {
+    static constexpr int FEATURES = HAS_GATE<IS_UP> ? 8 : 16;
+    // Activations that are still to be quantised lie in memory as fp32.
+    using Input = typename Stored<FP8 && !IS_UP>::type;
+    using Output = typename Stored<FP8 && IS_UP>::type;
+
     const moe_product &product;
-    int terms = UP ? 1 : product.routing.topk;
-    int first_slot = blockIdx.y * terms;
+    u32 strip;
+    u32 output_row;
+    int warps;
+    int terms = IS_UP ? 1 : product.routing.topk;
+    int first_slot = output_row * terms;
     int pieces = product.depth / 8;
-    int first_feature = blockIdx.x * BLOCK_FEATURES;
+    int first_feature = strip * FEATURES;
     uint4 *operand = reinterpret_cast<uint4 *>(partials + 1);
     float *scales = reinterpret_cast<float *>(operand + terms * pieces);
 
     // Of the 16. Rows past the last feature repeat it, and their results are dropped.
     DEVICE int row(int expert, int index) const
     {
-        int feature = min(first_feature + index % BLOCK_FEATURES, product.features - 1);
-        return weight_row(product, expert, feature, index / 8);
+        int feature = min(first_feature + index % FEATURES, product.features - 1);
+        return weight_row<IS_UP>(product, expert, feature, index / 8);
     }
 
     DEVICE const uint4 *weights(int row) const
@@ -49,7 +54,7 @@ struct Block {
 };
 
 // The weights of one warp's batch. A run is those of a thread's pieces that share their scales.
-struct Batch {
+template <bool IS_UP> struct Batch {
     static constexpr int GROUP_PIECES = GROUP / 16;
     static constexpr int RUN = SCALING != MOE_PER_BLOCK ? BATCH : ceil_div(GROUP_PIECES, 4);
 
@@ -58,15 +63,15 @@ struct Batch {
     uint4 pieces[BATCH][2];
     float scales[BATCH / RUN][2];
 
-    DEVICE static int per_row(const Block &block)
+    DEVICE static int per_row(const Block<IS_UP> &block)
     {
         return ceil_div(block.pieces, 4 * BATCH);
     }
 
-    DEVICE Batch(const Block &block, int index, int own_expert)
+    DEVICE Batch(const Block<IS_UP> &block, int index, int own_expert)
     {
         u32 per_term = per_row(block);
-        term = UP ? 0 : index / per_term;
+        term = IS_UP ? 0 : index / per_term;
         first_piece = (index - term * per_term) * 4 * BATCH + lane_index() % 4;
         int expert = __shfl_sync(ALL_LANES, own_expert, term);
         int pieces_left = expert < 0 ? 0 : block.pieces - first_piece;
@@ -85,7 +90,7 @@ struct Batch {
                 scales[0][half] = row_scale(block.product, max(expert, 0), rows[half]);
                 continue;
             }
-            const float *source = block_scales(block.product, rows[GATED ? half : 0]) +
+            const float *source = block_scales(block.product, rows[HAS_GATE<IS_UP> ? half : 0]) +
                                   u32(first_piece) / GROUP_PIECES;
 #pragma unroll
             for (int i = 0; i < BATCH; i += RUN)
@@ -95,7 +100,7 @@ struct Batch {
 
     // Each thread wants the dot products of its own pieces. So the other operand's piece q goes
     // into column 2q, which thread q of each four gets back, and all else there is zero.
-    DEVICE void multiply(const Block &block, float weight, float (&sums)[2]) const
+    DEVICE void multiply(const Block<IS_UP> &block, float weight, float (&sums)[2]) const
     {
         constexpr auto step = FP8 ? mma_fp8 : mma;
         bool supplies = lane_index() / 4 == lane_index() % 4 * 2;
@@ -123,32 +128,33 @@ struct Batch {
 };
 
 // As Batch, for 4-bit weights: the block's rows are a strip, and a batch is BATCH of its panels.
-struct PackedBatch {
+template <bool IS_UP> struct PackedBatch {
     int term;
     int first_panel;
     int count;
-    Panel panels[BATCH];
+    PackedPanel panels[BATCH];
     float scales[2];
 
-    DEVICE static int per_row(const Block &block)
+    DEVICE static int per_row(const Block<IS_UP> &block)
     {
         return ceil_div(block.product.depth, BATCH * MOE_PANEL_DEPTH);
     }
 
-    DEVICE PackedBatch(const Block &block, int index, int own_expert)
+    DEVICE PackedBatch(const Block<IS_UP> &block, int index, int own_expert)
     {
         const moe_product &product = block.product;
         u32 per_term = per_row(block);
-        term = UP ? 0 : index / per_term;
+        term = IS_UP ? 0 : index / per_term;
         first_panel = (index - term * per_term) * BATCH;
         int expert = __shfl_sync(ALL_LANES, own_expert, term);
         count = expert < 0 ? 0 : product.depth / MOE_PANEL_DEPTH - first_panel;
-        const unsigned char *strip = packed_strip(product, max(expert, 0), block.first_feature);
+        const unsigned char *strip =
+            packed_strip<IS_UP>(product, max(expert, 0), block.first_feature);
 #pragma unroll
         for (int i = 0; i < BATCH; i++) {
             // Loads that need no branch are all under way at once.
             const unsigned char *panel = strip + (i < count ? first_panel + i : 0) * PANEL_BYTES;
-            panels[i] = Panel(
+            panels[i] = PackedPanel(
                 panel, load_once(reinterpret_cast<const uint4 *>(panel) + lane_index(), i < count));
         }
 #pragma unroll
@@ -157,7 +163,7 @@ struct PackedBatch {
     }
 
     // Every column of the other operand is the same, so one thread of each four takes the result.
-    DEVICE void multiply(const Block &block, float weight, float (&sums)[2]) const
+    DEVICE void multiply(const Block<IS_UP> &block, float weight, float (&sums)[2]) const
     {
         u32 start = shared_address(block.operand + term * block.pieces + 8 * first_panel +
                                    lane_index() / 8);
@@ -183,34 +189,36 @@ struct PackedBatch {
     }
 };
 
-DEVICE void stage_operand(const Block &block)
+template <bool IS_UP> DEVICE void stage_operand(const Block<IS_UP> &block)
 {
+    using Input = typename Block<IS_UP>::Input;
     const moe_product &product = block.product;
     const Input *all = static_cast<const Input *>(product.input);
     int depth = FP8 ? 2 * product.depth : product.depth;
     const Input *own =
-        all + u64(UP ? block.first_slot / product.routing.topk : block.first_slot) * depth;
+        all + u64(IS_UP ? block.first_slot / product.routing.topk : block.first_slot) * depth;
     if constexpr (FP8) {
         float tensor_scale = SCALING == MOE_STATIC ? *product.input_scales : 0;
         if (SCALING == MOE_PER_TENSOR) {
-            u64 rows = UP ? product.routing.tokens : product.routing.slots;
+            u64 rows = IS_UP ? product.routing.tokens : product.routing.slots;
             tensor_scale =
                 scale_for(block_magnitude(all, rows * block.pieces, partials->maxima), false);
         }
         RowsToQuantise<Input> rows = {own, block.operand, block.scales, block.terms, depth};
-        rows.run(tensor_scale, product.e8m0, warp_index(), blockDim.x / 32);
+        rows.run(tensor_scale, product.e8m0, warp_index(), block.warps);
     } else {
 #pragma unroll 4
-        for (int i = threadIdx.x; i < block.terms * block.pieces; i += blockDim.x)
+        for (int i = threadIdx.x; i < block.terms * block.pieces; i += 32 * block.warps)
             block.operand[i] = __ldcg(reinterpret_cast<const uint4 *>(own) + i);
     }
     __syncthreads();
 }
 
 // Lanes 0 to 15 of the first warp end up with one row's sum each. Lane k holds term k.
-template <typename Weights> DEVICE float sum_rows(const Block &block, int expert, float weight)
+template <typename Weights, bool IS_UP, typename Await>
+DEVICE float sum_rows(const Block<IS_UP> &block, int expert, float weight, Await await_operand)
 {
-    int warps = blockDim.x / 32;
+    int warps = block.warps;
     int batches = block.terms * Weights::per_row(block);
     int warp = warp_index();
     float sums[2] = {};
@@ -219,10 +227,7 @@ template <typename Weights> DEVICE float sum_rows(const Block &block, int expert
     for (int index = warp; index < batches; index += warps) {
         Weights batch(block, index, expert);
         if (index < warps) {
-            if (!UP) {
-                await_previous_kernel();
-                admit_next_kernel();
-            }
+            await_operand();
             stage_operand(block);
         }
         batch.multiply(block, __shfl_sync(ALL_LANES, weight, batch.term), sums);
@@ -243,42 +248,96 @@ template <typename Weights> DEVICE float sum_rows(const Block &block, int expert
     return total;
 }
 
-DEVICE void store(const Block &block, float value)
+template <bool IS_UP> DEVICE void store(const Block<IS_UP> &block, float value)
 {
+    using Output = typename Block<IS_UP>::Output;
     int feature = block.first_feature + threadIdx.x;
-    if (threadIdx.x >= BLOCK_FEATURES || feature >= block.product.features)
+    if (threadIdx.x >= block.FEATURES || feature >= block.product.features)
         return;
-    Output *row =
-        static_cast<Output *>(block.product.output) + u64(blockIdx.y) * block.product.features;
-    row[feature] = FP8 && UP ? Output(value) : Output(element(pack(value, 0)));
+    Output *row = static_cast<Output *>(block.product.output) +
+                  u64(block.output_row) * block.product.features;
+    row[feature] = FP8 && IS_UP ? Output(value) : Output(element(pack(value, 0)));
 }
 
-extern "C" __global__ void __launch_bounds__(32 * MOE_GEMV_MAX_WARPS)
-    moe_multiply(const __grid_constant__ moe_product product)
+// The first warp stores the results. `await_operand` runs when the first weights are on their way.
+template <bool IS_UP, typename Await>
+DEVICE void run_block(const Block<IS_UP> &block, Await await_operand)
 {
+    const moe_product &product = block.product;
     const moe_routing &routing = product.routing;
-    // The down product starts only after this wait, so it reads the routing without one.
-    if (UP) {
-        await_previous_kernel();
-        admit_next_kernel();
-    }
-    Block block{product};
     int slot = block.first_slot + min(lane_index(), block.terms - 1);
     int expert = local_expert(routing, routing.expert_ids[slot]);
-    float weight = UP && !WEIGHS_INPUT ? 1 : routing.expert_weights[slot];
-    if (UP && expert < 0)
+    float weight = IS_UP && !WEIGHS_INPUT ? 1 : routing.expert_weights[slot];
+    if (IS_UP && expert < 0)
         return store(block, 0);
-    if (!UP)
+    if (!IS_UP)
         weight = expert < 0 ? 0 : output_weight(routing, weight);
-    float total = PACKED ? sum_rows<PackedBatch>(block, expert, weight)
-                         : sum_rows<Batch>(block, expert, weight);
+    float total = PACKED ? sum_rows<PackedBatch<IS_UP>>(block, expert, weight, await_operand)
+                         : sum_rows<Batch<IS_UP>>(block, expert, weight, await_operand);
     if (threadIdx.x >= 32)
         return;
     for (int term = 0; BIAS && term < block.terms; term++) {
         int owner = max(__shfl_sync(ALL_LANES, expert, term), 0);
-        total += (UP ? 1 : __shfl_sync(ALL_LANES, weight, term)) *
+        total += (IS_UP ? 1 : __shfl_sync(ALL_LANES, weight, term)) *
                  row_bias(product, block.row(owner, lane_index() % 16));
     }
     float up = __shfl_down_sync(ALL_LANES, total, 8);
-    store(block, GATED ? activate_gated(product, total, up) : activate_ungated(total));
+    store(block,
+          HAS_GATE<IS_UP> ? activate_gated(product, total, up) : activate_ungated<IS_UP>(total));
 }
+
+#if ONE_LAUNCH
+static_assert(!FP8, "a scale for a whole tensor takes every warp of a block");
+
+template <bool IS_UP>
+DEVICE Block<IS_UP> numbered_block(const moe_product &product, u32 number, int warps)
+{
+    u32 strips = ceil_div(product.features, Block<IS_UP>::FEATURES);
+    return {product, number % strips, number / strips, warps};
+}
+
+// The up product's blocks come first, so they have all started when one of the others waits.
+extern "C" __global__ void __launch_bounds__(32 * MOE_GEMV_MAX_WARPS)
+    moe_multiply(const __grid_constant__ moe_product up, const __grid_constant__ moe_product down,
+                 moe_gemv_grid grid)
+{
+    bool is_up = blockIdx.x < grid.up_blocks;
+    if (warp_index() >= (is_up ? grid.up_warps : grid.down_warps))
+        return;
+    await_previous_kernel();
+    admit_next_kernel();
+    BlockCount count{up.routing.pieces_done};
+    if (is_up) {
+        if (threadIdx.x == 32 * grid.up_warps - 1)
+            count.start();
+        run_block(numbered_block<true>(up, blockIdx.x, grid.up_warps), [] {});
+        __syncthreads();
+        if (threadIdx.x == 0)
+            count.add();
+        return;
+    }
+    run_block(numbered_block<false>(down, blockIdx.x - grid.up_blocks, grid.down_warps), [&] {
+        if (threadIdx.x == 0)
+            count.await(grid.up_blocks);
+        __syncthreads();
+    });
+    if (threadIdx.x == 0)
+        count.leave(gridDim.x);
+}
+#else
+extern "C" __global__ void __launch_bounds__(32 * MOE_GEMV_MAX_WARPS)
+    moe_multiply(const __grid_constant__ moe_product product)
+{
+    // The down product starts only after the up product's wait, so it reads the routing without
+    // one.
+    auto await = [](bool now) {
+        if (now) {
+            await_previous_kernel();
+            admit_next_kernel();
+        }
+    };
+    await(UP);
+    run_block(Block<UP>{product, blockIdx.x, blockIdx.y, int(blockDim.x / 32)},
+              [=] { await(!UP); });
+}
+#endif

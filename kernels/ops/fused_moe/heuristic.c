@@ -5,7 +5,7 @@
 #include "schema/util/integers.h"
 #include "schema/util/text.h"
 
-enum { ALL_SMEM_KB = 227, USUAL_SM_COUNT = 132, STYLES = 4, GEMV_STYLES = 2 };
+enum { ALL_SMEM_KB = 227, HALF_SMEM_KB = 112, USUAL_SM_COUNT = 132, STYLES = 4, GEMV_STYLES = 2 };
 
 /* What one product looks like. */
 typedef struct {
@@ -171,16 +171,37 @@ static gt_moe_tiles fp8_tiles(const workload *work, int style)
     return tiles;
 }
 
+/* A weight is unpacked once for each tile of tokens, and tokens outweigh 4-bit weights, so tiles
+ * are as large as the registers allow. With few tokens, two blocks on an SM hide each other's
+ * fixed costs. */
 static gt_moe_tiles packed_tiles(const workload *work, int style)
 {
-    int block_m = block_m_for(fmin(work->most_rows, 128));
-    return (gt_moe_tiles){.kernel = GT_MOE_TEAM,
-                          .block_m = block_m,
-                          .block_n = style & 1 ? 128 : 256,
+    bool other = style & 1;
+    double rows = work->most_rows;
+    if (style == 0 && (work->up || work->mean_rows > 8))
+        rows = fmax(rows, fmin(work->popular_rows, 64));
+    gt_moe_tiles tiles = {.kernel = GT_MOE_TEAM,
+                          .block_m = block_m_for(fmin(rows, other ? 128 : 144)),
+                          .block_n = 256,
                           .block_k = 128,
                           .cluster = 1,
                           .smem_kb = ALL_SMEM_KB,
-                          .balance = style >= 2};
+                          .balance = style >= 2,
+                          .tma_tokens = !work->up && rows > 64};
+    bool few_tiles = work->up ? work->popular_rows == 0 : rows_per_sm(work) < 200;
+    if (tiles.block_m <= 32 && few_tiles != other) {
+        tiles.kernel = GT_MOE_SOLO;
+        tiles.block_n = 64;
+        tiles.block_k = 256;
+        tiles.smem_kb = HALF_SMEM_KB;
+    } else if (tiles.block_m == 16) {
+        tiles.smem_kb = HALF_SMEM_KB;
+    } else if (tiles.block_m <= 64 && other) {
+        tiles.kernel = GT_MOE_SOLO;
+        tiles.block_n = 128;
+        tiles.smem_kb = HALF_SMEM_KB;
+    }
+    return tiles;
 }
 
 static gt_moe_tiles portable_tiles(const workload *work, int style)
@@ -241,8 +262,14 @@ static gt_moe_config gemv_config(const gt_gpu *gpu, const gt_moe_shape *shape, i
     int warps = MOE_GEMV_MAX_WARPS;
     while (warps > 4 && blocks * warps > (int64_t)MOE_GEMV_MAX_WARPS * gpu->sm_count)
         warps /= 2;
-    return (gt_moe_config){.up = gemv_tiles(shape, shape->hidden, 128),
-                           .down = gemv_tiles(shape, shape->intermediate, 16 * warps >> style)};
+    if (shape->codes)
+        warps = 8;
+    gt_moe_config config = {.up = gemv_tiles(shape, shape->hidden, 128),
+                            .down = gemv_tiles(shape, shape->intermediate, 16 * warps >> style)};
+    /* Panels take many registers, and shorter batches leave room for more blocks. */
+    if (shape->codes)
+        config.up.block_k = (int)gt_smaller(config.up.block_k, 128);
+    return config;
 }
 
 int gt_moe_candidates(const gt_gpu *gpu, const gt_moe_shape *shape, gt_moe_config *configs,

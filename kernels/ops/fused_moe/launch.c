@@ -104,9 +104,10 @@ static moe_routing describe_routing(const moe_call *call)
         .experts = shape->experts,
         .global_experts = shape->global_experts,
         .hidden = shape->hidden,
-        /* In fp8 the route kernel runs anyway, to quantise the input. */
-        .sorts_inline =
-            slots <= MOE_INLINE_SLOTS && !call->setup.up.tiles.tma_tokens && !gt_moe_is_fp8(shape),
+        /* In fp8 the route kernel runs anyway, to quantise the input. The combine kernel reads the
+         * rows early, which is safe only two kernels after they were written. */
+        .sorts_inline = slots <= MOE_INLINE_SLOTS && !call->setup.up.tiles.tma_tokens &&
+                        !gt_moe_is_fp8(shape) && !call->setup.one_kernel,
     };
 }
 
@@ -155,14 +156,22 @@ static gt_why launch_gemv(const moe_call *call, gt_error *error)
     down.input = up.output;
     down.output = call->args->layer.output;
 
-    gt_grid grid = {.blocks = {gt_ceil_div(gt_moe_up_rows(&s->shape), 16), call->routing.slots},
-                    .threads = s->up.footprint.threads,
-                    .shared_bytes = s->up.footprint.shared_bytes};
-    GT_TRY(queue(call, GT_MOE_UP, grid, (void *[]){&up}, error));
-    grid = (gt_grid){.blocks = {gt_ceil_div(s->shape.hidden, 16), s->shape.tokens},
-                     .threads = s->down.footprint.threads,
-                     .shared_bytes = s->down.footprint.shared_bytes};
-    return queue(call, GT_MOE_DOWN, grid, (void *[]){&down}, error);
+    gt_grid up_grid = {.blocks = {gt_ceil_div(gt_moe_up_rows(&s->shape), 16), call->routing.slots},
+                       .threads = s->up.footprint.threads,
+                       .shared_bytes = s->up.footprint.shared_bytes};
+    gt_grid down_grid = {.blocks = {gt_ceil_div(s->shape.hidden, 16), s->shape.tokens},
+                         .threads = s->down.footprint.threads,
+                         .shared_bytes = s->down.footprint.shared_bytes};
+    if (!s->one_kernel) {
+        GT_TRY(queue(call, GT_MOE_UP, up_grid, (void *[]){&up}, error));
+        return queue(call, GT_MOE_DOWN, down_grid, (void *[]){&down}, error);
+    }
+    moe_gemv_grid parts = {up_grid.blocks[0] * up_grid.blocks[1], s->up.footprint.threads / 32,
+                           s->down.footprint.threads / 32};
+    gt_grid grid = {.blocks = {parts.up_blocks + down_grid.blocks[0] * down_grid.blocks[1]},
+                    .threads = gt_larger(up_grid.threads, down_grid.threads),
+                    .shared_bytes = gt_larger(up_grid.shared_bytes, down_grid.shared_bytes)};
+    return queue(call, GT_MOE_UP, grid, (void *[]){&up, &down, &parts}, error);
 }
 
 /* Gated weights are seen as (k, row in group, gate or up, group, expert), so that a box arrives
@@ -223,17 +232,32 @@ static gt_why make_maps(const gt_moe_shape *shape, const moe_product *product,
     return GT_WHY_NONE;
 }
 
+static gt_grid grid_for(const gt_moe_product_setup *how)
+{
+    return (gt_grid){.blocks = {how->blocks},
+                     .threads = how->footprint.threads,
+                     .shared_bytes = how->footprint.shared_bytes,
+                     .cluster = how->tiles.cluster};
+}
+
+static gt_why launch_on_chip(const moe_call *call, moe_product up, moe_product down,
+                             gt_error *error)
+{
+    const gt_moe_setup *s = &call->setup;
+    CUtensorMap maps[2] = {0}, down_map;
+    GT_TRY(make_maps(&s->shape, &up, &s->up.tiles, true, maps, error));
+    GT_TRY(make_maps(&s->shape, &down, &s->down.tiles, false, &down_map, error));
+    return queue(call, GT_MOE_UP, grid_for(&s->up), (void *[]){&up, maps, &down, &down_map}, error);
+}
+
 static gt_why launch_product(const moe_call *call, moe_product product, bool up, gt_error *error)
 {
     const gt_moe_product_setup *how = up ? &call->setup.up : &call->setup.down;
     CUtensorMap maps[1 + MOE_MAX_BLOCK_M / 16] = {0};
     if (how->tiles.kernel != GT_MOE_MMA)
         GT_TRY(make_maps(&call->setup.shape, &product, &how->tiles, up, maps, error));
-    gt_grid grid = {.blocks = {how->blocks},
-                    .threads = how->footprint.threads,
-                    .shared_bytes = how->footprint.shared_bytes,
-                    .cluster = how->tiles.cluster};
-    return queue(call, up ? GT_MOE_UP : GT_MOE_DOWN, grid, (void *[]){&product, maps}, error);
+    return queue(call, up ? GT_MOE_UP : GT_MOE_DOWN, grid_for(how), (void *[]){&product, maps},
+                 error);
 }
 
 /* Of the layer's input, or of the activations. */
@@ -333,10 +357,12 @@ static gt_why launch_tiled(const moe_call *call, gt_error *error)
         GT_TRY(launch_mover(call, GT_MOE_SPREAD, blocks, up.input, down.output, error));
         up.input = down.output;
     }
-    GT_TRY(launch_product(call, up, true, error));
+    GT_TRY(s->one_kernel ? launch_on_chip(call, up, down, error)
+                         : launch_product(call, up, true, error));
     if (quantises_apart)
         GT_TRY(launch_quantise(call, activations, error));
-    GT_TRY(launch_product(call, down, false, error));
+    if (!s->one_kernel)
+        GT_TRY(launch_product(call, down, false, error));
     if (call->routing.totals)
         return GT_WHY_NONE;
     int64_t chunks = layer->tokens * gt_ceil_div(s->shape.hidden, 8LL * MOE_COMBINE_LANES);

@@ -24,11 +24,13 @@ constexpr int GROUP_BYTES = 8 * SLAB_ROW_BYTES; // of eight rows
 
 static_assert(LAYERS <= 2 && SUM_REGISTERS <= 200, "the sums must fit in registers");
 
-template <int WIDTH> DEVICE void multiply_stage(Sums<LAYERS> &sums, u32 stage, int member, bool add)
+template <int WIDTH, bool IS_UP>
+DEVICE void multiply_stage(Sums<LAYERS, IS_UP> &sums, u32 stage, u32 token_slabs, int member,
+                           bool add)
 {
     u32 own_weights = stage + member * (WEIGHT_SLAB_BYTES / TEAM);
     Operand weights(own_weights, LAYERS * GROUP_BYTES);
-    Operand tokens(stage + WEIGHT_BYTES, GROUP_BYTES);
+    Operand tokens(token_slabs, GROUP_BYTES);
     wgmma_begin();
 #pragma unroll
     for (int k = 0; k < BLOCK_K; k += 16) {
@@ -139,8 +141,9 @@ DEVICE void multiply_scaled(const moe_product &product, Sums<LAYERS> &sums, Ring
     clear_tokens<WIDTH, BLOCK_M>(sums);
 }
 
-template <int WIDTH, typename Issued>
-DEVICE void multiply_unscaled(Sums<LAYERS> &sums, Ring &ring, int steps, int place, Issued issued)
+template <int WIDTH, bool IS_UP, typename Issued>
+DEVICE void multiply_unscaled(const moe_product &product, Sums<LAYERS, IS_UP> &sums, Ring &ring,
+                              int steps, int place, Issued issued)
 {
     u32 held = 0;
     int step = 0;
@@ -148,7 +151,9 @@ DEVICE void multiply_unscaled(Sums<LAYERS> &sums, Ring &ring, int steps, int pla
     do {
         u32 stage = uniform(stage_address(ring));
         ring.await_full();
-        multiply_stage<WIDTH>(sums, stage, place / 4, step > 0);
+        u32 tokens = ON_CHIP && !IS_UP ? activation_rows(product) + step * SLABS * TOKEN_SLAB_BYTES
+                                       : stage + WEIGHT_BYTES;
+        multiply_stage<WIDTH>(sums, stage, tokens, place / 4, step > 0);
         wgmma_wait<RUNS_AHEAD>();
         if (!RUNS_AHEAD)
             release(ring.empty());
@@ -171,8 +176,8 @@ DEVICE constexpr int narrower(int width)
 }
 
 // Multiplies a tile at the narrowest compiled width that holds its rows.
-template <int WIDTH, typename Issued>
-DEVICE void multiply(const moe_product &product, Sums<LAYERS> &sums, Ring &ring, int rows,
+template <int WIDTH, bool IS_UP, typename Issued>
+DEVICE void multiply(const moe_product &product, Sums<LAYERS, IS_UP> &sums, Ring &ring, int rows,
                      int steps, int place, Issued issued)
 {
     if constexpr (narrower(WIDTH) > 0) {
@@ -185,6 +190,6 @@ DEVICE void multiply(const moe_product &product, Sums<LAYERS> &sums, Ring &ring,
     } else if constexpr (PACKED) {
         multiply_packed<WIDTH>(sums, ring, steps, place, issued);
     } else {
-        multiply_unscaled<WIDTH>(sums, ring, steps, place, issued);
+        multiply_unscaled<WIDTH>(product, sums, ring, steps, place, issued);
     }
 }

@@ -6,35 +6,45 @@
 #include "kernels/ops/fused_moe/epilogue.cuh"
 #include "kernels/ops/fused_moe/producer.cuh"
 
+// The operands must be complete here, not after some later wait.
+DEVICE void pin_operands(u32 (&operands)[4][4])
+{
+#pragma unroll
+    for (int i = 0; i < 16; i++)
+        asm volatile("" : "+r"(operands[i / 4][i % 4])::"memory");
+}
+
 // A stage has each strip's panels together, and the warp at `place` has LAYERS strips.
 template <int WIDTH, int LAYERS, typename Issued>
 DEVICE void multiply_packed(Sums<LAYERS> &sums, Ring &ring, int steps, int place, Issued issued)
 {
     constexpr int PANELS = SLABS * LAYERS;
     static_assert(PANELS % 2 == 0, "the two sets of registers take turns");
+    // Unpacking across stages keeps the tensor cores busy, but holds a stage until the next is
+    // full.
+    constexpr bool UNPACKS_AHEAD = WIDTH > 96;
     u32 operands[2][4][4];
-    auto load = [=](int stage, int i) {
-        const unsigned char *panel =
-            shared_memory + stage +
-            (place * PANELS + i % LAYERS * SLABS + i / LAYERS) * PANEL_BYTES;
-        return Panel(panel, reinterpret_cast<const uint4 *>(panel)[lane_index()]);
-    };
     int stage = uniform(ring.stage) * STAGE_BYTES;
-    if (!(X & 1)) {
+    auto load = [&](int i) {
+        int index = place * PANELS + i % LAYERS * SLABS + i / LAYERS;
+        const unsigned char *panel = shared_memory + stage + index * PANEL_BYTES;
+        return PackedPanel(panel, reinterpret_cast<const uint4 *>(panel)[lane_index()]);
+    };
+    auto start = [&] {
         ring.await_full();
-        load(stage, 0).unpack(operands[0]);
-    }
+        load(0).unpack(operands[0]);
+    };
+    if (UNPACKS_AHEAD)
+        start();
     int step = 0;
 #pragma unroll 1
     do {
         Operand tokens(shared_address(shared_memory) + stage + WEIGHT_BYTES, 8 * SLAB_ROW_BYTES);
-        if (X & 1) {
-            ring.await_full();
-            load(stage, 0).unpack(operands[0]);
-        }
+        if (!UNPACKS_AHEAD)
+            start();
 #pragma unroll
         for (int i = 0; i < PANELS; i++) {
-            Panel next = i + 1 < PANELS ? load(stage, i + 1) : Panel();
+            PackedPanel next = i + 1 < PANELS ? load(i + 1) : PackedPanel();
             wgmma_begin();
 #pragma unroll
             for (int k = 0; k < 4; k++)
@@ -53,14 +63,12 @@ DEVICE void multiply_packed(Sums<LAYERS> &sums, Ring &ring, int steps, int place
         stage = uniform(ring.stage) * STAGE_BYTES;
         if (++step == steps) {
             issued();
-        } else if (!(X & 1)) {
+        } else if (UNPACKS_AHEAD) {
             ring.await_full();
-            Panel next = load(stage, 0);
+            PackedPanel next = load(0);
             wgmma_wait<1>();
             next.unpack(operands[0]);
-#pragma unroll
-            for (int j = 0; j < 16; j++)
-                asm volatile("" : "+r"(operands[0][j / 4][j % 4])::"memory");
+            pin_operands(operands[0]);
         }
         // ptxas serialises all the instructions if one is in flight at the loop's end.
         wgmma_wait<0>();

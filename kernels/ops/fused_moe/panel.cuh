@@ -75,15 +75,15 @@ DEVICE u32 masked(u32 word, u32 mask, u32 fill)
         : "=r"(result)                                                                             \
         : "r"(pair), "r"(two), "n"(half))
 
-struct Panel {
+struct PackedPanel {
     uint4 codes = {};
     u32 scales[SCALE_WORDS] = {};
     u32 zero_points = 0;
 
-    Panel() = default;
+    PackedPanel() = default;
 
     // `panel` is in shared or global memory, and `own_codes` are this lane's.
-    DEVICE Panel(const unsigned char *panel, uint4 own_codes) : codes(own_codes)
+    DEVICE PackedPanel(const unsigned char *panel, uint4 own_codes) : codes(own_codes)
     {
         int row = lane_index() / 4;
         const unsigned char *own = panel + MOE_PANEL_CODE_BYTES + 4 * SCALE_WORDS * row;

@@ -1,23 +1,13 @@
 // One product of the layer on Hopper: persistent, with one warpgroup that loads and one or two
 // that multiply, joined by one ring of stages.
 //
-// Macros, beside those of tiles.cuh and producer.cuh: CONSUMERS (1 or 2), PINGPONG, and RESIDENT
-// (how many blocks an SM has registers for). Two consumers either split each tile, or with PINGPONG
-// take tiles in turn, so that one stores while the other multiplies.
+// Two consumers either split each tile, or with PINGPONG take tiles in turn, so that one stores
+// while the other multiplies.
 #include "kernels/ops/fused_moe/epilogue_fp8.cuh"
-#include "kernels/ops/fused_moe/multiply.cuh"
+#include "kernels/ops/fused_moe/roles.cuh"
 #if SPLIT
 #include "kernels/ops/fused_moe/split_tile.cuh"
 #endif
-
-constexpr bool MOVES_REGISTERS = RESIDENT == 2 || (CONSUMERS == 2 && SUM_REGISTERS > 96);
-constexpr int PRODUCER_REGISTERS = SUM_REGISTERS > (PACKED ? 160 : 176) || RESIDENT *CONSUMERS == 4
-                                       ? 40
-                                       : 56;
-// A block is launched with its share of 64 Ki registers, rounded down to eight a thread.
-constexpr int LAUNCHED_REGISTERS = 512 / (RESIDENT * (1 + CONSUMERS)) / 8 * 8;
-constexpr int CONSUMER_REGISTERS =
-    (LAUNCHED_REGISTERS * (1 + CONSUMERS) - PRODUCER_REGISTERS) / CONSUMERS / 8 * 8;
 
 constexpr int TURN_BARRIER = 1; // and the next; 0 is __syncthreads
 constexpr int EPILOGUE_BARRIER = 3;
@@ -148,33 +138,14 @@ DEVICE void finish()
 extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), RESIDENT)
     moe_multiply(const __grid_constant__ moe_product product, const __grid_constant__ Maps maps)
 {
-    Tables tables(product);
-    Ring ring{shared_address(tables.scratch->barriers), product.stages};
-    int warp = warp_index();
-    if (threadIdx.x == blockDim.x - 1) {
-        tma_prefetch_map(maps.weights);
-#pragma unroll 1
-        for (Ring own = ring; own.stage < ring.stages; own.stage++) {
-            barrier_init(own.full(), PRODUCER_ARRIVALS);
-            barrier_init(own.empty(), 4 * TEAM * CLUSTER);
-        }
-        barrier_publish();
-    }
-    __syncwarp();
-    fill_tables(product.routing, tables);
-    __syncthreads();
-    if (CLUSTER > 1)
-        cluster_sync();
-
-    if (warp < 4) {
-        if constexpr (MOVES_REGISTERS)
-            warpgroup_shrink<PRODUCER_REGISTERS>();
-        produce(product, maps, tables, ring, 8 * Sums<LAYERS>::PIECES);
-        finish();
-    } else {
-        if constexpr (MOVES_REGISTERS)
-            warpgroup_grow<CONSUMER_REGISTERS>();
-        consume(product, tables, ring, warp - 4);
-        finish();
-    }
+    run_roles(
+        product, maps,
+        [&](const Tables &tables, Ring ring) {
+            produce(product, maps, tables, ring, 8 * Sums<LAYERS>::PIECES);
+            finish();
+        },
+        [&](const Tables &tables, Ring ring, int warp) {
+            consume(product, tables, ring, warp);
+            finish();
+        });
 }

@@ -32,7 +32,7 @@ class Schedule
 
     DEVICE int feature_tiles() const
     {
-        return ceil_div(product.features, TILE_FEATURES);
+        return ON_CHIP ? 1 : ceil_div(product.features, TILE_FEATURES);
     }
 
     DEVICE void seek_expert()

@@ -10,7 +10,7 @@
 enum { MAX_SUM_REGISTERS = 192, MAX_MMA_SUM_REGISTERS = 128 };
 
 static const char *const kernel_names[] = {"solo", "team",  "pingpong", "mma",
-                                           "gemv", "split", NULL};
+                                           "gemv", "split", "on_chip",  NULL};
 
 static const gt_number tile_numbers[] = {
     {"block_m", offsetof(gt_moe_tiles, block_m), 16, MOE_MAX_BLOCK_M},
@@ -45,8 +45,11 @@ bool gt_moe_read_config(const gt_config *fields, gt_moe_config *config, gt_error
     if (!read_tiles(fields, "up_", &config->up, error) ||
         !read_tiles(fields, "down_", &config->down, error))
         return false;
-    if ((config->up.kernel == GT_MOE_GEMV) != (config->down.kernel == GT_MOE_GEMV))
-        return gt_fail(error, "the gemv kernel runs both products or neither");
+    static const gt_moe_kernel whole_layer[] = {GT_MOE_GEMV, GT_MOE_ON_CHIP};
+    for (size_t i = 0; i < GT_COUNT(whole_layer); i++)
+        if ((config->up.kernel == whole_layer[i]) != (config->down.kernel == whole_layer[i]))
+            return gt_fail(error, "the %s kernel runs both products or neither",
+                           kernel_names[whole_layer[i]]);
     return gt_read_flag(fields, "overlap", &config->overlap, error) &&
            gt_read_flag(fields, "down_adds", &config->down_adds, error);
 }
@@ -80,6 +83,7 @@ static bool fit_registers(const gt_moe_shape *shape, const gt_moe_tiles *tiles,
         [GT_MOE_TEAM] = {128, 256, 128, MAX_SUM_REGISTERS},
         [GT_MOE_PINGPONG] = {64, 128, 64, MAX_SUM_REGISTERS},
         [GT_MOE_MMA] = {64, 256, 64, MAX_MMA_SUM_REGISTERS},
+        [GT_MOE_ON_CHIP] = {128, 256, 128, MAX_SUM_REGISTERS},
     };
     if (tiles->kernel == GT_MOE_SPLIT)
         return (fp8 && tiles->block_m == 128 && tiles->block_n == 256) ||
@@ -151,6 +155,8 @@ static bool fit_stages(const gt_gpu *gpu, const gt_moe_shape *shape, const gt_mo
     if (footprint->quantises && tiles->kernel == GT_MOE_TEAM)
         other_bytes +=
             (int)gt_smaller(tiles->block_m, MOE_QUANTISED_ROWS) * MOE_QUANTISED_ROW_BYTES;
+    if (tiles->kernel == GT_MOE_ON_CHIP)
+        other_bytes += 2 * tiles->block_m * gt_moe_on_chip_features(shape);
     int room = (int)gt_smaller(tiles->smem_kb * 1024, gpu->shared_limit);
     footprint->stages =
         (int)gt_smaller((room - other_bytes) / stage_bytes,
@@ -176,6 +182,10 @@ bool gt_moe_fit(const gt_gpu *gpu, const gt_moe_shape *shape, const gt_moe_tiles
                        kernel_names[tiles->kernel], gpu->arch);
     if (mma && (tiles->cluster > 1 || tiles->tma_tokens || fp8 || shape->codes))
         return gt_fail(error, "the mma kernel has neither clusters nor TMA nor fp8 nor 4 bits");
+    if (tiles->kernel == GT_MOE_ON_CHIP &&
+        (tiles->cluster > 1 || tiles->tma_tokens || tiles->block_k > 128 || fp8 || shape->codes))
+        return gt_fail(error, "the on_chip kernel is for 16-bit weights, with block_k up to 128, "
+                              "and neither clusters nor tma_tokens");
     *footprint = (gt_moe_footprint){.threads = tiles->kernel == GT_MOE_SOLO ? 256 : 384,
                                     .resident = 1,
                                     .quantises = up && epilogue_quantises(shape, tiles)};

@@ -13,7 +13,8 @@ typedef enum {
     GT_MOE_PINGPONG,
     GT_MOE_MMA,
     GT_MOE_GEMV,
-    GT_MOE_SPLIT
+    GT_MOE_SPLIT,
+    GT_MOE_ON_CHIP
 } gt_moe_kernel;
 
 /* One product's part of a config. */
@@ -31,7 +32,7 @@ typedef struct {
 typedef struct {
     gt_moe_tiles up;
     gt_moe_tiles down;
-    bool overlap;
+    bool overlap;   /* with gemv, that makes one launch of the two */
     bool down_adds; /* into the output, where the shape and the kernels allow; saves the combine */
 } gt_moe_config;
 
@@ -46,6 +47,19 @@ typedef struct {
 
 bool gt_moe_read_config(const gt_config *fields, gt_moe_config *config, gt_error *error);
 void gt_moe_write_config(const gt_moe_config *config, gt_config *fields);
+
+/* The down product runs in the up product's kernel. */
+static inline bool gt_moe_is_one_kernel(const gt_moe_config *config)
+{
+    return config->up.kernel == GT_MOE_ON_CHIP ||
+           (config->up.kernel == GT_MOE_GEMV && config->overlap);
+}
+
+/* How many activations of a token the on_chip kernel has room for. */
+static inline int gt_moe_on_chip_features(const gt_moe_shape *shape)
+{
+    return (shape->intermediate + 127) / 128 * 128;
+}
 
 /* Fails, with the reason, if the tiles cannot run on this GPU. */
 bool gt_moe_fit(const gt_gpu *gpu, const gt_moe_shape *shape, const gt_moe_tiles *tiles, bool up,

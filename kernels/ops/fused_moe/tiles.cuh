@@ -5,8 +5,8 @@
 // neither a single token nor a ragged expert wastes much. The blocks of a cluster share the
 // weights and split the tokens.
 //
-// Macros: BLOCK_M, BLOCK_N, BLOCK_K (in 16-bit words), CLUSTER, SPLIT (see split_tile.cuh) and
-// QUANTISES (the up product's epilogue does).
+// Macros: BLOCK_M, BLOCK_N, BLOCK_K (in 16-bit words), CLUSTER, SPLIT (see split_tile.cuh),
+// QUANTISES (the up product's epilogue does) and ON_CHIP (see product_on_chip.cu, or else 0).
 #pragma once
 
 #include "kernels/device/chain.cuh"
@@ -27,11 +27,12 @@ constexpr int WEIGHT_BYTES = ceil_div(LOADED_WEIGHT_BYTES, 1024) * 1024; // as t
 constexpr int STAGE_BYTES = WEIGHT_BYTES + SLABS * TOKEN_SLAB_BYTES;
 
 // Stages come first in shared memory, then their scales (scales.cuh), then the rows that an
-// epilogue quantises, then the tables.
+// epilogue quantises or keeps on chip, then the tables.
 constexpr int STAGE_GROUPS = FP8 ? 2 * BLOCK_K / GROUP : 0;
 constexpr int RECORD_BYTES = 4 * (BLOCK_M + MOE_WEIGHT_SCALES);
 constexpr int STAGED_ROWS = BLOCK_M < MOE_QUANTISED_ROWS ? BLOCK_M : MOE_QUANTISED_ROWS;
-constexpr int STAGED_BYTES = QUANTISES && !SPLIT ? STAGED_ROWS * MOE_QUANTISED_ROW_BYTES : 0;
+constexpr int STAGED_BYTES =
+    QUANTISES && !SPLIT ? STAGED_ROWS * MOE_QUANTISED_ROW_BYTES : BLOCK_M * ON_CHIP * 2;
 
 extern __shared__ __align__(1024) unsigned char shared_memory[];
 

@@ -1,16 +1,19 @@
 // Where a product finds a feature's weight rows, and the scales and biases that go with them.
 //
-// Macros: UP (1 for the up product), ACTIVATION (a moe_activation) and BIAS.
+// Macros: UP (1 for the up product), ACTIVATION (a moe_activation) and BIAS. A kernel that runs
+// both products is compiled as the up product, and gives IS_UP for the other.
 #pragma once
 
 #include "kernels/ops/fused_moe/panel.cuh"
 
-constexpr bool GATED = UP && ACTIVATION != MOE_RELU2;
+template <bool IS_UP> constexpr bool HAS_GATE = IS_UP &&ACTIVATION != MOE_RELU2;
+constexpr bool GATED = HAS_GATE<UP>;
 
 // Counted through all experts. `half` is 0 for the gate, or if there is none, and 1 for up.
+template <bool IS_UP = UP>
 DEVICE int weight_row(const moe_product &product, int expert, int feature, int half)
 {
-    if (!GATED)
+    if (!HAS_GATE<IS_UP>)
         return expert * product.features + feature;
     if (ACTIVATION == MOE_SWIGLU_OAI)
         return 2 * (expert * product.features + feature) + half;
@@ -38,9 +41,10 @@ DEVICE float row_scale(const moe_product &product, int expert, int row)
 }
 
 // The strip of packed weights that has a feature's rows.
+template <bool IS_UP = UP>
 DEVICE const unsigned char *packed_strip(const moe_product &product, int expert, int feature)
 {
-    constexpr int FEATURES = GATED ? MOE_STRIP_ROWS / 2 : MOE_STRIP_ROWS;
+    constexpr int FEATURES = HAS_GATE<IS_UP> ? MOE_STRIP_ROWS / 2 : MOE_STRIP_ROWS;
     return static_cast<const unsigned char *>(product.weights) +
            u64(u32(expert * product.features + feature) / FEATURES) * strip_bytes(product.depth);
 }
