@@ -1,7 +1,9 @@
 """What the benchmarks of fused_moe share: their options, and checking and timing each case."""
 
 import argparse
+import dataclasses
 import fnmatch
+import functools
 import importlib.util
 import multiprocessing
 import sys
@@ -21,10 +23,12 @@ from gpu_timing import Stopwatch, add_tuning_options, tuned_configs, write_table
 
 # isort: split
 from cuda_runner import as_text, moe_shape
-from plans import Plan, matches, random_layer, reference, relative_error
+from plans import Plan, is_fp8, matches, random_layer, random_routing, reference, relative_error
 
 # isort: split
 from baseline import baseline_layer
+
+from gputune.ops.moe_packing import FOUR_BIT
 
 # vllm.py, the benchmark in this folder, would hide an installed vLLM.
 sys.path.sort(key=lambda entry: Path(entry).resolve() == Path(__file__).resolve().parent)
@@ -52,10 +56,12 @@ class Case(NamedTuple):
 
 
 class Peer(NamedTuple):
-    """`output` gives what is checked, where `launch` alone does not make it."""
+    """`output` gives what is checked, where `launch` alone does not make it. `room` is the error
+    that it may have, if that is not the format's."""
 
     launch: object
     output: object = None
+    room: float | None = None
 
 
 class Result(NamedTuple):
@@ -100,20 +106,47 @@ def winners(options, op, shapes):
 
 def check(case, layer, ours, peers):
     """Peers round more often than we do, or add atomically, so they are given more room."""
-    expected, room = reference(layer), 0.04 if "quant" in case.shape else 0.02
+    expected, room = reference(layer), 0.04 if is_fp8(case.shape) else 0.02
     wrong = [name for name, launch in ours.items() if not matches(launch(), layer, expected)]
     for name, peer in peers.items():
-        if not relative_error((peer.output or peer.launch)(), expected) < room:
+        if not relative_error((peer.output or peer.launch)(), expected) < (peer.room or room):
             wrong.append(name)
     if wrong:
         sys.exit(f"wrong output from {', '.join(wrong)} for {as_text(case.shape)}")
 
 
 def floor_us(case, layer, ceilings):
-    """fp8 is taken to multiply twice as fast as bf16."""
-    weights, size = 3 * case.shape["hidden"] * case.shape["intermediate"], layer.down.element_size()
-    reading = size * weights * len(layer.ids.unique()) / ceilings[0]
-    return max(reading, size * weights * layer.ids.numel() / ceilings[1])
+    """fp8 is taken to multiply twice as fast as bf16, and 4 bits no faster. Of 4-bit experts, what
+    is read is the checkpoint's codes and scales."""
+    stored = [array for matrix in layer.stored.values() for array in matrix if array is not None]
+    expert_bytes = sum(array[0].nbytes for array in stored or (layer.gate_up, layer.down))
+    operations = 6 * case.shape["hidden"] * case.shape["intermediate"] * layer.ids.numel()
+    rate = ceilings[1] * (2 if is_fp8(case.shape) else 1)
+    return max(expert_bytes * len(layer.ids.unique()) / ceilings[0], operations / rate)
+
+
+@functools.cache
+def four_bit_layer(**shape):
+    torch.manual_seed(0)
+    layer = random_layer(shape)
+    if shape["quant"] == "nvfp4":
+        # Gate and up share a global scale in published checkpoints, and vLLM reads only the gate's.
+        gate_up = layer.stored["gate_up"]
+        gate_up.global_scales[:, 1] = gate_up.global_scales[:, 0]
+        layer.gate_up = gate_up.packed("gate_up", dtype=layer.x.dtype, **layer.options)
+    return layer
+
+
+def layer_of(case):
+    """A 4-bit model's cases share their weights, which every peer has to repack."""
+    tokens, experts, topk = (case.shape[axis] for axis in ("tokens", "experts", "topk"))
+    shared = case.shape.get("quant") in FOUR_BIT and four_bit_layer(**case.shape | {"tokens": 1})
+    torch.manual_seed(tokens)
+    if not shared:
+        return random_layer(case.shape, case.skew)
+    x = shared.x.new_empty(tokens, case.shape["hidden"]).normal_()
+    ids, weights = random_routing(tokens, experts, topk, case.skew, x.device)
+    return dataclasses.replace(shared, x=x, ids=ids, weights=weights)
 
 
 def launcher(plan, layer):
@@ -123,8 +156,7 @@ def launcher(plan, layer):
 
 def contenders(options, case, make_peers, watch):
     """The layer, and our launches and the peers on it, with their outputs checked."""
-    torch.manual_seed(case.shape["tokens"])
-    layer, cache = random_layer(case.shape, case.skew), options.state / "cache"
+    layer, cache = layer_of(case), options.state / "cache"
     ours = {
         name: launcher(Plan(case.shape, config, cache), layer)
         for name, config in {"ours": case.config, "untuned": None}.items()
@@ -198,13 +230,16 @@ def measure(options, cases, make_peers, vllm_shape, warm_up):
 def summarise(title, results):
     if not results:
         return
-    others = {name: [(r.peers[name], r) for r in results] for name in results[0].peers}
+    names = dict.fromkeys(name for result in results for name in result.peers)
+    others = {name: [(r.peers[name], r) for r in results if name in r.peers] for name in names}
     others["the fastest peer"] = [(min(r.peers.values()), r) for r in results]
     others["our untuned default"] = [(r.own["untuned"], r) for r in results]
     print(f"{title}, {len(results)} cases:")
     for name, pairs in others.items():
         ratios = [time / result.ours for time, result in pairs]
-        print(f"  {geometric_mean(ratios):.3f}x {name} by geomean, {min(ratios):.3f}x at worst")
+        part = f" ({len(pairs)} cases)" if len(pairs) < len(results) else ""
+        mean, worst = geometric_mean(ratios), min(ratios)
+        print(f"  {mean:.3f}x {name} by geomean, {worst:.3f}x at worst{part}")
     if "baseline" in results[0].own:
         ratios = [r.own["baseline"] / r.own["untuned"] for r in results]
         print(f"  untuned, {geometric_mean(ratios):.3f}x the baseline, {min(ratios):.3f}x at worst")
