@@ -1,4 +1,4 @@
-"""Qwen3-30B-A3B in real vLLM, on its Triton back end and with the plug-in, by `tunectl compare`.
+"""Qwen3-30B-A3B and gpt-oss-20b in real vLLM, with and without the plug-in, by `tunectl compare`.
 
 It starts from an empty store, and so also shows what the plug-in adds to a first and a later start.
 """
@@ -11,16 +11,28 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
-from engine_processes import FP8, ROOT, environment, model_folder
-from engine_processes import QWEN3_30B_A3B as MODEL
+from engine_processes import FP8, GPT_OSS_20B, QWEN3_30B_A3B, ROOT, environment, model_folder
+
+
+class Format(NamedTuple):
+    model: dict
+    peer: str
+    expert_bytes: float  # of a weight, with its share of the scales
+    other_bytes: int = 2
+    flags: tuple = ("--moe-backend", "triton")
+
 
 BUILD = Path(os.environ.get("GPUTUNE_BUILD", ROOT / "build")).resolve()
-ROUTERS = [f"model.layers.{layer}.mlp.gate" for layer in range(MODEL["num_hidden_layers"])]
+ROUTERS = [f"model.layers.{layer}.mlp.gate" for layer in range(QWEN3_30B_A3B["num_hidden_layers"])]
+BLOCK_FP8 = {"quantization_config": FP8 | {"modules_to_not_convert": ["lm_head", *ROUTERS]}}
 FORMATS = {
-    "bf16": {},
-    "fp8": {"quantization_config": FP8 | {"modules_to_not_convert": ["lm_head", *ROUTERS]}},
+    "bf16": Format(QWEN3_30B_A3B, "vllm_triton", 2),
+    "fp8": Format(QWEN3_30B_A3B | BLOCK_FP8, "vllm_triton", 1, 1),
+    # vLLM's default. The plug-in leaves 4-bit layers to a back end that is named.
+    "mxfp4": Format(GPT_OSS_20B, "vllm_triton_kernels", 17 / 32, flags=()),
 }
 GOALS = {
     "bf16/throughput": 1.13,
@@ -29,17 +41,20 @@ GOALS = {
     "fp8/throughput": 1.18,
     "fp8/one_user": 1.08,
     "fp8/32_users": 1.08,
+    "mxfp4/throughput": 1.0,
+    "mxfp4/one_user": 1.0,
+    "mxfp4/32_users": 1.0,
 }
 MOST_FIRST_START_S, MOST_SECOND_START_S, MOST_KV_LOSS = 45, 2, 0.01
 # The logits have a deviation of 1. docs/benchmarks.md says where these lie between rounding and a
 # wrong layer.
-MOST_LOGPROB_RMS = {"bf16": 0.05, "fp8": 0.08}
+MOST_LOGPROB_RMS = {"bf16": 0.05, "fp8": 0.08, "mxfp4": 0.05}
 
 # Graphs for decoding and no torch.compile, which would double the time of a start.
 GRAPHS = {"mode": 0, "cudagraph_mode": "FULL_DECODE_ONLY"}
 GRAPHS |= {"cudagraph_capture_sizes": [1, 2, 4, 8, 16, 32, 64, 128]}
 FLAGS = [
-    *("--moe-backend", "triton", "--no-enable-prefix-caching", "--gpu-memory-utilization", "0.94"),
+    *("--no-enable-prefix-caching", "--gpu-memory-utilization", "0.94"),
     *("--max-model-len", "2048", "--max-num-seqs", "128", "--max-num-batched-tokens", "8192"),
     *("--compilation-config", json.dumps(GRAPHS)),
     *("--kernel-config", json.dumps({"enable_jit_warmup": False, "enable_cutedsl_warmup": False})),
@@ -54,12 +69,17 @@ def engine_environment(scratch):
     return variables | {"GPUTUNE_LIBRARY_DIR": str(BUILD / "lib")}
 
 
+def model_of(name, options):
+    model = FORMATS[name].model
+    return model | {"num_hidden_layers": options.layers or model["num_hidden_layers"]}
+
+
 def compare(options, name, loads, scratch, variables):
-    model = model_folder(scratch / name, num_hidden_layers=options.layers, **FORMATS[name])
+    model = model_folder(scratch / name, model_of(name, options))
     command = [BUILD / "bin/tunectl", "--local", scratch / f"{name}-state", "--json", "compare"]
     command += ["--model", model, "--verbose", *(f"--load={load}" for load in loads)]
     command += [f"--rounds={options.rounds}", f"--repeats={options.repeats}"]
-    command += ["--share"] * options.share + ["--", *FLAGS, *options.flags]
+    command += ["--share"] * options.share + ["--", *FLAGS, *FORMATS[name].flags, *options.flags]
     done = subprocess.run(command, env=variables, stdout=subprocess.PIPE, check=False)
     if done.returncode != 0:
         return None
@@ -111,17 +131,19 @@ def report_starts(name, result):
             yield f"{name}: the {which} start"
 
 
-def floor_us(name, load, layers, ceilings):
+def floor_us(name, load, model, ceilings):
     """The longer of the layers' products, and of reading each decoding step's weights."""
-    hidden, experts, topk = (
-        MODEL[k] for k in ("hidden_size", "num_experts", "num_experts_per_tok")
+    hidden, layers, topk = (
+        model[k] for k in ("hidden_size", "num_hidden_layers", "num_experts_per_tok")
     )
-    heads = MODEL["num_attention_heads"] + MODEL["num_key_value_heads"]
-    attention = 2 * hidden * heads * MODEL["head_dim"]
-    expert = 3 * hidden * MODEL["moe_intermediate_size"]
+    experts = model.get("num_experts") or model["num_local_experts"]
+    heads = model["num_attention_heads"] + model["num_key_value_heads"]
+    attention = 2 * hidden * heads * model["head_dim"]
+    expert = 3 * hidden * model.get("moe_intermediate_size", model["intermediate_size"])
     chosen = experts * (1 - (1 - topk / experts) ** load["requests"])
-    width = 1 if name == "fp8" else 2
-    step_bytes = width * layers * (attention + chosen * expert) + 2 * hidden * MODEL["vocab_size"]
+    width = FORMATS[name].other_bytes  # which is also that of the products' operands
+    layer_bytes = width * attention + FORMATS[name].expert_bytes * chosen * expert
+    step_bytes = layers * layer_bytes + 2 * hidden * model["vocab_size"]
     flops = 2 * layers * (attention + topk * expert) * tokens_in(load)
     return max(load["output_tokens"] * step_bytes / ceilings[0], flops * width / 2 / ceilings[1])
 
@@ -130,7 +152,7 @@ def tokens_in(load):
     return load["requests"] * (load["prompt_tokens"] + load["output_tokens"])
 
 
-def write_rows(results, layers):
+def write_rows(results, options):
     # Only now, as the engines must have the GPU to themselves.
     from gpu_timing import Stopwatch, write_table
 
@@ -140,8 +162,8 @@ def write_rows(results, layers):
             ours, stock = (
                 1e6 * tokens_in(load) / load["tokens_per_s"][side] for side in ("gputune", "stock")
             )
-            floor = floor_us(name, load, layers, ceilings)
-            rows.append((f"{name}/{load['name']}", ours, "vllm_triton", stock, floor))
+            floor = floor_us(name, load, model_of(name, options), ceilings)
+            rows.append((f"{name}/{load['name']}", ours, FORMATS[name].peer, stock, floor))
     return write_table("serving", rows)
 
 
@@ -150,7 +172,7 @@ def parse_options():
     parser.add_argument("--cases", default="*", help=f"a pattern for {', '.join(GOALS)}")
     parser.add_argument("--rounds", type=int, default=2, help="starts of each side")
     parser.add_argument("--repeats", type=int, default=2, help="of each load in each start")
-    parser.add_argument("--layers", type=int, default=MODEL["num_hidden_layers"])
+    parser.add_argument("--layers", type=int, help="in place of the model's own number")
     parser.add_argument("--share", action="store_true", help="do not wait for an idle GPU")
     parser.add_argument("flags", nargs="*", help="for vLLM, after --")
     return parser.parse_args()
@@ -181,7 +203,7 @@ def main():
             for report in report_speed, report_outputs, report_starts:
                 missed += report(name, result)
     if results:
-        print("\nwrote", write_rows(results, options.layers))
+        print("\nwrote", write_rows(results, options))
     if missed:
         sys.exit(f"missed: {'; '.join(missed)}")
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 from cuda_runner import BUILD
-from engine_processes import FP8, environment, model_folder, run
+from engine_processes import FP8, GPT_OSS_20B, environment, model_folder, run
 
 torch = pytest.importorskip("torch")
 pytestmark = [
@@ -40,6 +40,17 @@ def test_layers_of_every_form_give_the_right_output(tmp_path):
         assert set(case["kernels"]) == {"triton" if name == "other_activation" else "gputune"}, name
 
 
+@pytest.mark.parametrize("writer", ["gpt_oss", "mxfp4", "compressed", "gptq", "awq", "modelopt"])
+def test_four_bit_checkpoints_give_the_right_output(tmp_path, writer):
+    env = environment(tmp_path, GPUTUNE_WAIT="0", GPUTUNE_4BIT="all")
+    result = run("vllm_four_bit_layers.py", f"--{writer}", env=env)
+    print(result["cases"])
+    assert result["kinds"] and not warnings(result["log"])
+    for name, case in result["cases"].items():
+        assert case["error"] < case["tolerance"], name
+        assert set(case["kernels"]) == {"gputune"}, name
+
+
 def test_both_kernels_agree_in_duels_whose_verdicts_are_stored(tmp_path):
     cases = "expert_map", "fp8_block"
     first = run("vllm_layers.py", *cases, env=environment(tmp_path, GPUTUNE_WAIT="240"))
@@ -52,10 +63,12 @@ def test_both_kernels_agree_in_duels_whose_verdicts_are_stored(tmp_path):
     assert len(verdicts) == sum(len(kind["kernels"]) for kind in first["kinds"]) == 14
 
 
-@pytest.mark.parametrize("mode", ["bf16", "fp8", "compiled"])
+@pytest.mark.parametrize("mode", ["bf16", "fp8", "compiled", "mxfp4"])
 def test_logits_agree_with_stock(tmp_path, mode):
     quantisation = {"quantization_config": FP8} if mode == "fp8" else {}
     model = model_folder(tmp_path / "model", **SMALL | quantisation)
+    if mode == "mxfp4":
+        model_folder(model, GPT_OSS_20B, num_hidden_layers=2, vocab_size=1024, num_local_experts=16)
 
     def serve(enable):
         flags = ["--compile"] if mode == "compiled" and enable == "1" else []
@@ -67,7 +80,9 @@ def test_logits_agree_with_stock(tmp_path, mode):
     assert "gputune: " not in stock["log"]
     assert [kind["layers"] for kind in ours["kinds"]] == [2]
     assert "moe_multiply" in set(ours["kernels"]) - set(stock["kernels"])
-    assert "fused_moe_kernel" not in ours["kernels"]
+    theirs = "matmul_ogs" if mode == "mxfp4" else "fused_moe_kernel"
+    assert not any(theirs in kernel for kernel in ours["kernels"])
+    assert mode != "mxfp4" or any(theirs in kernel for kernel in stock["kernels"])
     wanted, got = (torch.tensor(side["logprobs"]) for side in (stock, ours))
     errors = (got - wanted).std(1) / wanted.std(1)
     print(f"relative errors: median {errors.median():.4f}, worst {errors.max():.4f}")

@@ -11,12 +11,16 @@ from stand_in_product import Product  # noqa: E402
 LEFT_TO_TRITON = "other_activation", "float32_bias"
 
 
-@pytest.mark.parametrize("release", ["vllm-0.35.0", "vllm-0.24.0", "sglang-1.0.1"])
-def test_an_engines_layers_run_our_kernel_or_our_configs(tmp_path, release):
+def release_environment(tmp_path, release, **variables):
     if not (RELEASES_FOLDER / release).is_dir():
         pytest.skip(f"no {release}")
-    engine, variables = release.partition("-")[0], Product(tmp_path).variables
-    env = environment(tmp_path, RELEASES_FOLDER / release, GPUTUNE_WAIT="900", **variables)
+    variables = Product(tmp_path).variables | variables
+    return environment(tmp_path, RELEASES_FOLDER / release, GPUTUNE_WAIT="900", **variables)
+
+
+@pytest.mark.parametrize("release", ["vllm-0.35.0", "vllm-0.24.0", "sglang-1.0.1"])
+def test_an_engines_layers_run_our_kernel_or_our_configs(tmp_path, release):
+    engine, env = release.partition("-")[0], release_environment(tmp_path, release)
     result = run(f"{engine}_layers.py", "--mock-gpu", env=env, timeout=1000)
 
     for name, case in result["cases"].items():
@@ -33,6 +37,46 @@ def test_an_engines_layers_run_our_kernel_or_our_configs(tmp_path, release):
         assert result["selections"].pop("plain") == "TRITON GputuneExperts"
         assert set(result["selections"].values()) == {"FLASHINFER_CUTLASS FlashInferExperts"}
         assert sum("left to vLLM's FlashInferExperts: " in line for line in lines) == 4
+
+
+def assert_all_ours(result):
+    for name, case in result["cases"].items():
+        assert case["error"] < case["tolerance"], name
+        assert set(case["kernels"]) == {"gputune"}, name
+    assert all(set(kind["kernels"].values()) == {"gputune"} for kind in result["kinds"])
+
+
+def test_vllms_four_bit_checkpoints_run_our_kernel_or_stay_whole(tmp_path):
+    env = release_environment(tmp_path, "vllm-0.35.0", GPUTUNE_4BIT="all")
+    result = run("vllm_four_bit_layers.py", "--mock-gpu", env=env, timeout=1000)
+
+    assert_all_ours(result)
+    assert all(kind["tuned"] == [1, 2, 4, 8, 16, 32, 48] for kind in result["kinds"])
+    gpt_oss = result["kinds"][0]["shape"]
+    assert (gpt_oss["hidden"], gpt_oss["intermediate"]) == (192, 192)
+    assert not result["declined"].pop("nothing")
+    assert all(result["declined"].values()), result["declined"]
+    lines = [line for line in result["log"].splitlines() if "gputune: " in line]
+    assert sum("are left to vLLM's" in line for line in lines) == len(result["declined"])
+    assert sum("WARNING" in line for line in lines) == 2  # the planted failures
+
+
+@pytest.mark.parametrize("fault", ["no daemon", "--winners-do-not-load", "--winners-do-not-launch"])
+def test_packed_layers_take_our_default_configs_when_something_fails(tmp_path, fault):
+    daemon = {"STANDIN_DAEMON": str(tmp_path / "missing")} if fault == "no daemon" else {}
+    env = release_environment(tmp_path, "vllm-0.35.0", **daemon)
+    result = run("vllm_four_bit_layers.py", "--mock-gpu", "gpt_oss", fault, env=env)
+
+    assert_all_ours(result)
+    assert [kind["tuned"] for kind in result["kinds"]] == [[]]
+    assert ("without the daemon" if daemon else "take our default configs") in result["log"]
+
+
+def test_an_older_vllm_keeps_its_four_bit_layers(tmp_path):
+    env = release_environment(tmp_path, "vllm-0.24.0")
+    result = run("vllm_four_bit_layers.py", "--mock-gpu", "--older", env=env)
+    assert result["declined"] == {"release": True}
+    assert "4-bit weights need vLLM 0.35" in result["log"]
 
 
 @pytest.fixture

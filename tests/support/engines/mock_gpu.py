@@ -6,14 +6,18 @@ import types
 
 import moe_cases
 import torch
+from four_bit_checkpoints import Matrix
 
 from gputune.engines import gpu
-from gputune.ops import moe, runtime
+from gputune.errors import Error
+from gputune.ops import moe, moe_packing, runtime
 
 NAME, UUID = "Toy", "GPU-toy"
 KERNEL = "k1"
 ran = []  # "gputune" or "triton", for each run of a layer
 triton_configs = []  # what the engine's kernel was given
+faults = set()  # of "--winners-do-not-load" and "--winners-do-not-launch"
+unpacked = {}  # an expert's values, by the number in its first packed bytes
 microseconds = {"gputune": 10.0, "triton": 12.0}  # what a duel measures
 
 
@@ -28,6 +32,8 @@ class DuelTimer:
 
 class Plan:
     def __init__(self, op, shape, config, device, cache_dir):
+        if config and "--winners-do-not-load" in faults:
+            raise Error("a planted fault")
         self.tokens, self.config = shape["tokens"], config
         self.workspace_bytes = (
             2 * shape["tokens"] * shape["topk"] * (shape["hidden"] + shape["intermediate"])
@@ -35,9 +41,21 @@ class Plan:
         )
 
 
+def number(expert):
+    return expert[0, :8].view(torch.int64)
+
+
+def values(weights, scales):
+    if weights.dtype == torch.uint8:
+        return torch.stack([unpacked[number(expert).item()] for expert in weights])
+    return moe_cases.dequantise(weights, scales)
+
+
 def run_experts(self, x, ids, weights, *, out=None, workspace=None, output_scale=1.0):
     self.check_call(x, ids, weights)
     assert len(x) <= self.tuned.plan(len(x)).tokens
+    if self.tuned.plan(len(x)).config and "--winners-do-not-launch" in faults:
+        raise Error("a planted fault")
     assert workspace is None or workspace.nbytes >= self.workspace_bytes(len(x))
     given = dict(zip(moe.OPTIONAL_TENSORS, self.tensors, strict=True))
     if given["expert_map"] is not None:
@@ -45,14 +63,33 @@ def run_experts(self, x, ids, weights, *, out=None, workspace=None, output_scale
     activation = self.axes.get("activation", "silu")
     output = output_scale * moe_cases.layer_output(
         *(x, ids, weights),
-        moe_cases.dequantise(self.gate_up, given["gate_up_scales"]),
-        moe_cases.dequantise(self.down, given["down_scales"]),
+        values(self.gate_up, given["gate_up_scales"]),
+        values(self.down, given["down_scales"]),
         (given["gate_up_bias"], given["down_bias"]),
         lambda h: moe_cases.activate(activation, h, self.limit, self.alpha),
         self.axes.get("weight_on_input"),
     )
     ran.append("gputune")
     return output.to(x.dtype) if out is None else out.copy_(output)
+
+
+def install_packing():
+    """`pack` checks its arguments, and then notes what each expert stands for."""
+    from gputune.engines import vllm_formats
+
+    def pack(matrix, codes, scales, *, zero_points, global_scales, pack=vllm_formats.pack, **named):
+        optional = {"zero_points": zero_points, "global_scales": global_scales}
+        packed = pack(matrix, codes, scales, **optional, **named)
+        for index, expert in enumerate(packed):
+            given = (t if t is None else t[index] for t in (codes, scales, *optional.values()))
+            stored = Matrix.given_to_pack(named["quant"], named["source"], *given)
+            number(expert).fill_(len(unpacked))
+            unpacked[number(expert).item()] = stored.values()
+        return packed
+
+    vllm_formats.pack = pack
+    moe_packing._plan = lambda *_, **__: types.SimpleNamespace(launch=lambda *_: None)
+    torch.cuda.current_stream = lambda device: types.SimpleNamespace(cuda_stream=0)
 
 
 def install(patch=setattr, hopper=True):

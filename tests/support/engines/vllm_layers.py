@@ -3,6 +3,7 @@
 vllm_layers.py [--mock-gpu] [CASE...]      prints a line of JSON, by case
 """
 
+import contextlib
 import copy
 import dataclasses
 import functools
@@ -170,7 +171,9 @@ def run(case, module, tokens):
     return module.quant_method.apply(module, x, weights, ids, None, None), wanted
 
 
-def main():
+@contextlib.contextmanager
+def worker():
+    """Yields vLLM's config, and a function that starts the layers that have been built."""
     warnings.simplefilter("ignore")
     logging.basicConfig(level=logging.INFO)
     if MOCKED:
@@ -183,12 +186,9 @@ def main():
     load_general_plugins()
     from vllm.v1.worker.gpu_worker import Worker
 
-    import gputune.engines
-
     torch.manual_seed(0)
     config = VllmConfig(device_config=DeviceConfig("cuda"))
     config.scheduler_config.max_num_batched_tokens = MOST_TOKENS
-    names = [word for word in sys.argv[1:] if word in CASES] or CASES
     with set_current_vllm_config(config), tempfile.TemporaryDirectory() as folder:
         if MOCKED:
             rank = types.SimpleNamespace(world_size=1, rank_in_group=0, device_communicator=None)
@@ -198,11 +198,26 @@ def main():
             distributed.init_distributed_environment(1, 0, f"file://{folder}/store", 0)
             distributed.initialize_model_parallel()
         workspace.init_workspace_manager(DEVICE)
+        try:
+            yield config, lambda: Worker.load_model(mock.MagicMock(vllm_config=config))
+        finally:
+            if not MOCKED:
+                # At exit, torch's file store would wait minutes for its deleted folder.
+                distributed.destroy_model_parallel()
+                distributed.destroy_distributed_environment()
+
+
+def main():
+    names = [word for word in sys.argv[1:] if word in CASES] or CASES
+    with worker() as (_, start):
+        from vllm.v1.worker import workspace
+
+        import gputune.engines
+
         modules = {name: build(name, CASES[name]) for name in names}
         if MOCKED:
             mock_triton({module.w13_weight.data_ptr(): CASES[n] for n, module in modules.items()})
-        worker = mock.MagicMock(vllm_config=config)
-        Worker.load_model(worker)
+        start()
         # As in a worker, the largest step comes first, and then the workspace may not grow.
         for name, module in modules.items():
             run(CASES[name], module, MOST_TOKENS)
@@ -211,10 +226,6 @@ def main():
             name: moe_cases.outcome(CASES[name], functools.partial(run, CASES[name], module))
             for name, module in modules.items()
         }
-        if not MOCKED:
-            # At exit, torch's file store would wait minutes for its deleted folder.
-            distributed.destroy_model_parallel()
-            distributed.destroy_distributed_environment()
     report = {"cases": results, "kinds": gputune.engines.summary()}
     if MOCKED:
         report["last_triton_config"] = sys.modules["mock_gpu"].triton_configs[-1]

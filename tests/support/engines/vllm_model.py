@@ -7,6 +7,7 @@ import json
 import os
 import random
 import sys
+from pathlib import Path
 
 import torch
 
@@ -48,6 +49,10 @@ def main():
     graphs = {"cudagraph_capture_sizes": [1, 2, 4, 8]}
     if "--compile" not in sys.argv:
         graphs |= {"mode": 0, "cudagraph_mode": "FULL_DECODE_ONLY"}
+    # 4-bit weights are repacked as they load, so they cannot be drawn afterwards.
+    is_packed = "mxfp4" in (Path(sys.argv[1]) / "config.json").read_text()
+    if is_packed:
+        import gputune.compare.vllm  # which replaces the dummy loader
     llm = LLM(
         sys.argv[1],
         load_format="dummy",
@@ -61,7 +66,8 @@ def main():
         kernel_config={"enable_jit_warmup": False, "enable_cutedsl_warmup": False},
         **SIZES,
     )
-    llm.apply_model(randomise)
+    if not is_packed:
+        llm.apply_model(randomise)
     vocabulary = llm.llm_engine.model_config.get_vocab_size()
     draw = random.Random(0)
     prompts = [[draw.randrange(vocabulary) for _ in range(n)] for n in PROMPT_TOKENS * 2]

@@ -63,6 +63,7 @@ class Kind:
     shape: dict[str, object]  # fused_moe's axes, as far as they are known
     triton_shape: dict[str, object] | None  # None if the engine's op cannot describe it
     refusal: str  # why our kernel cannot run it; "" if it can
+    has_fallback: bool = True  # False if the weights are in a layout that only our kernel reads
     layer_count: int = 0
     choices: Sequence[Choice] = ()  # empty until start-up has decided
     _sizes: Sequence[int] = ()
@@ -180,6 +181,13 @@ class Layer:
             }
         key = engine, down.device, shape_text(shape), shape_text(triton_shape or {}), refusal
         self.kind = KINDS.setdefault(key, Kind(engine, down.device, shape, triton_shape, refusal))
+
+    def take_defaults(self, choices: Sequence[Choice], cause: Exception) -> list[Choice]:
+        """What a kind without a fallback does when a config of ours fails."""
+        assert self.ours
+        log.warn(f"{self.kind.label} take our default configs: {log.explain(cause)}")
+        self.ours.tuned.hold(dict.fromkeys(choice.tokens for choice in choices))
+        return [choice._replace(our_config=None) for choice in choices]
 
 
 def by_kind(layers: Sequence[tuple[Layer, Trial | None]]) -> list[tuple[Layer, Trial | None]]:

@@ -119,7 +119,10 @@ class _Startup:
         try:
             layer.ours.tuned.hold(configs, self.cache_dir)
         except Exception as cause:
-            self._refuse(layer.kind, f"our kernel does not load: {log.explain(cause)}")
+            if layer.kind.has_fallback:
+                self._refuse(layer.kind, f"our kernel does not load: {log.explain(cause)}")
+            else:
+                self.choices[layer.kind] = layer.take_defaults(self.choices[layer.kind], cause)
         return not layer.kind.refusal
 
 
@@ -148,4 +151,4 @@ def start(
             log.say(f"{layer.kind.summary()['line']}; ready in {took:.1f} s")
     for layer, _ in entries:
         if not layer.kind.choices:
-            layer.kind.adopt([Choice(most_tokens, ours=False)])
+            layer.kind.adopt([Choice(most_tokens, ours=not layer.kind.has_fallback)])

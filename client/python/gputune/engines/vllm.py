@@ -1,4 +1,4 @@
-"""The vLLM adapter's hooks. Its experts class is in `vllm_experts`, which only workers import."""
+"""The vLLM adapter's hooks. Only workers import `vllm_experts` and `vllm_four_bit`."""
 
 import functools
 from collections.abc import Callable
@@ -29,6 +29,21 @@ def _hook_oracle(name: str, module: ModuleType) -> None:
     replace_function(module, name, select_ours)
 
 
+def _hook_layer(module: ModuleType) -> None:
+    get_method = module.RoutedExperts._get_quant_method
+
+    @functools.wraps(get_method)
+    def get_and_watch_method(*args: Any, **named: Any) -> Any:
+        method = get_method(*args, **named)
+        with log.survive("4-bit MoE layers are left to vLLM"):
+            from gputune.engines import vllm_four_bit
+
+            vllm_four_bit.watch(method)
+        return method
+
+    module.RoutedExperts._get_quant_method = get_and_watch_method
+
+
 def _hook_worker(module: ModuleType) -> None:
     load_model = module.Worker.load_model
 
@@ -52,4 +67,5 @@ def _hook_worker(module: ModuleType) -> None:
 def register() -> None:
     for module, function in ORACLES.items():
         when_imported(module, functools.partial(_hook_oracle, function))
+    when_imported("vllm.model_executor.layers.fused_moe.routed_experts", _hook_layer)
     when_imported("vllm.v1.worker.gpu_worker", _hook_worker)

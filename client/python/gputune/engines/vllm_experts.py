@@ -35,7 +35,7 @@ ACTIVATIONS = {
 Shapes = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
 
 
-def _refusal(config: Any, quantised: bool) -> str:
+def refusal_of(config: Any, quantised: bool) -> str:
     """What rules our kernel out before there are weights to look at."""
     parallel = config.moe_parallel_config
     unit = 32 if quantised else 8
@@ -62,13 +62,17 @@ def _reason_to_leave(config: Any, weight_key: Any, activation_key: Any) -> str:
         return f"--moe-backend {config.moe_backend} was asked for"
     if not gpu.is_hopper(gpu.current()):
         return "only on Hopper do we replace another back end than Triton"
-    if refusal := _refusal(config, weight_key is not None):
+    if refusal := refusal_of(config, weight_key is not None):
         return refusal
     kernel_hash("fused_moe")  # raises if our kernels are not installed
     supported, why = TritonExperts.is_supported_config(
         TritonExperts, config, weight_key, activation_key, FusedMoEActivationFormat.Standard
     )
     return "" if supported else f"the Triton {why}"
+
+
+def knows_apply() -> bool:
+    return list(inspect.signature(TritonExperts.apply).parameters) == APPLY_PARAMETERS
 
 
 def select(
@@ -84,7 +88,7 @@ def select(
     backend, experts_class = stock
     if experts_class is None or experts_class.__name__ == "RequantizationSourceExperts":
         return stock  # nothing will run in this format
-    if list(inspect.signature(TritonExperts.apply).parameters) != APPLY_PARAMETERS:
+    if not knows_apply():
         raise Error(f"{ENGINE.release} calls its experts in a way that we do not know")
     if not gpu.is_nvidia(gpu.current()):
         raise Error("this is no NVIDIA GPU")
@@ -98,7 +102,7 @@ def select(
 
 class GputuneExperts(TritonExperts):
     def __init__(self, moe_config: Any, quant_config: Any, **named: Any) -> None:
-        self._refusal = _refusal(moe_config, quant_config.quant_dtype is not None)
+        self._refusal = refusal_of(moe_config, quant_config.quant_dtype is not None)
         self._layer: Layer | None = None
         self._bound_to: tuple[object, ...] = ()
         self._shapes: dict[int, Shapes] = {}
@@ -250,6 +254,11 @@ class GputuneExperts(TritonExperts):
         self._run(choice, call)
         return output
 
+    def startup_entry(self, module: Any) -> startup.Entry:
+        weights, topk = (module.w13_weight, module.w2_weight), module.top_k
+        layer = self.bind(*weights, topk, module.activation, module.expert_map)
+        return layer, functools.partial(self.trial, module)
+
 
 APPLY_PARAMETERS = list(inspect.signature(GputuneExperts.apply).parameters)
 CALL_PARAMETERS = frozenset(APPLY_PARAMETERS[1:])
@@ -269,10 +278,8 @@ def start(vllm_config: Any) -> None:
     for module in modules:
         kernel = getattr(module.quant_method, "moe_kernel", None)
         experts = getattr(kernel, "fused_experts", None)
-        if isinstance(experts, GputuneExperts):
-            weights, topk = (module.w13_weight, module.w2_weight), module.top_k
-            layer = experts.bind(*weights, topk, module.activation, module.expert_map)
-            layers.append((layer, functools.partial(experts.trial, module)))
+        if entry := getattr(experts, "startup_entry", None):  # ours, for 4 bits too
+            layers.append(entry(module))
         elif not log.has_said("MoE layers are left to vLLM"):
             method = type(module.quant_method).__name__
             log.say(f"MoE layers are left to vLLM's {method}: our kernel lacks its format")
