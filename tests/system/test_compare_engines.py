@@ -149,8 +149,8 @@ def test_a_wrong_mxfp4_layer_shows_in_the_logits_and_rounding_does_not(torch):
 
     exact = last_hidden()
     assert (last_hidden(rounded=lambda x: x.bfloat16().float()) - exact).std() < 0.035
-    assert (last_hidden(swapped=True) - exact).std() > 0.1
-    assert (last_hidden(biased=False) - exact).std() > 0.1
+    assert (last_hidden(swapped=True) - exact).std() > 0.2
+    assert (last_hidden(biased=False) - exact).std() > 0.2
 
 
 def test_a_wrong_layer_shows_in_the_logits_and_rounding_does_not(torch):
