@@ -85,7 +85,8 @@ def keep_humming_configs(experts, token_counts):
     """Humming would compile its kernel for every token count, which takes minutes. This changes
     none of its choices."""
     kernels = experts.quant_method.moe_kernel.fused_experts
-    slots = [tokens * experts.top_k for tokens in token_counts]
+    # Its launcher always looks at the config for one row too.
+    slots = [1, *(tokens * experts.top_k for tokens in token_counts)]
     for prefix in MATRICES.values():
         table = getattr(kernels, f"{prefix}_tuning_config")
         used = [row for row in table if any(row[0] < count <= row[1] for count in slots)]

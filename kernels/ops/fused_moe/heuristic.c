@@ -194,11 +194,12 @@ static gt_moe_tiles packed_tiles(const workload *work, int style)
         tiles.block_n = 64;
         tiles.block_k = 256;
         tiles.smem_kb = HALF_SMEM_KB;
-    } else if (tiles.block_m == 16) {
+    } else if (tiles.block_m == 16 && work->row_bytes < 512) {
         tiles.smem_kb = HALF_SMEM_KB;
-    } else if (tiles.block_m <= 64 && other) {
+    } else if (tiles.block_m == 16 || (tiles.block_m <= 64 && other)) {
         tiles.kernel = GT_MOE_SOLO;
         tiles.block_n = 128;
+        tiles.block_k = tiles.block_m == 16 ? 256 : 128;
         tiles.smem_kb = HALF_SMEM_KB;
     }
     return tiles;
@@ -272,6 +273,27 @@ static gt_moe_config gemv_config(const gt_gpu *gpu, const gt_moe_shape *shape, i
     return config;
 }
 
+/* Its parameters are tied to each other, so a search would not come upon it by itself. */
+static gt_moe_config on_chip_config(const gt_gpu *gpu, const gt_moe_shape *shape)
+{
+    gt_moe_tiles tiles = {.kernel = GT_MOE_ON_CHIP,
+                          .block_m = block_m_for(estimate(gpu, shape, true).most_rows),
+                          .cluster = 1,
+                          .smem_kb = ALL_SMEM_KB};
+    bool wide = tiles.block_m > 128 && shape->intermediate > 128;
+    tiles.block_n = wide ? 256 : 128;
+    tiles.block_k = wide ? 64 : 128;
+    return (gt_moe_config){tiles, tiles, .down_adds = gt_moe_may_add(shape)};
+}
+
+static bool fits(const gt_gpu *gpu, const gt_moe_shape *shape, const gt_moe_config *config,
+                 gt_error *error)
+{
+    gt_moe_footprint footprint;
+    return gt_moe_fit(gpu, shape, &config->up, true, &footprint, error) &&
+           gt_moe_fit(gpu, shape, &config->down, false, &footprint, error);
+}
+
 int gt_moe_candidates(const gt_gpu *gpu, const gt_moe_shape *shape, gt_moe_config *configs,
                       int capacity, gt_error *error)
 {
@@ -286,11 +308,13 @@ int gt_moe_candidates(const gt_gpu *gpu, const gt_moe_shape *shape, gt_moe_confi
         int style = gemv_first ? (i + STYLES) % (STYLES + gemvs) : i;
         gt_moe_config config = style < STYLES ? tiled_config(gpu, shape, style)
                                               : gemv_config(gpu, shape, style - STYLES);
-        gt_moe_footprint footprint;
-        if (gt_moe_fit(gpu, shape, &config.up, true, &footprint, error) &&
-            gt_moe_fit(gpu, shape, &config.down, false, &footprint, error))
+        if (fits(gpu, shape, &config, error))
             configs[count++] = config;
     }
+    gt_moe_config on_chip = on_chip_config(gpu, shape);
+    if (count > 0 && count < capacity && shape->intermediate <= 256 && slots > MOE_INLINE_SLOTS &&
+        fits(gpu, shape, &on_chip, error))
+        configs[count++] = on_chip;
     return count;
 }
 
@@ -298,7 +322,7 @@ gt_why gt_moe_suggest(const gt_gpu *gpu, const gt_shape *fields, gt_config *conf
                       gt_error *error)
 {
     gt_moe_shape shape;
-    gt_moe_config candidates[STYLES + GEMV_STYLES];
+    gt_moe_config candidates[STYLES + GEMV_STYLES + 1];
     if (!gt_moe_read_shape(fields, &shape, error))
         return GT_WHY_INVALID;
     *count = gt_moe_candidates(gpu, &shape, candidates, *count, error);

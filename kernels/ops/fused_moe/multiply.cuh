@@ -187,6 +187,12 @@ DEVICE void multiply(const moe_product &product, Sums<LAYERS, IS_UP> &sums, Ring
     if constexpr (FP8) {
         multiply_scaled<WIDTH>(product, sums, ring, steps, place);
         issued();
+    } else if constexpr (PACKED && WIDTH == 16) {
+        if (rows <= 8)
+            multiply_packed_narrow<8>(sums, ring, steps, place);
+        else
+            multiply_packed_narrow<WIDTH>(sums, ring, steps, place);
+        issued();
     } else if constexpr (PACKED) {
         multiply_packed<WIDTH>(sums, ring, steps, place, issued);
     } else {

@@ -1,10 +1,59 @@
-// The main loop for 4-bit weights. A warp unpacks one panel into registers while the tensor cores
-// multiply the one before.
+// The main loops for 4-bit weights, which a warp unpacks into registers.
 #pragma once
 
+#include "kernels/device/tma_boxes.cuh"
 #include "kernels/device/wgmma_registers.cuh"
 #include "kernels/ops/fused_moe/epilogue.cuh"
 #include "kernels/ops/fused_moe/producer.cuh"
+
+// A stage has each strip's panels together, and the warp at `place` has LAYERS strips.
+template <int LAYERS>
+DEVICE PackedPanel load_panel(int stage_offset, int place, int layer, int slab)
+{
+    const unsigned char *panel =
+        shared_memory + stage_offset + ((place * LAYERS + layer) * SLABS + slab) * PANEL_BYTES;
+    return {panel, reinterpret_cast<const uint4 *>(panel)[lane_index()]};
+}
+
+// Up to 16 tokens, mma is the faster: its warps need not wait for each other. Past that, each
+// warp's own loads of the tokens cost more.
+template <int WIDTH, int LAYERS>
+DEVICE void multiply_packed_narrow(Sums<LAYERS> &sums, Ring &ring, int steps, int place)
+{
+    int matrix = lane_index() / 8;
+    int line = lane_index() % 8;
+#pragma unroll
+    for (int i = 0; i < LAYERS * WIDTH / 2; i++)
+        sums.layer[i % LAYERS][i / LAYERS] = 0;
+#pragma unroll 1
+    do {
+        int stage = uniform(ring.stage) * STAGE_BYTES;
+        u32 tokens = shared_address(shared_memory) + stage + WEIGHT_BYTES;
+        ring.await_full();
+#pragma unroll
+        for (int slab = 0; slab < SLABS; slab++) {
+            u32 operands[LAYERS][4][4];
+#pragma unroll
+            for (int layer = 0; layer < LAYERS; layer++)
+                load_panel<LAYERS>(stage, place, layer, slab).unpack(operands[layer]);
+#pragma unroll
+            for (int i = 0; i < WIDTH / 4; i++) {
+                int half = i / (WIDTH / 8), octet = i % (WIDTH / 8);
+                u32 x[4];
+                load_matrices(x, tokens + slab * TOKEN_SLAB_BYTES +
+                                     slab_offset(8 * octet + line, 4 * half + matrix));
+#pragma unroll
+                for (int j = 0; j < 2 * LAYERS; j++)
+                    mma(sums.layer[j % LAYERS] + 4 * octet,
+                        operands[j % LAYERS][2 * half + j / LAYERS], x[j / LAYERS * 2],
+                        x[j / LAYERS * 2 + 1]);
+            }
+        }
+        warp_yield_to_copies();
+        release(ring.empty());
+        ring.advance();
+    } while (--steps > 0);
+}
 
 // The operands must be complete here, not after some later wait.
 DEVICE void pin_operands(u32 (&operands)[4][4])
@@ -14,7 +63,7 @@ DEVICE void pin_operands(u32 (&operands)[4][4])
         asm volatile("" : "+r"(operands[i / 4][i % 4])::"memory");
 }
 
-// A stage has each strip's panels together, and the warp at `place` has LAYERS strips.
+// A warp unpacks one panel while the tensor cores multiply the one before.
 template <int WIDTH, int LAYERS, typename Issued>
 DEVICE void multiply_packed(Sums<LAYERS> &sums, Ring &ring, int steps, int place, Issued issued)
 {
@@ -25,11 +74,7 @@ DEVICE void multiply_packed(Sums<LAYERS> &sums, Ring &ring, int steps, int place
     constexpr bool UNPACKS_AHEAD = WIDTH > 96;
     u32 operands[2][4][4];
     int stage = uniform(ring.stage) * STAGE_BYTES;
-    auto load = [&](int i) {
-        int index = place * PANELS + i % LAYERS * SLABS + i / LAYERS;
-        const unsigned char *panel = shared_memory + stage + index * PANEL_BYTES;
-        return PackedPanel(panel, reinterpret_cast<const uint4 *>(panel)[lane_index()]);
-    };
+    auto load = [&](int i) { return load_panel<LAYERS>(stage, place, i % LAYERS, i / LAYERS); };
     auto start = [&] {
         ring.await_full();
         load(0).unpack(operands[0]);
