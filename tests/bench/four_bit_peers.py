@@ -27,7 +27,8 @@ def quant_method(peer, options, config):
         checkpoint = modelopt.ModelOptNvFp4Config(is_checkpoint_nvfp4_serialized=True)
         return modelopt.ModelOptNvFp4FusedMoE(checkpoint, config)
     if options["quant"] != "mxfp4":
-        weights = QuantizationArgs(num_bits=4, group_size=FOUR_BIT[options["quant"]])
+        group, symmetric = FOUR_BIT[options["quant"]], not options.get("zero_points")
+        weights = QuantizationArgs(num_bits=4, group_size=group, symmetric=symmetric)
         return wna16.CompressedTensorsWNA16MoEMethod(weights, None, config)
     if options.get("activation") == "swiglu_oai":
         return mxfp4.GptOssMxfp4MoEMethod(config)
@@ -64,11 +65,12 @@ def load_weights(experts, layer):
     """Padding goes at the end of each axis: only alternating gate and up rows ever get any."""
     tensors = {}
     for name, prefix in MATRICES.items():
-        codes, scales, _, global_scales = layer.stored[name]
+        codes, scales, zero_points, global_scales = layer.stored[name]
         tensors |= {
             f"{prefix}_weight": codes,
             f"{prefix}_weight_packed": codes,
             f"{prefix}_weight_scale": scales,
+            f"{prefix}_weight_zero_point": zero_points,
             f"{prefix}_weight_scale_2": global_scales,
             f"{prefix}_bias": layer.options.get(f"{name}_bias"),
         }

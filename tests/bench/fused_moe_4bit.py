@@ -27,9 +27,21 @@ MODELS = {
     "kimi_k2.5_tp8": ((384, 8, 7168, 256), {"quant": "int4_group32"}, ("humming", "marlin")),
     "qwen3_235b_tp4": ((128, 8, 4096, 384), {"quant": "nvfp4"}, ("humming", "marlin")),
 }
+# The other formats, untuned, on Qwen3-30B-A3B's layer. The plug-in takes those in which ours wins.
+OTHERS = {
+    f"int4_group{group}{'_zp' * zeros}": (
+        moe_bench.MODELS["qwen3_30b_tp1"],
+        {"quant": f"int4_group{group}", "zero_points": zeros},
+        ("humming", "marlin"),
+    )
+    for group, zeros in ((64, 0), (128, 0), (32, 1), (64, 1), (128, 1))
+}
 # The tuner takes shapes that all name the same axes.
 AXES = {"quant": None, "activation": "silu", "bias": 0}
-CASES = {name: cases_of(name, sizes, **AXES | axes) for name, (sizes, axes, _) in MODELS.items()}
+CASES = {
+    name: [case._replace(held_out=name in OTHERS) for case in cases_of(name, sizes, **AXES | axes)]
+    for name, (sizes, axes, _) in (MODELS | OTHERS).items()
+}
 # vLLM's default for DeepSeek-V4 quantises the activations to fp8, which the reference does not.
 FP8_PEER, FP8_ROOM = "humming_fp8", 0.08
 
@@ -63,7 +75,7 @@ def engines_experts(model):
             reason = f"{type(error).__name__}: {error}".splitlines()[0]
             print(f"{name} is left out of {model}: {reason}", flush=True)
 
-    for name in MODELS[model][2]:
+    for name in (MODELS | OTHERS)[model][2]:
         load(name)
     if not loaded and layers[0].options["quant"].startswith("int4"):
         load("vllm_triton")
@@ -82,7 +94,7 @@ def dense_matrices(model):
 
 def our_bf16(model, layer):
     """Untuned, on the same weights."""
-    options = {name: value for name, value in layer.options.items() if name != "quant"}
+    options = {k: v for k, v in layer.options.items() if k not in ("quant", "zero_points")}
     dense = dataclasses.replace(layer, **dense_matrices(model), options=options, stored={})
     return Peer(functools.partial(dense.experts(), layer.x, layer.ids, layer.weights))
 
@@ -99,12 +111,13 @@ def warm_up(case):
 
 
 def report(results):
+    for model in OTHERS | MODELS:
+        moe_bench.summarise(model, [r for r in results if r.case.name.startswith(f"{model}/")])
+    results = [result for result in results if not result.case.held_out]
     sixteen = [
         result._replace(peers={name: us for name, us in result.peers.items() if name != FP8_PEER})
         for result in results
     ]
-    for model in MODELS:
-        moe_bench.summarise(model, [r for r in results if r.case.name.startswith(f"{model}/")])
     if sixteen != results:
         moe_bench.summarise("All peers", results)
     moe_bench.summarise("Peers with 16-bit activations", sixteen)

@@ -47,8 +47,8 @@ GOALS = {
 }
 MOST_FIRST_START_S, MOST_SECOND_START_S, MOST_KV_LOSS = 45, 2, 0.01
 # The logits have a deviation of 1. docs/benchmarks.md says where these lie between rounding and a
-# wrong layer. gpt-oss has 4 experts a token, so one that rounding changes counts for more.
-MOST_LOGPROB_RMS = {"bf16": 0.05, "fp8": 0.08, "mxfp4": 0.1}
+# wrong layer.
+MOST_LOGPROB_RMS = {"bf16": 0.05, "fp8": 0.08, "mxfp4": 0.05}
 
 # Graphs for decoding and no torch.compile, which would double the time of a start.
 GRAPHS = {"mode": 0, "cudagraph_mode": "FULL_DECODE_ONLY"}

@@ -4,7 +4,9 @@ gputune_unit_test(e4m3)
 gputune_unit_test(user_data gt_user_data)
 if(TARGET gt_cuda)
   gputune_unit_test(kernel_hash gt_cuda)
-  gputune_unit_test(gemm_add gt_cuda_ops gt_ops)
-  target_compile_definitions(test_gemm_add PRIVATE
-                             GEMM_ADD_MANIFEST="${PROJECT_SOURCE_DIR}/kernels/ops/gemm_add/op.json")
+  foreach(op fused_moe gemm_add)
+    gputune_unit_test(${op} gt_cuda_ops gt_ops)
+    target_compile_definitions(test_${op} PRIVATE
+                               OP_MANIFEST="${PROJECT_SOURCE_DIR}/kernels/ops/${op}/op.json")
+  endforeach()
 endif()

@@ -3,42 +3,9 @@
 
 #include "kernels/ops/gemm_add/launch.h"
 #include "kernels/ops/gemm_add/settings.h"
-#include "schema/ops/constraints.h"
-#include "schema/ops/manifest.h"
-#include "tests/unit/support.h"
+#include "tests/unit/kernels/op_configs.h"
 
 static const char *const architectures[] = {"sm_90a", "sm_80", "sm_86"};
-
-static gt_op *op;
-static gt_constraints *constraints;
-
-static void load_manifest(void)
-{
-    char text[8192];
-    FILE *file = fopen(GEMM_ADD_MANIFEST, "r");
-    ck_assert_ptr_nonnull(file);
-    size_t length = fread(text, 1, sizeof text, file);
-    fclose(file);
-    gt_error error = {0};
-    op = gt_manifest_parse(text, length, ".", &error);
-    constraints = op ? gt_constraints_compile(op, &error) : NULL;
-    ck_assert_msg(constraints, "%s", error.message);
-}
-
-static void free_manifest(void)
-{
-    gt_constraints_free(constraints);
-    gt_op_free(op);
-}
-
-static gt_gpu make_gpu(const char *arch)
-{
-    gt_gpu gpu;
-    ck_assert_int_eq(gt_gpu_from_arch(arch, &gpu, NULL), GT_WHY_NONE);
-    gpu.sm_count = 132;
-    gpu.l2_bytes = 50 << 20;
-    return gpu;
-}
 
 static gt_shape make_shape(int64_t batch, int64_t m, int64_t n, int64_t k, const char *dtype)
 {
@@ -48,31 +15,6 @@ static gt_shape make_shape(int64_t batch, int64_t m, int64_t n, int64_t k, const
              (long)n, (long)k, dtype);
     ck_assert(gt_fields_parse(text, &shape, NULL));
     return shape;
-}
-
-static int64_t random_size(uint64_t *seed, int bits)
-{
-    return random_between(seed, 1, INT64_C(1) << random_between(seed, 0, bits));
-}
-
-static bool lists(const gt_param *param, const gt_value *value)
-{
-    for (int i = 0; value && i < param->value_count; i++)
-        if (gt_value_equal(&param->values[i], value))
-            return true;
-    return false;
-}
-
-static void assert_usable(const gt_gpu *gpu, const gt_shape *shape, const gt_config *config)
-{
-    for (const gt_param *param = op->params; param < op->params + op->param_count; param++)
-        if (!lists(param, gt_fields_get(config, param->name)))
-            ck_abort_msg("op.json lacks a value of %s", param->name);
-    const char *broken = gt_constraints_broken(constraints, shape, config);
-    gt_plan plan;
-    gt_error error;
-    if (broken || gt_gemm_add.design(gpu, shape, config, &plan, &error))
-        ck_abort_msg("%s", broken ? broken : error.message);
 }
 
 START_TEST(every_suggestion_is_in_the_manifest_and_can_run)
@@ -88,7 +30,7 @@ START_TEST(every_suggestion_is_in_the_manifest_and_can_run)
         ck_assert_int_eq(gt_gemm_add.suggest(&gpu, &shape, configs, &count, NULL), GT_WHY_NONE);
         ck_assert_int_gt(count, 1);
         while (count-- > 0)
-            assert_usable(&gpu, &shape, &configs[count]);
+            assert_usable(&gt_gemm_add, &gpu, &shape, &configs[count]);
     }
 }
 END_TEST
@@ -108,7 +50,7 @@ START_TEST(whatever_the_manifest_allows_can_run_on_hopper)
             gt_fields_set(&config, p->name, p->values[index], NULL);
         }
         if (!gt_constraints_broken(constraints, &shape, &config)) {
-            assert_usable(&gpu, &shape, &config);
+            assert_usable(&gt_gemm_add, &gpu, &shape, &config);
             allowed++;
         }
     }

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from gputune.engines import daemon
 from gputune.errors import InvalidError
 from gputune.ops.moe_packing import FOUR_BIT, pack
 
@@ -78,6 +79,7 @@ class Format:
                 zero_points=None if zero_points is None else pad(zero_points, axis, parts),
                 global_scales=matrix.global_scales,
                 source=self.source,
+                cache_dir=str(daemon.state_dir() / "cache"),
             )
 
         tensors = {

@@ -71,10 +71,12 @@ def _scale_dtype(scales: Tensor, quant: str, dtype: torch.dtype) -> torch.dtype:
 
 
 @functools.cache
-def _plan(device: torch.device, **axes: object) -> Plan:
+def _plan(device: torch.device, cache_dir: str | None, **axes: object) -> Plan:
     if device.type != "cuda":
         raise InvalidError(f"packing needs CUDA tensors, and these are on {device}")
-    return make_plan("fused_moe", dict(tokens=1, topk=1, **axes), None, device, client().cache_dir)
+    return make_plan(
+        "fused_moe", dict(tokens=1, topk=1, **axes), None, device, cache_dir or client().cache_dir
+    )
 
 
 def pack(
@@ -88,10 +90,12 @@ def pack(
     zero_points: Tensor | None = None,
     global_scales: Tensor | None = None,
     source: str = "rows",
+    cache_dir: str | None = None,
 ) -> Tensor:
     """Packs any number of experts' `gate_up` or `down` matrices, on the current stream.
 
-    The manual's page on fused_moe gives each source's arrays.
+    The manual's page on fused_moe gives each source's arrays. `cache_dir` keeps the compiled
+    kernels, in place of the daemon's folder.
     """
     sources = SOURCES if quant.startswith("int4") else SOURCES[:1]
     for name, value, known in (
@@ -125,7 +129,9 @@ def pack(
     has_zeros = zero_points is not None
     hidden, inner = (columns, rows // halves) if matrix == "gate_up" else (rows, columns)
     axes = dict(experts=experts, hidden=hidden, intermediate=inner, dtype=DTYPES[dtype])
-    plan = _plan(codes.device, **axes, activation=activation, quant=quant, zero_points=+has_zeros)
+    plan = _plan(
+        codes.device, cache_dir, **axes, activation=activation, quant=quant, zero_points=+has_zeros
+    )
     sizes = packed_sizes(experts, rows, columns, quant, has_zeros)
     packed = torch.empty(sizes, dtype=torch.uint8, device=codes.device)
     arrays = codes, scales, zero_points, global_scales, packed
