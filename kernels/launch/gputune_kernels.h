@@ -88,14 +88,13 @@ typedef struct {
     float alpha;        /* swiglu_oai's factor inside the sigmoid; 1.702 */
     float limit;        /* where silu_clamp and swiglu_oai clamp; 7 */
     float output_scale; /* multiplies the output; 1 */
-    int32_t layout;     /* in 4 bits, the one that the weights were packed into */
 } gputune_fused_moe_ex_args;
 
 GPUTUNE_KERNELS_API int gputune_fused_moe_ex(const gputune_plan *plan,
                                              const gputune_fused_moe_ex_args *args, void *workspace,
                                              size_t workspace_bytes, void *stream);
 
-/* The version of the layout of packed 4-bit weights. Store it with them. */
+/* The version of the layout of packed 4-bit weights. Later releases read it too. */
 enum { GPUTUNE_MOE_LAYOUT = 1 };
 
 enum { GPUTUNE_MOE_GATE_UP = 0, GPUTUNE_MOE_DOWN = 1 };
@@ -134,7 +133,8 @@ typedef struct {
 GPUTUNE_KERNELS_API size_t gputune_fused_moe_packed_bytes(const gputune_plan *plan, int matrix);
 
 /* Packs codes, scales and zero points into one array, which suits every config, token count and
- * number of experts. Like a launch, it is queued on `stream`. */
+ * number of experts, with this plan's quant, activation and dtype. Like a launch, it is queued on
+ * `stream`. */
 GPUTUNE_KERNELS_API int gputune_fused_moe_pack(const gputune_plan *plan,
                                                const gputune_moe_pack_args *args, void *stream);
 

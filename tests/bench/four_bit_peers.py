@@ -17,7 +17,7 @@ BACKENDS = {"triton_kernels": "triton", "vllm_triton": "triton", "humming_fp8": 
 def quant_method(peer, options, config):
     """What vLLM takes for a published checkpoint in this format."""
     from compressed_tensors.quantization import QuantizationArgs
-    from vllm.model_executor.layers.quantization import modelopt, mxfp4
+    from vllm.model_executor.layers.quantization import auto_awq, modelopt, mxfp4
     from vllm.model_executor.layers.quantization.compressed_tensors.compressed_tensors_moe import (
         compressed_tensors_moe_wna16 as wna16,
     )
@@ -27,8 +27,10 @@ def quant_method(peer, options, config):
         checkpoint = modelopt.ModelOptNvFp4Config(is_checkpoint_nvfp4_serialized=True)
         return modelopt.ModelOptNvFp4FusedMoE(checkpoint, config)
     if options["quant"] != "mxfp4":
-        group, symmetric = FOUR_BIT[options["quant"]], not options.get("zero_points")
-        weights = QuantizationArgs(num_bits=4, group_size=group, symmetric=symmetric)
+        group = FOUR_BIT[options["quant"]]
+        if options.get("zero_points"):
+            return auto_awq.AutoAWQMoEMethod(auto_awq.AutoAWQConfig(4, group, True, False), config)
+        weights = QuantizationArgs(num_bits=4, group_size=group)
         return wna16.CompressedTensorsWNA16MoEMethod(weights, None, config)
     if options.get("activation") == "swiglu_oai":
         return mxfp4.GptOssMxfp4MoEMethod(config)
@@ -70,10 +72,12 @@ def load_weights(experts, layer):
             f"{prefix}_weight": codes,
             f"{prefix}_weight_packed": codes,
             f"{prefix}_weight_scale": scales,
-            f"{prefix}_weight_zero_point": zero_points,
             f"{prefix}_weight_scale_2": global_scales,
             f"{prefix}_bias": layer.options.get(f"{name}_bias"),
         }
+        if zero_points is not None:
+            ends = f"{prefix}_qweight", f"{prefix}_scales", f"{prefix}_qzeros"
+            tensors |= zip(ends, layer.stored[name].written_by("awq"), strict=False)
     for name, parameter in experts.named_parameters():
         if name in tensors:
             tensor = tensors[name].view(parameter.dtype).flatten(parameter.dim() - 1)

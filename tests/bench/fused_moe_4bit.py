@@ -27,14 +27,18 @@ MODELS = {
     "kimi_k2.5_tp8": ((384, 8, 7168, 256), {"quant": "int4_group32"}, ("humming", "marlin")),
     "qwen3_235b_tp4": ((128, 8, 4096, 384), {"quant": "nvfp4"}, ("humming", "marlin")),
 }
-# The other formats, untuned, on Qwen3-30B-A3B's layer. The plug-in takes those in which ours wins.
+# The other formats, untuned, on Qwen3-30B-A3B's layer. GPTQ and AWQ checkpoints are mostly fp16.
 OTHERS = {
-    f"int4_group{group}{'_zp' * zeros}": (
+    f"{quant}{'_zp' * zeros}_fp16": (
         moe_bench.MODELS["qwen3_30b_tp1"],
-        {"quant": f"int4_group{group}", "zero_points": zeros},
+        {"quant": quant, "zero_points": zeros, "dtype": "fp16"},
         ("humming", "marlin"),
     )
-    for group, zeros in ((64, 0), (128, 0), (32, 1), (64, 1), (128, 1))
+    for quant, zeros in (
+        ("nvfp4", 0),
+        *(("int4_group64", 0), ("int4_group128", 0)),
+        *(("int4_group32", 1), ("int4_group64", 1), ("int4_group128", 1)),
+    )
 }
 # The tuner takes shapes that all name the same axes.
 AXES = {"quant": None, "activation": "silu", "bias": 0}

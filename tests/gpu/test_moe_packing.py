@@ -1,10 +1,12 @@
 """Packing and unpacking 4-bit weights."""
 
+import zlib
+
 import pytest
 from cuda_runner import FOUR_BIT_CONFIGS, moe_shape
 
 torch = pytest.importorskip("torch")
-from four_bit import Stored, dequantised, from_words, into_words, random_stored  # noqa: E402
+from four_bit import Stored, dequantised, into_words, random_stored  # noqa: E402
 from plans import DTYPES, Layer, Plan, random_layer  # noqa: E402
 
 from gputune.errors import InvalidError  # noqa: E402
@@ -13,7 +15,7 @@ from gputune.ops.moe_packing import FOUR_BIT, pack  # noqa: E402
 pytestmark = pytest.mark.usefixtures("hopper")
 
 ROWS, DEPTH = 4096, 128
-AWQ_ORDER = 0, 2, 4, 6, 1, 3, 5, 7
+LAYOUT_1 = {}
 
 
 def identity(quant, dtype, zero_points):
@@ -90,21 +92,9 @@ def test_every_source_packs_to_the_same_bytes(quant, zero_points):
     stored = random_stored((3, 256, 384), 1, quant, torch.float16, zero_points)
     options = dict(quant=quant, dtype=torch.float16)
     expected = stored.packed("gate_up", **options)
-    codes, scales = from_words(stored.codes, 2).mT, stored.scales.mT.contiguous()
-
-    def zeros(less=0, order=range(8)):
-        return (
-            into_words(from_words(stored.zero_points, 1).mT - less, 2, order)
-            if zero_points
-            else None
-        )
-
-    for source, other in {
-        "rows": stored._replace(codes=stored.codes.view(torch.int32)),
-        "gptq": Stored(into_words(codes, 1), scales, zeros(less=1)),
-        "gptq_v2": Stored(into_words(codes, 1), scales, zeros()),
-        "awq": Stored(into_words(codes, 2, AWQ_ORDER), scales, zeros(order=AWQ_ORDER)),
-    }.items():
+    others = {source: stored.written_by(source) for source in ("gptq", "gptq_v2", "awq")}
+    others["rows"] = stored._replace(codes=stored.codes.view(torch.int32))
+    for source, other in others.items():
         assert torch.equal(other.packed("gate_up", source=source, **options), expected), source
 
 
@@ -116,11 +106,22 @@ def test_experts_may_be_packed_one_by_one():
     )
 
 
-def test_another_layout_and_operands_of_another_format_are_refused():
+def test_another_layout_and_operands_of_another_format_are_refused(monkeypatch):
     layer = random_layer(moe_shape(1, 2, 1, 128, 64, quant="mxfp4"))
     codes, scales, *_ = layer.stored["down"]
     with pytest.raises(InvalidError, match="no use for global_scales"):
         pack("down", codes, scales, quant="mxfp4", global_scales=layer.weights)
-    layer.options["layout"] = 2
-    with pytest.raises(InvalidError, match="packed in layout 1, not 2"):
-        layer.experts()(layer.x, layer.ids, layer.weights)
+    monkeypatch.setattr("gputune.ops.moe_packing.LAYOUT", 2)
+    with pytest.raises(InvalidError, match="packs into layout 1, not 2"):
+        pack("down", codes, scales, quant="mxfp4")
+
+
+def test_layout_1_never_changes():
+    """Users may have stored packed weights. These are the checksums of its first release."""
+    sums = {}
+    for quant in FOUR_BIT:
+        for zeros in range(1 + quant.startswith("int4")):
+            stored = every_code_and_scale(quant, torch.bfloat16, zeros)
+            matrices = (stored.packed(name, quant=quant) for name in ("gate_up", "down"))
+            sums[quant, zeros] = zlib.crc32(torch.cat([*matrices]).cpu().numpy().tobytes())
+    assert sums == LAYOUT_1, sums

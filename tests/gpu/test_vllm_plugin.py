@@ -71,8 +71,12 @@ def test_logits_agree_with_stock(tmp_path, mode):
         model_folder(model, GPT_OSS_20B, num_hidden_layers=2, vocab_size=1024, num_local_experts=16)
 
     def serve(enable):
-        flags = ["--compile"] if mode == "compiled" and enable == "1" else []
+        flags = ["--compile"] if mode in ("compiled", "mxfp4") and enable == "1" else []
         env = environment(tmp_path / enable, GPUTUNE_ENABLE=enable, GPUTUNE_WAIT="0", **IN_PROCESS)
+        if mode == "mxfp4":
+            del env[
+                "VLLM_USE_DEEP_GEMM"
+            ]  # its warm-up visits our layers, and has nothing to compile
         return run("vllm_model.py", model, *flags, env=env)
 
     with ThreadPoolExecutor() as processes:

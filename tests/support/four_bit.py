@@ -21,6 +21,15 @@ class Stored(NamedTuple):
     def of_experts(self, chosen):
         return Stored(*(None if array is None else array[chosen] for array in self))
 
+    def written_by(self, source):
+        """int4 in the form of one of `pack`'s other sources."""
+        order = (0, 2, 4, 6, 1, 3, 5, 7) if source == "awq" else range(8)
+        codes = into_words(from_words(self.codes, 2).mT, 2 if source == "awq" else 1, order)
+        zeros = self.zero_points
+        if zeros is not None:
+            zeros = into_words(from_words(zeros, 1).mT - int(source == "gptq"), 2, order)
+        return Stored(codes, self.scales.mT.contiguous(), zeros)
+
     def packed(self, matrix, **options):
         return pack(matrix, **self._asdict(), **options)
 

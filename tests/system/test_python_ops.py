@@ -6,6 +6,7 @@ import pytest
 torch = pytest.importorskip("torch")
 from gputune.ops import fused_moe  # noqa: E402
 from gputune.ops.moe import Experts  # noqa: E402
+from gputune.ops.moe_packing import pack, packed_sizes  # noqa: E402
 
 
 def tensor(*sizes, dtype=torch.bfloat16, device="meta"):
@@ -102,3 +103,61 @@ def test_options_become_axes_and_defaults_stay_out():
 def test_bad_options_are_refused(change, cause):
     with pytest.raises(ValueError, match=cause):
         fused_moe(**fp8_operands() | change)
+
+
+def packed_operands(quant="int4_group32"):
+    sizes = {"gate_up": (256, 64), "down": (64, 128)}
+    packed = {
+        k: tensor(*packed_sizes(4, *v, quant, True), dtype=torch.uint8) for k, v in sizes.items()
+    }
+    return packed | {"quant": quant, "zero_points": True}
+
+
+def test_packed_weights_give_the_axes():
+    assert fused_moe(**operands() | packed_operands()).shape == (5, 64)
+    layer = Experts(topk=2, dtype=torch.float16, **packed_operands())
+    sizes = dict(experts=4, topk=2, hidden=64, intermediate=128, dtype="fp16")
+    assert layer.axes == sizes | dict(quant="int4_group32", zero_points=1)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"dtype": None}, "int4 weights need dtype"),
+        ({"zero_points": False}, "with the same quant, activation and zero points"),
+        ({"activation": "relu2"}, "with the same quant"),
+        ({"quant": "int4_group64"}, "with the same quant"),
+        ({"quant": "mxfp4"}, "only to int4"),
+        ({"down": tensor(4, 64, 64, dtype=torch.uint8)}, "must come from .*pack"),
+        ({"down_scales": tensor(4, 64, 4)}, "no use for down_scales"),
+    ],
+)
+def test_weights_that_were_not_packed_alike_are_refused(change, cause):
+    with pytest.raises(ValueError, match=cause):
+        Experts(**{"topk": 2, "dtype": torch.bfloat16} | packed_operands() | change)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"matrix": "up"}, "matrix must be one of gate_up, down"),
+        ({"quant": "fp8_tensor"}, "quant must be one of mxfp4"),
+        ({"source": "awq"}, "source must be one of rows, not"),
+        ({"codes": tensor(4, 128, 64)}, "codes must be contiguous, in uint8"),
+        ({"codes": tensor(4, 128, 48, dtype=torch.uint8)}, "multiples of 64.* 128 x 96"),
+        ({"scales": tensor(4, 128, 4, dtype=torch.uint8)}, r"scales must be \[4, 128, 8\]"),
+        ({"global_scales": None}, "needs global_scales"),
+        ({"quant": "int4_group64", "scales": tensor(4, 128, 2).half()}, "in torch.bfloat16"),
+        ({}, "needs CUDA tensors"),
+    ],
+)
+def test_what_cannot_be_packed_is_refused(change, cause):
+    given = {
+        "matrix": "gate_up",
+        "quant": "nvfp4",
+        "codes": tensor(4, 128, 64, dtype=torch.uint8),
+        "scales": tensor(4, 128, 8, dtype=torch.float8_e4m3fn),
+        "global_scales": tensor(4, dtype=torch.float32),
+    }
+    with pytest.raises(ValueError, match=cause):
+        pack(**given | change)

@@ -19,6 +19,7 @@ enum {
     MOE_QUANTISE_THREADS = 256,
     MOE_MAXIMA = 256, /* partial maxima behind one scale for a whole tensor */
     MOE_GEMV_MAX_WARPS = 16,
+    MOE_ON_CHIP_UNIT = 128, /* features that are kept on chip are padded to this, a whole stage */
     /* For each scale group, a stage holds its tokens' scales and two for each multiplying warp. */
     MOE_WEIGHT_SCALES = 16,
     /* The epilogue that quantises takes tiles of this many features, so many rows at a time. */

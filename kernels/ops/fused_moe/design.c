@@ -82,7 +82,7 @@ static gt_program product_program(const gt_moe_setup *s, bool up)
                   tiles->block_m, tiles->block_n, tiles->cluster,
                   tiles->kernel == GT_MOE_SOLO ? 1 : 2, tiles->kernel == GT_MOE_PINGPONG,
                   !tiles->tma_tokens, tiles->kernel == GT_MOE_SPLIT, product->footprint.quantises,
-                  product->footprint.resident, s->one_kernel ? gt_moe_on_chip_features(shape) : 0);
+                  product->footprint.resident, s->one_kernel);
     return program;
 }
 

@@ -7,7 +7,7 @@
 #include "kernels/cuda/operands.h"
 #include "kernels/ops/fused_moe/design.h"
 #include "kernels/ops/fused_moe/heuristic.h"
-#include "kernels/ops/fused_moe/packing.h"
+#include "kernels/ops/fused_moe/maps.h"
 #include "schema/util/integers.h"
 #include "schema/util/text.h"
 
@@ -44,11 +44,6 @@ static gt_why check_arguments(const gt_moe_shape *shape, const gputune_fused_moe
     if (!(args->limit >= 0) || !isfinite(args->alpha) || !isfinite(args->output_scale))
         return gt_refuse(GT_WHY_INVALID, error,
                          "limit must not be negative, and alpha and output_scale must be finite");
-    /* In programs from before this field, it is padding: only 4-bit plans may read it. */
-    if (shape->codes && args->layout != GPUTUNE_MOE_LAYOUT)
-        return gt_refuse(GT_WHY_INVALID, error,
-                         "this library reads weights packed in layout %d, not %d",
-                         GPUTUNE_MOE_LAYOUT, args->layout);
     bool fp8 = gt_moe_is_fp8(shape), is_static = shape->scaling == MOE_STATIC;
     const gt_optional_operand arrays[] = {
         {{"input", layer->input, 16}, true},
@@ -174,64 +169,6 @@ static gt_why launch_gemv(const moe_call *call, gt_error *error)
     return queue(call, GT_MOE_UP, grid, (void *[]){&up, &down, &parts}, error);
 }
 
-/* Gated weights are seen as (k, row in group, gate or up, group, expert), so that a box arrives
- * with gate and up rows alternating in groups of eight. */
-static gt_view view_weights(const moe_product *product, cuuint32_t box_rows, bool gated,
-                            bool interleaved)
-{
-    int experts = product->routing.experts;
-    cuuint64_t row = 2 * (cuuint64_t)product->depth;
-    cuuint64_t matrix = row * product->features;
-    if (!gated)
-        return (gt_view){{product->depth, product->features, experts},
-                         {row, matrix},
-                         3,
-                         .box = {64, box_rows, 1},
-                         .exact_fetch = true};
-    cuuint64_t feature = interleaved ? 2 * row : row;
-    return (gt_view){{product->depth, 8, 2, product->features / 8, experts},
-                     {feature, interleaved ? row : matrix, 8 * feature, 2 * matrix},
-                     5,
-                     .box = {64, 8, 2, box_rows / 16, 1},
-                     .exact_fetch = true};
-}
-
-/* As (word, panel, strip, expert). A box is a whole stage. */
-static gt_view view_packed_weights(const gt_moe_shape *shape, const gt_moe_tiles *tiles, bool up)
-{
-    cuuint32_t panel = gt_moe_panel_bytes(shape);
-    return (gt_view){
-        {panel / 4, gt_moe_depth(shape, up) / MOE_PANEL_DEPTH,
-         gt_moe_rows(shape, up) / MOE_STRIP_ROWS, shape->experts},
-        {panel, gt_moe_strip_bytes(shape, up), gt_moe_packed_bytes(shape, up)},
-        4,
-        .box = {panel / 4, tiles->block_k / MOE_PANEL_DEPTH, tiles->block_n / MOE_STRIP_ROWS, 1},
-        .wide = true,
-        .unswizzled = true,
-        .exact_fetch = true};
-}
-
-/* Fills producer.cuh's Maps. */
-static gt_why make_maps(const gt_moe_shape *shape, const moe_product *product,
-                        const gt_moe_tiles *tiles, bool up, CUtensorMap *maps, gt_error *error)
-{
-    gt_view weights = shape->codes ? view_packed_weights(shape, tiles, up)
-                                   : view_weights(product, tiles->block_n / tiles->cluster,
-                                                  up && shape->activation != MOE_RELU2,
-                                                  shape->activation == MOE_SWIGLU_OAI);
-    GT_TRY(gt_map_tensor(&maps[0], product->weights, weights, error));
-    cuuint64_t pitch = 2 * (cuuint64_t)(up ? shape->hidden : product->depth);
-    for (int units = 1; tiles->tma_tokens && units <= tiles->block_m / 16; units++) {
-        gt_view tokens = {{product->depth, product->routing.slots, 1},
-                          {pitch, pitch},
-                          3,
-                          .box = {64, 16 * units, 1},
-                          .exact_fetch = true};
-        GT_TRY(gt_map_tensor(&maps[units], product->input, tokens, error));
-    }
-    return GT_WHY_NONE;
-}
-
 static gt_grid grid_for(const gt_moe_product_setup *how)
 {
     return (gt_grid){.blocks = {how->blocks},
@@ -245,8 +182,8 @@ static gt_why launch_on_chip(const moe_call *call, moe_product up, moe_product d
 {
     const gt_moe_setup *s = &call->setup;
     CUtensorMap maps[2] = {0}, down_map;
-    GT_TRY(make_maps(&s->shape, &up, &s->up.tiles, true, maps, error));
-    GT_TRY(make_maps(&s->shape, &down, &s->down.tiles, false, &down_map, error));
+    GT_TRY(gt_moe_make_maps(&s->shape, &up, &s->up.tiles, true, maps, error));
+    GT_TRY(gt_moe_make_maps(&s->shape, &down, &s->down.tiles, false, &down_map, error));
     return queue(call, GT_MOE_UP, grid_for(&s->up), (void *[]){&up, maps, &down, &down_map}, error);
 }
 
@@ -255,7 +192,7 @@ static gt_why launch_product(const moe_call *call, moe_product product, bool up,
     const gt_moe_product_setup *how = up ? &call->setup.up : &call->setup.down;
     CUtensorMap maps[1 + MOE_MAX_BLOCK_M / 16] = {0};
     if (how->tiles.kernel != GT_MOE_MMA)
-        GT_TRY(make_maps(&call->setup.shape, &product, &how->tiles, up, maps, error));
+        GT_TRY(gt_moe_make_maps(&call->setup.shape, &product, &how->tiles, up, maps, error));
     return queue(call, up ? GT_MOE_UP : GT_MOE_DOWN, grid_for(how), (void *[]){&product, maps},
                  error);
 }

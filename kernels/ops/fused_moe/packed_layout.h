@@ -1,5 +1,6 @@
 /* The layout of packed 4-bit weights. Both C and CUDA read this. Users may store packed weights, so
- * any change to it, or to the bits in panel.cuh, needs a new GPUTUNE_MOE_LAYOUT.
+ * any change to it, or to the bits in panel.cuh, needs a new GPUTUNE_MOE_LAYOUT and an axis that
+ * asks for it.
  *
  * An expert's matrix is a run of strips of 16 rows: with a gate, eight gate rows and then their up
  * rows. A strip is a run of panels of 64 columns, and in fp4 ends with an fp32 scale for each row.

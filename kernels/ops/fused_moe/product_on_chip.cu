@@ -1,7 +1,7 @@
 // Both products of narrow experts in one kernel. A block takes some of an expert's tokens through
 // all of its weights, and their activations never leave shared memory.
 //
-// It is compiled as a team's up product. ON_CHIP is the most features that an expert may have.
+// It is compiled as a team's up product.
 #include "kernels/device/tma_boxes.cuh"
 #include "kernels/ops/fused_moe/roles.cuh"
 
@@ -11,6 +11,7 @@ constexpr int ACTIVATIONS_BARRIER = 1;
 
 // The destination of activations: slabs, as the down product's instructions read them.
 struct ActivationSlabs {
+    static constexpr int PITCH = 1 << 17; // the most features
     element *slabs;
 
     DEVICE float weight(int, int) const
@@ -18,16 +19,16 @@ struct ActivationSlabs {
         return 1;
     }
 
-    // As if the rows lay end to end.
+    // As if rows were PITCH apart.
     DEVICE element *address(int first_row, int row) const
     {
-        return slabs + (first_row + row) * ON_CHIP;
+        return slabs + (first_row + row) * PITCH;
     }
 
     DEVICE void write(element *target, uint4 piece) const
     {
-        u32 row = u32(target - slabs) / ON_CHIP;
-        u32 k = u32(target - slabs) % ON_CHIP;
+        u32 row = u32(target - slabs) / PITCH;
+        u32 k = u32(target - slabs) % PITCH;
         u32 offset = k / SLAB_K * TOKEN_SLAB_BYTES + slab_offset(row, k % SLAB_K / 8);
         reinterpret_cast<uint4 *>(slabs)[offset / 16] = piece;
     }
@@ -83,7 +84,7 @@ DEVICE void consume(const moe_product &up, const moe_product &down, const Tables
     element *slabs = reinterpret_cast<element *>(shared_memory + up.stages * STAGE_BYTES);
     u32 staging = shared_address(tables.scratch->staging[warp]);
     // Columns past the last feature stay zero.
-    for (int i = 32 * warp + lane_index(); i < STAGED_BYTES / 16; i += 256)
+    for (int i = 32 * warp + lane_index(); i < activation_bytes(up) / 16; i += 256)
         reinterpret_cast<uint4 *>(slabs)[i] = {};
     for (Schedule schedule(up, tables); !schedule.done(); schedule.advance()) {
         Tile tile = schedule.tile();

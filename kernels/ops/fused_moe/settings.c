@@ -156,7 +156,8 @@ static bool fit_stages(const gt_gpu *gpu, const gt_moe_shape *shape, const gt_mo
         other_bytes +=
             (int)gt_smaller(tiles->block_m, MOE_QUANTISED_ROWS) * MOE_QUANTISED_ROW_BYTES;
     if (tiles->kernel == GT_MOE_ON_CHIP)
-        other_bytes += 2 * tiles->block_m * gt_moe_on_chip_features(shape);
+        other_bytes += 2 * tiles->block_m * MOE_ON_CHIP_UNIT *
+                       (int)gt_ceil_div(shape->intermediate, MOE_ON_CHIP_UNIT);
     int room = (int)gt_smaller(tiles->smem_kb * 1024, gpu->shared_limit);
     footprint->stages =
         (int)gt_smaller((room - other_bytes) / stage_bytes,

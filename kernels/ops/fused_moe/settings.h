@@ -55,12 +55,6 @@ static inline bool gt_moe_is_one_kernel(const gt_moe_config *config)
            (config->up.kernel == GT_MOE_GEMV && config->overlap);
 }
 
-/* How many activations of a token the on_chip kernel has room for. */
-static inline int gt_moe_on_chip_features(const gt_moe_shape *shape)
-{
-    return (shape->intermediate + 127) / 128 * 128;
-}
-
 /* Fails, with the reason, if the tiles cannot run on this GPU. */
 bool gt_moe_fit(const gt_gpu *gpu, const gt_moe_shape *shape, const gt_moe_tiles *tiles, bool up,
                 gt_moe_footprint *footprint, gt_error *error);

@@ -6,7 +6,7 @@
 // weights and split the tokens.
 //
 // Macros: BLOCK_M, BLOCK_N, BLOCK_K (in 16-bit words), CLUSTER, SPLIT (see split_tile.cuh),
-// QUANTISES (the up product's epilogue does) and ON_CHIP (see product_on_chip.cu, or else 0).
+// QUANTISES (the up product's epilogue does) and ON_CHIP (see product_on_chip.cu).
 #pragma once
 
 #include "kernels/device/chain.cuh"
@@ -31,8 +31,7 @@ constexpr int STAGE_BYTES = WEIGHT_BYTES + SLABS * TOKEN_SLAB_BYTES;
 constexpr int STAGE_GROUPS = FP8 ? 2 * BLOCK_K / GROUP : 0;
 constexpr int RECORD_BYTES = 4 * (BLOCK_M + MOE_WEIGHT_SCALES);
 constexpr int STAGED_ROWS = BLOCK_M < MOE_QUANTISED_ROWS ? BLOCK_M : MOE_QUANTISED_ROWS;
-constexpr int STAGED_BYTES =
-    QUANTISES && !SPLIT ? STAGED_ROWS * MOE_QUANTISED_ROW_BYTES : BLOCK_M * ON_CHIP * 2;
+constexpr int STAGED_BYTES = QUANTISES && !SPLIT ? STAGED_ROWS * MOE_QUANTISED_ROW_BYTES : 0;
 
 extern __shared__ __align__(1024) unsigned char shared_memory[];
 
@@ -47,6 +46,12 @@ DEVICE u32 activation_rows(const moe_product &product)
     return scale_record(product, product.stages, 0);
 }
 
+DEVICE int activation_bytes(const moe_product &product)
+{
+    return ON_CHIP ? ceil_div(product.features, MOE_ON_CHIP_UNIT) * MOE_ON_CHIP_UNIT * BLOCK_M * 2
+                   : STAGED_BYTES;
+}
+
 // The warp that claims tiles is never more than a ring of stages ahead of the others.
 constexpr int LISTED_CLAIMS = 2 * MOE_MAX_STAGES;
 
@@ -59,7 +64,8 @@ struct Tables {
     DEVICE explicit Tables(const moe_product &product)
     {
         int ring_bytes = product.stages * (STAGE_BYTES + STAGE_GROUPS * RECORD_BYTES);
-        scratch = reinterpret_cast<moe_scratch *>(shared_memory + ring_bytes + STAGED_BYTES);
+        scratch =
+            reinterpret_cast<moe_scratch *>(shared_memory + ring_bytes + activation_bytes(product));
         expert_rows = reinterpret_cast<int *>(scratch + 1);
         row_starts = expert_rows + product.routing.experts;
         span_starts = row_starts + product.routing.experts + 1;

@@ -164,6 +164,8 @@ def load(name, checkpoint, rank):
     ]
     module.quant_method.process_weights_after_loading(module)
     assert not any(storage() for storage in originals), f"{name} keeps its original weights"
+    # DeepGEMM's warm-up asks this of every layer.
+    assert module.quant_method.get_fused_moe_quant_config(module).quant_dtype is None
     return module
 
 

@@ -15,7 +15,7 @@ from gputune.ops.moe_packing import FOUR_BIT, pack
 PREFIXES = "w13_", "w2_"
 
 
-class Matrix(NamedTuple):
+class CheckpointMatrix(NamedTuple):
     """As `pack` takes them."""
 
     codes: Tensor
@@ -45,8 +45,8 @@ class Format:
 
     quant: str
     source: str
-    gate_up: Matrix
-    down: Matrix
+    gate_up: CheckpointMatrix
+    down: CheckpointMatrix
     biases: tuple[Tensor, Tensor] | None = None
 
     @property
@@ -67,7 +67,7 @@ class Format:
         rows, columns = (1, 2) if self.source == "rows" else (2, 1)
         pad = functools.partial(_padded, size=inner, wanted=wanted)
 
-        def pack_padded(name: str, matrix: Matrix, axis: int, parts: int) -> Tensor:
+        def pack_padded(name: str, matrix: CheckpointMatrix, axis: int, parts: int) -> Tensor:
             zero_points = matrix.zero_points
             return pack(
                 name,
@@ -93,9 +93,10 @@ class Format:
 
 
 def _read(module: Any, quant: str, source: str, *names: str) -> Format:
-    """`names` are the ends of the parameters' names, in the order of `Matrix`."""
+    """`names` are the ends of the parameters' names, in the order of `CheckpointMatrix`."""
     gate_up, down = (
-        Matrix(*(getattr(module, prefix + name).detach() for name in names)) for prefix in PREFIXES
+        CheckpointMatrix(*(getattr(module, prefix + name).detach() for name in names))
+        for prefix in PREFIXES
     )
     has_bias = getattr(module, "w13_bias", None) is not None
     biases = (module.w13_bias, module.w2_bias) if has_bias else None

@@ -223,6 +223,8 @@ def _process_weights(process: Callable[[Any], None], vllm_config: Any, module: A
         return process(module)
     method.moe_kernel, tensors = prepared
     method.moe_quant_config, method.experts_cls = FUSED_MOE_UNQUANTIZED_CONFIG, GputunePackedExperts
+    # vLLM's warm-up asks every method for this anew, and its own answer needs the old scales.
+    method.get_fused_moe_quant_config = lambda layer: FUSED_MOE_UNQUANTIZED_CONFIG
     _replace_weights(module, tensors)
 
 

@@ -1,7 +1,7 @@
 """fused_moe."""
 
 import ctypes
-from ctypes import c_float, c_int32, c_int64, c_size_t, c_void_p
+from ctypes import c_float, c_int64, c_size_t, c_void_p
 from typing import Any
 
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gputune.client import Table
 from gputune.errors import InvalidError
-from gputune.ops.moe_packing import FOUR_BIT, LAYOUT, STRIP_ROWS, packed_sizes, size_unit
+from gputune.ops.moe_packing import FOUR_BIT, STRIP_ROWS, packed_sizes, size_unit
 from gputune.ops.runtime import DTYPES, TunedOp, launch, register, require, require_dense, tuned_op
 from gputune.plans import Arguments
 
@@ -49,7 +49,6 @@ class FusedMoeExArguments(Arguments):
         ("alpha", c_float),
         ("limit", c_float),
         ("output_scale", c_float),
-        ("layout", c_int32),
     ]
 
 
@@ -122,8 +121,8 @@ def _check_gate_up(gate_up: Tensor, quant: str = "none") -> None:
 class Experts:
     """One layer's weights, as the engine holds them, checked once. Call it to run the layer.
 
-    `dtype` is that of the input and output. By default it is 16-bit weights', or else bfloat16.
-    The manual's page on fused_moe gives the other arguments' layouts.
+    `dtype` is that of the input and output. By default it is 16-bit weights', or else bfloat16;
+    int4 has no default.    The manual's page on fused_moe gives the other arguments' layouts.
     """
 
     def __init__(
@@ -149,12 +148,13 @@ class Experts:
         activation_scale: Tensor | None = None,
         any_order: bool = False,
         zero_points: bool = False,
-        layout: int = LAYOUT,
     ) -> None:
         experts, hidden, inner = _layer_sizes(gate_up, down, activation, quant, zero_points)
-        self.hidden, self.layout = hidden, layout
+        self.hidden = hidden
         self.gate_up, self.down, self.topk = gate_up, down, topk
         self.alpha, self.limit = alpha, limit
+        if dtype is None and quant.startswith("int4"):
+            raise InvalidError("int4 weights need dtype, which is that of the scales in them")
         self.dtype = dtype or (gate_up.dtype if quant == "none" else torch.bfloat16)
         if self.dtype not in (DTYPES if quant != "none" else [gate_up.dtype]):
             raise InvalidError(f"weights in {gate_up.dtype} cannot take x in {self.dtype}")
@@ -228,7 +228,6 @@ class Experts:
             self.alpha,
             self.limit,
             output_scale,
-            self.layout,
         )
 
     def __call__(
@@ -288,7 +287,7 @@ register(
     'str activation="silu", float alpha=1.702, float limit=7.0, bool weight_on_input=False, '
     'str quant="none", bool e8m0=False, '
     + ", ".join(f"Tensor? {name}=None" for name in OPTIONAL_TENSORS)
-    + f", bool any_order=False, bool zero_points=False, int layout={LAYOUT}) -> Tensor",
+    + ", bool any_order=False, bool zero_points=False) -> Tensor",
     _run,
     _empty_output,
 )

@@ -53,8 +53,7 @@ static gt_why make_operands(gt_harness *harness, const gt_moe_shape *s, gt_moe_r
         .activation_scale = scales ? (float *)scales + 1 : NULL,
         .alpha = 1.702f,
         .limit = 1.5f,
-        .output_scale = 1.25f,
-        .layout = GPUTUNE_MOE_LAYOUT};
+        .output_scale = 1.25f};
     if (s->codes) {
         args->layer.gate_up = up.packed;
         args->layer.down = down.packed;
