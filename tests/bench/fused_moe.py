@@ -45,7 +45,6 @@ def main():
     parser.add_argument(
         "--held-out", action="store_true", help="also other models and skewed routing, untuned"
     )
-    parser.add_argument("--baseline", help="another build's libgputune-kernels.so, to compare with")
     options = parser.parse_args()
     cases = moe_bench.chosen(options, MAIN + HELD_OUT * options.held_out)
     for name, installed in ("vLLM", HAS_VLLM), ("FlashInfer", HAS_FLASHINFER):

@@ -14,11 +14,12 @@ from pathlib import Path
 import torch
 import transformers
 from gpu_timing import Stopwatch, write_table
-from serving import MODEL, floor_us, tokens_in
+from serving import FORMATS, floor_us, tokens_in
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "client/python"))
 import gputune.engines.transformers
 
+MODEL = FORMATS["bf16"].model
 LOADS = {
     "one_user": {"requests": 1, "prompt_tokens": 1000, "output_tokens": 32},
     "32_users": {"requests": 32, "prompt_tokens": 128, "output_tokens": 32},
@@ -72,7 +73,7 @@ def main():
         stock, ours = (statistics.median(samples[1:]) for samples in times.values())
         rates = " and ".join(f"{1e6 * tokens_in(load) / us:.0f}" for us in (stock, ours))
         print(f"{name}: {rates} tokens a second, {stock / ours:.3f}x; logits {error:.1%} apart")
-        floor = floor_us("bf16", load, options.layers, ceilings)
+        floor = floor_us("bf16", load, MODEL | {"num_hidden_layers": options.layers}, ceilings)
         rows.append((f"bf16/{name}", ours, "transformers_default", stock, floor))
         missed += [name] * (ours >= stock or not error <= MOST_ERROR)
     print(*(kind["line"] for kind in gputune.engines.summary()), sep="\n")

@@ -83,7 +83,7 @@ def parser_for(description):
     parser.add_argument("--untuned", action="store_true", help="tune nothing, of ours or vLLM's")
     add_tuning_options(parser)
     parser.add_argument("--reuse-vllm", action="store_true", help="as --reuse, for vllm_moe alone")
-    parser.set_defaults(baseline=None)
+    parser.add_argument("--baseline", help="another build's libgputune-kernels.so, to compare with")
     return parser
 
 

@@ -42,7 +42,7 @@ def test_layers_of_every_form_give_the_right_output(tmp_path):
 
 @pytest.mark.parametrize("writer", ["gpt_oss", "mxfp4", "compressed", "gptq", "awq", "modelopt"])
 def test_four_bit_checkpoints_give_the_right_output(tmp_path, writer):
-    env = environment(tmp_path, GPUTUNE_WAIT="0", GPUTUNE_4BIT="all")
+    env = environment(tmp_path, GPUTUNE_WAIT="0")
     result = run("vllm_four_bit_layers.py", f"--{writer}", env=env)
     print(result["cases"])
     assert result["kinds"] and not warnings(result["log"])

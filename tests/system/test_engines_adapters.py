@@ -47,7 +47,7 @@ def assert_all_ours(result):
 
 
 def test_vllms_four_bit_checkpoints_run_our_kernel_or_stay_whole(tmp_path):
-    env = release_environment(tmp_path, "vllm-0.35.0", GPUTUNE_4BIT="all")
+    env = release_environment(tmp_path, "vllm-0.35.0")
     result = run("vllm_four_bit_layers.py", "--mock-gpu", env=env, timeout=1000)
 
     assert_all_ours(result)

@@ -205,7 +205,7 @@ def declined(config):
     offload, kernels = config.offload_config.uva, config.kernel_config
     obstacles = {
         "nothing": (kimi, contextlib.nullcontext()),
-        "not faster": (
+        "not listed": (
             dataclasses.replace(kimi, zero_points=True),
             mock.patch.dict(os.environ, GPUTUNE_4BIT="int4_group32,mxfp4"),
         ),

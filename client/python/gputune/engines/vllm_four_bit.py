@@ -28,8 +28,7 @@ from gputune.engines.vllm_formats import READERS, Format
 from gputune.errors import Error, InvalidError
 from gputune.ops.moe_packing import FOUR_BIT, size_unit
 
-# The formats in which our kernel has been measured to be faster than vLLM's default.
-DEFAULT_FORMATS = "mxfp4", "nvfp4", "int4_group32"
+# Each has been measured to be faster than vLLM's default, as a new one must be.
 ALL_FORMATS = *FOUR_BIT, *(f"{quant}_zp" for quant in FOUR_BIT if quant.startswith("int4"))
 # Other subclasses read the weights themselves.
 MODULES = "RoutedExperts", "GptOssRoutedExperts", "TransformersRoutedExperts"
@@ -37,12 +36,12 @@ MODULES = "RoutedExperts", "GptOssRoutedExperts", "TransformersRoutedExperts"
 
 def _chosen_formats() -> tuple[str, ...]:
     text = os.environ.get("GPUTUNE_4BIT", "").replace(" ", "")
-    words = {"": DEFAULT_FORMATS, "all": ALL_FORMATS, "none": ()}
+    words = {"": ALL_FORMATS, "all": ALL_FORMATS, "none": ()}
     chosen = words.get(text, tuple(text.split(",")))
     if set(chosen) <= set(ALL_FORMATS):
         return chosen
     log.warn(f"GPUTUNE_4BIT={text} is ignored: it takes all, none, or {','.join(ALL_FORMATS)}")
-    return DEFAULT_FORMATS
+    return ALL_FORMATS
 
 
 def _activation(config: Any) -> dict[str, Any]:
@@ -180,9 +179,7 @@ def _prepare(module: Any, stored: Format) -> tuple[Any, dict[str, Tensor]]:
 
     config = module.moe_config
     if stored.name not in _chosen_formats():
-        raise InvalidError(
-            f"our kernel is not known to be faster in {stored.name}, or GPUTUNE_4BIT leaves it out"
-        )
+        raise InvalidError(f"GPUTUNE_4BIT leaves {stored.name} out")
     if config.hidden_dim % (unit := size_unit(stored.quant)):
         raise InvalidError(f"in {stored.name} our kernel needs hidden in multiples of {unit}")
     options = _activation(config)
