@@ -28,8 +28,10 @@ template <bool IS_UP> DEVICE void stage_operand(const Block<IS_UP> &block)
         RowsToQuantise<Input> rows = {own, block.operand, block.scales, block.terms, depth};
         rows.run(tensor_scale, product.e8m0, warp_index(), block.warps);
     } else {
+        // In one launch, a block's spare warps have left.
+        u32 threads = ONE_LAUNCH ? 32 * block.warps : blockDim.x;
 #pragma unroll 4
-        for (int i = threadIdx.x; i < block.terms * block.pieces; i += 32 * block.warps)
+        for (int i = threadIdx.x; i < block.terms * block.pieces; i += threads)
             block.operand[i] = __ldcg(reinterpret_cast<const uint4 *>(own) + i);
     }
     __syncthreads();
