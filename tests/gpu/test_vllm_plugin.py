@@ -74,9 +74,8 @@ def test_logits_agree_with_stock(tmp_path, mode):
         flags = ["--compile"] if mode in ("compiled", "mxfp4") and enable == "1" else []
         env = environment(tmp_path / enable, GPUTUNE_ENABLE=enable, GPUTUNE_WAIT="0", **IN_PROCESS)
         if mode == "mxfp4":
-            del env[
-                "VLLM_USE_DEEP_GEMM"
-            ]  # its warm-up visits our layers, and has nothing to compile
+            # Its warm-up visits our layers, and has nothing to compile.
+            del env["VLLM_USE_DEEP_GEMM"]
         return run("vllm_model.py", model, *flags, env=env)
 
     with ThreadPoolExecutor() as processes:

@@ -75,6 +75,10 @@ def state_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gputune")
 
 
+def private_cache_dir() -> str:
+    return str(state_dir() / "cache")
+
+
 def of_node() -> Daemon | None:
     try:
         return Daemon(Client(), private=False)

@@ -44,7 +44,7 @@ class _Startup:
 
     def agree(self, launch: str) -> None:
         state = daemon.state_dir()
-        self.cache_dir = str(state / "cache")
+        self.cache_dir = daemon.private_cache_dir()
         shapes = [(kind.shape, kind.triton_shape, kind.refusal) for kind in self.choices]
         decision = ranks.Decision(state, launch, (gpu.name(self.device), self.sizes, shapes))
         with ranks.turn(state, self.began + self.wait + GRACE_S):

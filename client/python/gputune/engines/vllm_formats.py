@@ -79,7 +79,7 @@ class Format:
                 zero_points=None if zero_points is None else pad(zero_points, axis, parts),
                 global_scales=matrix.global_scales,
                 source=self.source,
-                cache_dir=str(daemon.state_dir() / "cache"),
+                cache_dir=daemon.private_cache_dir(),
             )
 
         tensors = {

@@ -167,7 +167,7 @@ def _try_kernel(layer: Layer) -> None:
     if layer.kind.choices:
         return
     device, topk = layer.kind.device, layer.ours.topk
-    layer.ours.tuned.hold({1: None}, str(daemon.state_dir() / "cache"))
+    layer.ours.tuned.hold({1: None}, daemon.private_cache_dir())
     x = torch.zeros(1, layer.ours.hidden, dtype=layer.dtype, device=device)
     ids = torch.arange(topk, device=device)[None]
     layer.ours(x, ids, torch.zeros(1, topk, device=device))

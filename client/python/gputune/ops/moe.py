@@ -10,7 +10,16 @@ from torch import Tensor
 from gputune.client import Table
 from gputune.errors import InvalidError
 from gputune.ops.moe_packing import FOUR_BIT, STRIP_ROWS, packed_sizes, size_unit
-from gputune.ops.runtime import DTYPES, TunedOp, launch, register, require, require_dense, tuned_op
+from gputune.ops.runtime import (
+    DTYPES,
+    TunedOp,
+    launch,
+    register,
+    require,
+    require_choice,
+    require_dense,
+    tuned_op,
+)
 from gputune.plans import Arguments
 
 ACTIVATIONS = "silu", "gelu", "gelu_tanh", "relu2", "silu_clamp", "swiglu_oai"
@@ -62,7 +71,7 @@ def _scale_sizes(weights: Tensor, quant: str) -> tuple[int, ...]:
     return (experts, rows) if quant == "fp8_channel" else (experts,)
 
 
-def _packed_sizes(
+def _packed_layer_sizes(
     gate_up: Tensor, down: Tensor, halves: int, quant: str, zero_points: bool
 ) -> tuple[int, int, int]:
     advice = f"with {quant}, gate_up and down must come from gputune.ops.moe_packing.pack"
@@ -86,14 +95,13 @@ def _layer_sizes(
     gate_up: Tensor, down: Tensor, activation: str, quant: str, zero_points: bool
 ) -> tuple[int, int, int]:
     """Checks the weights, and gives experts, hidden and intermediate."""
-    for name, value, known in ("activation", activation, ACTIVATIONS), ("quant", quant, QUANTS):
-        if value not in known:
-            raise InvalidError(f"{name} must be one of {', '.join(known)}, not {value!r}")
+    require_choice("activation", activation, ACTIVATIONS)
+    require_choice("quant", quant, QUANTS)
     if zero_points and not quant.startswith("int4"):
         raise InvalidError(f"zero_points applies only to int4, not to quant={quant}")
     halves = 1 if activation == "relu2" else 2
     if quant in FOUR_BIT:
-        return _packed_sizes(gate_up, down, halves, quant, zero_points)
+        return _packed_layer_sizes(gate_up, down, halves, quant, zero_points)
     _check_gate_up(gate_up, quant)
     experts, rows, hidden = gate_up.shape
     inner, device = rows // halves, gate_up.device
@@ -122,7 +130,7 @@ class Experts:
     """One layer's weights, as the engine holds them, checked once. Call it to run the layer.
 
     `dtype` is that of the input and output. By default it is 16-bit weights', or else bfloat16;
-    int4 has no default.    The manual's page on fused_moe gives the other arguments' layouts.
+    int4 has no default. The manual's page on fused_moe gives the other arguments' layouts.
     """
 
     def __init__(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gputune.errors import InvalidError
-from gputune.ops.runtime import DTYPES, client, make_plan, require_dense
+from gputune.ops.runtime import DTYPES, client, make_plan, require_choice, require_dense
 from gputune.plans import Arguments, Plan
 
 LAYOUT = 1  # GPUTUNE_MOE_LAYOUT
@@ -97,15 +97,10 @@ def pack(
     The manual's page on fused_moe gives each source's arrays. `cache_dir` keeps the compiled
     kernels, in place of the daemon's folder.
     """
-    sources = SOURCES if quant.startswith("int4") else SOURCES[:1]
-    for name, value, known in (
-        ("matrix", matrix, MATRICES),
-        ("quant", quant, FOUR_BIT),
-        ("source", source, sources),
-        ("dtype", dtype, DTYPES),
-    ):
-        if value not in known:
-            raise InvalidError(f"{name} must be one of {', '.join(map(str, known))}, not {value!r}")
+    require_choice("matrix", matrix, MATRICES)
+    require_choice("quant", quant, FOUR_BIT)
+    require_choice("source", source, SOURCES if quant.startswith("int4") else SOURCES[:1])
+    require_choice("dtype", dtype, DTYPES)
     experts, rows, columns = _matrix_sizes(codes, source)
     halves = 2 if matrix == "gate_up" and activation != "relu2" else 1
     if rows % (halves * size_unit(quant)) or columns % size_unit(quant):

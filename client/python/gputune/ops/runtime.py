@@ -4,7 +4,7 @@ import bisect
 import functools
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
@@ -137,6 +137,11 @@ def require(
         raise InvalidError(f"{name} must be {layout} = {list(sizes)}, not {list(tensor.shape)}")
     if tensor.device != device:
         raise InvalidError(f"{name} is on {tensor.device}; all tensors must be on {device}")
+
+
+def require_choice(name: str, value: object, known: Collection[object]) -> None:
+    if value not in known:
+        raise InvalidError(f"{name} must be one of {', '.join(map(str, known))}, not {value!r}")
 
 
 def require_dense(
