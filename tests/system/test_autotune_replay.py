@@ -185,7 +185,8 @@ def test_a_runner_started_ahead_compiles_when_a_worker_is_free(script, tmp_path)
         return subprocess.Popen([sys.executable, "-c", AHEAD, file], cwd=folder, env=env, **pipes)
 
     def compiled():
-        return len(list(tmp_path.rglob("fill.cubin")))
+        # Unlike rglob, this passes over a temporary folder that Triton removes meanwhile.
+        return sum("fill.cubin" in files for _, _, files in os.walk(tmp_path))
 
     with open(tmp_path / "cache/workers/0", "w") as lock, start() as asked, start() as waiting:
         fcntl.flock(lock, fcntl.LOCK_EX)
