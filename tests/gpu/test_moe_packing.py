@@ -1,16 +1,19 @@
 """Packing and unpacking 4-bit weights."""
 
+import ctypes
 import zlib
 
 import pytest
 from cuda_runner import FOUR_BIT_CONFIGS, moe_shape
 
 torch = pytest.importorskip("torch")
-from four_bit import Stored, dequantised, into_words, random_stored  # noqa: E402
+from engines.nibbles import into_words  # noqa: E402
+from four_bit import Stored, dequantised, random_stored  # noqa: E402
 from plans import DTYPES, Layer, Plan, random_layer  # noqa: E402
 
 from gputune.errors import InvalidError  # noqa: E402
 from gputune.ops.moe_packing import FOUR_BIT, pack  # noqa: E402
+from gputune.plans import _library  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("hopper")
 
@@ -103,6 +106,18 @@ def test_experts_may_be_packed_one_by_one():
     assert torch.equal(
         torch.cat([p.packed("gate_up", quant="nvfp4") for p in parts]), layer.gate_up
     )
+
+
+@pytest.mark.parametrize(
+    ("quant", "zero_points"), [("mxfp4", 0), ("nvfp4", 0), ("int4_group128", 1), ("none", 0)]
+)
+def test_c_gives_the_size_of_a_packed_expert(cache, quant, zero_points):
+    shape = moe_shape(1, 3, 1, 256, 128, quant=quant, zero_points=zero_points)
+    layer, plan = random_layer(shape), Plan(shape, None, cache).plan
+    size = _library().gputune_fused_moe_packed_bytes
+    size.restype = ctypes.c_size_t
+    expected = [matrix[0].nbytes * (quant != "none") for matrix in (layer.gate_up, layer.down)]
+    assert [size(plan._pointer, matrix) for matrix in range(3)] == [*expected, 0]
 
 
 def test_another_layout_and_operands_of_another_format_are_refused(monkeypatch):

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import binding  # noqa: F401
 import torch
+from engines.nibbles import AWQ_ORDER, E2M1, from_words, into_words
 
 from gputune.ops.moe_packing import FOUR_BIT, pack
-
-E2M1 = 0, 0.5, 1, 1.5, 2, 3, 4, 6
 
 
 class Stored(NamedTuple):
@@ -23,7 +22,7 @@ class Stored(NamedTuple):
 
     def written_by(self, source):
         """int4 in the form of one of `pack`'s other sources."""
-        order = (0, 2, 4, 6, 1, 3, 5, 7) if source == "awq" else range(8)
+        order = AWQ_ORDER if source == "awq" else range(8)
         codes = into_words(from_words(self.codes, 2).mT, 2 if source == "awq" else 1, order)
         zeros = self.zero_points
         if zeros is not None:
@@ -32,19 +31,6 @@ class Stored(NamedTuple):
 
     def packed(self, matrix, **options):
         return pack(matrix, **self._asdict(), **options)
-
-
-def into_words(nibbles, axis, order=range(8)):
-    """Puts each eight along `axis` into an int32, with the order[i]-th at bit 4i."""
-    eights = nibbles.movedim(axis, -1).unflatten(-1, (-1, 8))[..., list(order)].to(torch.uint8)
-    pairs = (eights[..., ::2] | eights[..., 1::2] << 4).contiguous()
-    return pairs.view(torch.int32)[..., 0].movedim(-1, axis).contiguous()
-
-
-def from_words(words, axis):
-    pairs = words.movedim(axis, -1).flatten().view(torch.uint8)
-    nibbles = torch.stack([pairs & 15, pairs >> 4], -1)
-    return nibbles.view(*words.movedim(axis, -1).shape[:-1], -1).movedim(-1, axis)
 
 
 def random_stored(sizes, deviation, quant, dtype, zero_points=False, halves=1, device="cuda"):
@@ -68,7 +54,7 @@ def dequantised(stored, quant, dtype, activation="silu"):
     if quant.startswith("int4"):
         zeros = 8 if stored.zero_points is None else from_words(stored.zero_points, 1)[..., None]
         return ((codes - zeros).float() * scales.float()).to(dtype).float().flatten(2)
-    values = torch.tensor([*E2M1, *(-value for value in E2M1)], device=codes.device)[codes]
+    values = E2M1.to(codes.device)[codes]
     if quant == "mxfp4":
         return (values * scales.view(torch.float8_e8m0fnu).float()).flatten(2)
     each = codes.shape[1] // stored.global_scales.shape[1]

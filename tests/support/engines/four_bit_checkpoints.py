@@ -3,22 +3,9 @@
 import dataclasses
 
 import torch
+from nibbles import AWQ_ORDER, E2M1, from_words, into_words
 
-E2M1 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0, -0.5, -1, -1.5, -2, -3, -4, -6])
 GROUPS = {"mxfp4": 32, "nvfp4": 16, "int4_group32": 32, "int4_group64": 64, "int4_group128": 128}
-AWQ_ORDER = [0, 2, 4, 6, 1, 3, 5, 7]
-
-
-def words(nibbles, dtype=torch.int32, order=slice(None)):
-    """Packs the last axis."""
-    nibbles = nibbles.unflatten(-1, (-1, 8))[..., order].flatten(-2)
-    return (nibbles[..., ::2] + 16 * nibbles[..., 1::2]).byte().contiguous().view(dtype)
-
-
-def nibbles(words, order=range(8)):
-    pairs = words.contiguous().view(torch.uint8).long()
-    found = torch.stack([pairs % 16, pairs // 16], -1).flatten(-2).unflatten(-1, (-1, 8))
-    return found[..., torch.tensor(order).argsort()].flatten(-2)
 
 
 @dataclasses.dataclass
@@ -60,33 +47,35 @@ class Matrix:
         """By the ends of their names."""
         codes, scales, zeros = self.codes, self.scales, self.zero_points
         if writer in ("gpt_oss", "mxfp4"):
-            return {"weight": words(codes, torch.uint8), "weight_scale": scales}
+            return {"weight": into_words(codes).view(torch.uint8), "weight_scale": scales}
         if writer == "modelopt":
             return self.written("mxfp4") | {"weight_scale_2": self.global_scale}
         if writer == "gptq":
-            sevens = words(torch.full(scales.T.shape, 7))
-            return {"qweight": words(codes).T, "scales": scales.T, "qzeros": sevens}
+            sevens = into_words(torch.full(scales.T.shape, 7))
+            return {"qweight": into_words(codes).T, "scales": scales.T, "qzeros": sevens}
         if writer == "awq":
-            codes, zeros = (words(tensor.T, order=AWQ_ORDER) for tensor in (codes, zeros))
+            codes, zeros = (into_words(tensor.T, order=AWQ_ORDER) for tensor in (codes, zeros))
             return {"qweight": codes, "scales": scales.T, "qzeros": zeros}
         dtype = torch.int32 if self.quant.startswith("int4") else torch.uint8
-        tensors = {"weight_packed": words(codes, dtype), "weight_scale": scales}
+        tensors = {"weight_packed": into_words(codes).view(dtype), "weight_scale": scales}
         if self.quant == "nvfp4":
             tensors["weight_global_scale"] = 1 / self.global_scale
         if zeros is not None:
-            tensors["weight_zero_point"] = words(zeros.T).T
+            tensors["weight_zero_point"] = into_words(zeros.T).T
         return tensors
 
     @classmethod
     def given_to_pack(cls, quant, source, codes, scales, zero_points, global_scales):
         """One expert of `pack`'s arguments. Two global scales are for halves of the rows."""
         order = AWQ_ORDER if source == "awq" else range(8)
-        codes = nibbles(codes.T if source == "gptq" else codes, order)
+        codes = from_words(codes.T if source == "gptq" else codes, order=order).long()
         codes = codes.T if source == "awq" else codes
         if source != "rows":
             scales = scales.T
         if zero_points is not None:
-            zero_points = nibbles(zero_points.T if source == "rows" else zero_points, order).T
+            zero_points = from_words(
+                zero_points.T if source == "rows" else zero_points, order=order
+            ).T
         whole = torch.ones(1) if global_scales is None else global_scales.reshape(-1)
         whole = whole.repeat_interleave(len(codes) // len(whole))[:, None]
         return cls(quant, codes, scales, zero_points, whole)
