@@ -31,6 +31,9 @@ def test_an_engines_layers_run_our_kernel_or_our_configs(tmp_path, release):
     assert sum(kind["layers"] for kind in result["kinds"]) == len(result["cases"])
     assert all(kind["tuned"] == [1, 2, 4, 8, 16, 32, 48] for kind in result["kinds"])
     lines = [line for line in result["log"].splitlines() if "gputune: " in line]
+    if engine == "sglang":
+        assert result["leaves_int4"]
+        assert "as our kernel has no use_int4_w4a16" in lines.pop()
     assert sum("tuned at" in line for line in lines) == len(result["kinds"])
     assert not [line for line in lines if "WARNING" in line]
     if engine == "vllm":
@@ -133,6 +136,22 @@ def test_transformers_can_still_train(transformers):
     model, prompt = tiny_model(transformers, "mixtral"), torch.randint(64, (2, 9))
     model(prompt, labels=prompt).loss.backward()
     assert model.model.layers[0].mlp.experts.down_proj.grad.any()
+
+
+@torch.no_grad()
+def test_transformers_keeps_its_fp4_experts(transformers, monkeypatch):
+    import moe_cases
+    from transformers.integrations.finegrained_fp8 import ALL_FP8_EXPERTS_FUNCTIONS, FP8Experts
+
+    case = moe_cases.Case(quant="fp8_block128")
+    config = transformers.MixtralConfig(
+        hidden_size=case.hidden, intermediate_size=case.intermediate, expert_dtype="fp4"
+    )
+    module, theirs = FP8Experts(config, block_size=(128, 128)), torch.zeros(1)
+    module.is_transposed, module.is_concatenated = False, True
+    assert module.down_proj.dtype == torch.int8
+    monkeypatch.setitem(ALL_FP8_EXPERTS_FUNCTIONS._global_mapping, "grouped_mm", lambda *_: theirs)
+    assert ALL_FP8_EXPERTS_FUNCTIONS["gputune"](module, *case.inputs(5, "cpu")) is theirs
 
 
 @torch.no_grad()

@@ -108,6 +108,19 @@ def mock_triton(cases):
     fused_moe.moe_align_block_size = lambda *_: (None, None, None)
 
 
+def leaves_int4_to_triton():
+    from sglang.srt.layers.moe.moe_runner.triton_utils import fused_moe
+
+    x, ids, weights = CASES["bf16"].inputs(5, DEVICE)
+    experts, hidden = CASES["bf16"].experts, x.shape[1]
+    sizes = (experts, 2 * hidden, hidden // 2), (experts, hidden, hidden // 2)
+    codes = [torch.zeros(size, dtype=torch.uint8) for size in sizes]
+    with mock.patch.object(fused_moe, "_fused_moe_kernel_sequence") as kernels:
+        options = {"use_int4_w4a16": True, "block_shape": [0, 32]}
+        output = fused_moe.fused_experts_impl(x, *codes, weights, ids, **options)
+    return output is kernels.return_value
+
+
 def main():
     warnings.simplefilter("ignore")
     logging.basicConfig(level=logging.INFO)
@@ -140,9 +153,10 @@ def main():
             name: moe_cases.outcome(CASES[name], functools.partial(run, CASES[name], module))
             for name, module in modules.items()
         }
-    report = {"cases": results, "kinds": gputune.engines.summary()}
-    if MOCKED:
-        report["last_triton_config"] = sys.modules["mock_gpu"].triton_configs[-1]
+        report = {"cases": results, "kinds": gputune.engines.summary()}
+        if MOCKED:
+            report["last_triton_config"] = sys.modules["mock_gpu"].triton_configs[-1]
+            report["leaves_int4"] = leaves_int4_to_triton()
     print(json.dumps(report))
 
 
