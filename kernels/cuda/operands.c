@@ -1,5 +1,13 @@
 #include "kernels/cuda/operands.h"
 
+gt_why gt_check_arguments_size(size_t given, size_t known, gt_error *error)
+{
+    if (given != known)
+        return gt_refuse(GT_WHY_INVALID, error,
+                         "the arguments' size is %zu, and this library takes %zu", given, known);
+    return GT_WHY_NONE;
+}
+
 gt_why gt_check_operands(const gt_operand *operands, size_t count, gt_error *error)
 {
     for (const gt_operand *operand = operands; operand < operands + count; operand++)

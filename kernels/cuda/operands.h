@@ -3,6 +3,9 @@
 
 #include "kernels/cuda/driver.h"
 
+/* A larger struct has operands from a later release, which this one would leave out. */
+gt_why gt_check_arguments_size(size_t given, size_t known, gt_error *error);
+
 typedef struct {
     const char *name;
     const void *address;

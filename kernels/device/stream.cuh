@@ -1,4 +1,4 @@
-// Loads of data that is read once, straight into registers.
+// Loads and stores of data that is read once, straight into registers.
 #pragma once
 
 #include "kernels/device/basics.cuh"
@@ -26,6 +26,17 @@ DEVICE uint4 load_last_use(const void *source)
                  : "l"(source)
                  : "memory");
     return piece;
+}
+
+// Stores only if `inside`, and without a branch, which would hold up the next store.
+DEVICE void store_piece(void *target, uint4 piece, bool inside)
+{
+    asm volatile("{ .reg .pred inside; setp.ne.b32 inside, %5, 0;"
+                 "@inside st.global.v4.b32 [%0], {%1, %2, %3, %4}; }"
+                 :
+                 : "l"(target), "r"(piece.x), "r"(piece.y), "r"(piece.z), "r"(piece.w),
+                   "r"(int(inside))
+                 : "memory");
 }
 
 DEVICE void prefetch(const void *source)

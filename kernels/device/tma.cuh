@@ -22,6 +22,12 @@ DEVICE void tma_prefetch_map(const TensorMap &map)
     asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
+// Into L2. The address and the size are multiples of 16.
+DEVICE void tma_prefetch(const void *source, int bytes)
+{
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(source), "r"(bytes) : "memory");
+}
+
 // Data that is read once should not push the rest out of L2.
 DEVICE u64 l2_policy(bool read_once)
 {

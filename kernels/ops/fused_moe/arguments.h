@@ -107,6 +107,13 @@ typedef struct {
     int e8m0; /* scales are rounded up to powers of two */
 } moe_quantisation;
 
+/* Evenly spaced pieces of the up product's weights, from their start. */
+typedef struct {
+    int pieces;
+    int piece_bytes;
+    int stride;
+} moe_prefetch;
+
 typedef struct {
     moe_routing routing;
     const void *input;   /* [rows, depth], or [tokens, depth] if the up product gathers */
@@ -122,7 +129,9 @@ typedef struct {
     int features;
     int e8m0;
     int stages;
-    int balance; /* leave blocks idle so that every wave is equally full */
-    int claims;  /* blocks take tiles as they become free, not in turn */
-    int overlap; /* down waits for each expert's pieces, not for the whole up product */
+    int balance;        /* leave blocks idle so that every wave is equally full */
+    int claims;         /* blocks take tiles as they become free, not in turn */
+    int overlap;        /* down waits for each expert's pieces, not for the whole up product */
+    int evicts_weights; /* those that one tile alone reads are the first to leave L2 */
+    moe_prefetch prefetch;
 } moe_product;

@@ -36,7 +36,7 @@ size_t gputune_fused_moe_packed_bytes(const gputune_plan *plan, int matrix)
         (matrix != GPUTUNE_MOE_GATE_UP && matrix != GPUTUNE_MOE_DOWN))
         return 0;
     gt_moe_shape shape = shape_of(plan);
-    return shape.codes ? gt_moe_packed_bytes(&shape, matrix == GPUTUNE_MOE_GATE_UP) : 0;
+    return shape.codes ? gt_moe_matrix_bytes(&shape, matrix == GPUTUNE_MOE_GATE_UP) : 0;
 }
 
 int gputune_fused_moe_pack(const gputune_plan *plan, const gputune_moe_pack_args *args,

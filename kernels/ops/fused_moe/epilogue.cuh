@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/device/mma.cuh"
+#include "kernels/device/stream.cuh"
 #include "kernels/ops/fused_moe/activation.cuh"
 #include "kernels/ops/fused_moe/schedule.cuh"
 #include "kernels/ops/fused_moe/totals.cuh"
@@ -114,12 +115,13 @@ struct SortedRows {
     DEVICE element *address(int first_row, int row) const
     {
         return static_cast<element *>(product.output) +
-               u64(tile.first_row + row) * product.features + u64(first_row) * product.features;
+               u64(u32(tile.first_row + row)) * u32(product.features) +
+               u32(first_row * product.features);
     }
 
-    DEVICE void write(element *target, uint4 piece) const
+    DEVICE void write(element *target, uint4 piece, bool inside) const
     {
-        *reinterpret_cast<uint4 *>(target) = piece;
+        store_piece(target, piece, inside);
     }
 };
 
@@ -136,12 +138,12 @@ struct Totals {
     DEVICE element *address(int first_row, int row) const
     {
         return static_cast<element *>(routing.totals) +
-               u64(sources.token(first_row, row)) * routing.hidden;
+               u64(u32(sources.token(first_row, row))) * u32(routing.hidden);
     }
 
-    DEVICE void write(element *target, uint4 piece) const
+    DEVICE void write(element *target, uint4 piece, bool inside) const
     {
-        add_to_total(routing, target, piece);
+        add_to_total(routing, target, piece, inside);
     }
 };
 
@@ -188,8 +190,7 @@ DEVICE int store_tile(const moe_product &product, const Tile &tile, Sums<LAYERS,
         __syncwarp();
         uint4 turned = load_shared(slot(row / 8 * PIECES + piece, row % 8));
         __syncwarp();
-        if (first * 8 < rows_left)
-            destination.write(target, turned);
+        destination.write(target, turned, first * 8 < rows_left);
     }
     return tile.rows * min(PIECES, features_left / 8);
 }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "kernels/ops/fused_moe/packing.h"
 #include "schema/util/integers.h"
 #include "schema/util/text.h"
 
@@ -19,6 +20,7 @@ typedef struct {
     bool up;
     bool fp8;
     bool packed;
+    bool slow_hbm;       /* an H100's and not an H200's: two stages keep it busy */
     bool row_terms;      /* each weight row has a scale or a bias */
     int quantising_rows; /* the block_n at which the epilogue quantises, or 0 */
 } workload;
@@ -26,7 +28,7 @@ typedef struct {
 static workload estimate(const gt_gpu *gpu, const gt_moe_shape *shape, bool up)
 {
     double chance = (double)shape->topk / gt_moe_choices(shape);
-    double mean = shape->tokens * chance;
+    double mean = gt_moe_mean_rows(shape);
     bool quantises = shape->scaling == MOE_PER_BLOCK || shape->scaling == MOE_STATIC;
     return (workload){
         .busy_experts = shape->experts * (1 - pow(1 - chance, shape->tokens)),
@@ -44,6 +46,7 @@ static workload estimate(const gt_gpu *gpu, const gt_moe_shape *shape, bool up)
         .up = up,
         .fp8 = gt_moe_is_fp8(shape),
         .packed = shape->codes != MOE_NOT_PACKED,
+        .slow_hbm = gpu->peak_bytes_per_s > 0 && gpu->peak_bytes_per_s < 30e9 * gpu->sm_count,
         .row_terms = shape->bias || shape->scaling == MOE_PER_CHANNEL,
         .quantising_rows =
             up && quantises ? MOE_QUANTISED_FEATURES * gt_moe_up_rows(shape) / shape->intermediate
@@ -96,20 +99,33 @@ static gt_moe_tiles streaming_tiles(const workload *work, int style)
     return tiles;
 }
 
+/* HBM reads 256 bytes of a row faster than 128, but then only two stages of a wide tile fit. */
+static bool takes_deep_stages(const workload *work)
+{
+    return work->row_bytes % 256 == 0 && (work->slow_hbm || (!work->up && work->mean_rows > 64));
+}
+
+static bool takes_wide_tiles(const workload *work)
+{
+    if (work->up)
+        return work->mean_rows >= 64 && rows_per_sm(work) > 500;
+    bool saves_enough = !work->slow_hbm || work->mean_rows > 64 || work->row_bytes <= 256;
+    return saves_enough && rows_per_sm(work) > 400;
+}
+
 /* As streaming_tiles, with room for a popular expert's tokens. A tile runs at the narrowest width
  * that holds it, so under even routing that room costs next to nothing. */
 static gt_moe_tiles roomy_tiles(const workload *work)
 {
     bool tall = work->popular_rows > 64;
-    bool wide =
-        work->up ? work->mean_rows >= 64 && rows_per_sm(work) > 500 : rows_per_sm(work) > 400;
     bool narrow = rows_per_sm(work) <= 100 || (work->up && !tall);
+    bool wide = !narrow && takes_wide_tiles(work);
     return (gt_moe_tiles){.kernel = narrow ? GT_MOE_PINGPONG : GT_MOE_TEAM,
                           .block_m = tall ? 128 : 64,
                           .block_n = narrow ? 64
                                      : wide ? 256
                                             : 128,
-                          .block_k = wide && !narrow ? 64 : 128,
+                          .block_k = wide && !takes_deep_stages(work) ? 64 : 128,
                           .cluster = 1,
                           .smem_kb = ALL_SMEM_KB};
 }
@@ -153,7 +169,7 @@ static gt_moe_tiles fp8_tiles(const workload *work, int style)
     bool balances =
         work->up && work->most_rows < 400 && (!work->quantising_rows || tiles_per_sm > 2);
     tiles.balance = balances != (style >= 2);
-    if (tiles.block_m == 16)
+    if (tiles.block_m == 16 || (tiles.block_m <= 64 && takes_deep_stages(work)))
         tiles.block_k = 128;
     /* split scales faster, but pads tokens to 64 and has the longer epilogue. A tall tile spares
      * half of the experts a second, nearly empty one, which reads all their weights again. */
@@ -303,6 +319,9 @@ int gt_moe_candidates(const gt_gpu *gpu, const gt_moe_shape *shape, gt_moe_confi
     double rereading = reads / estimate(gpu, shape, true).busy_experts;
     int gemvs = slots <= GT_MOE_GEMV_SLOTS && rereading < 1.5 ? GEMV_STYLES : 0;
     bool gemv_first = gpu->capability == 90 && slots <= 40 && rereading < 1.15;
+    /* Tiles read large matrices faster, by more than sorting costs them in 16 bits. */
+    if (!gt_moe_is_fp8(shape) && !shape->codes && gt_moe_matrix_bytes(shape, true) > 48 << 20)
+        gemv_first = false;
     int count = 0;
     for (int i = 0; i < STYLES + gemvs && count < capacity; i++) {
         int style = gemv_first ? (i + STYLES) % (STYLES + gemvs) : i;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "kernels/cuda/operands.h"
+#include "kernels/ops/fused_moe/cache_hints.h"
 #include "kernels/ops/fused_moe/design.h"
 #include "kernels/ops/fused_moe/heuristic.h"
 #include "kernels/ops/fused_moe/maps.h"
@@ -32,11 +33,7 @@ typedef struct {
 static gt_why check_arguments(const gt_moe_shape *shape, const gputune_fused_moe_ex_args *args,
                               const void *workspace, gt_error *error)
 {
-    /* A larger struct has operands from a later release, which this one would leave out. */
-    if (args->size != sizeof *args)
-        return gt_refuse(GT_WHY_INVALID, error,
-                         "the arguments' size is %zu, and this library takes %zu", args->size,
-                         sizeof *args);
+    GT_TRY(gt_check_arguments_size(args->size, sizeof *args, error));
     const gputune_fused_moe_args *layer = &args->layer;
     if (layer->tokens < 0 || layer->tokens > shape->tokens)
         return gt_refuse(GT_WHY_INVALID, error, "%" PRId64 " tokens: this plan takes 0 to %d",
@@ -285,6 +282,9 @@ static gt_why launch_tiled(const moe_call *call, gt_error *error)
     /* Only the route kernel clears the counters that overlapping and claiming need. */
     down.claims = s->down_claims && !call->routing.sorts_inline;
     up.overlap = down.overlap = s->overlap && !call->routing.sorts_inline && !quantises_apart;
+    up.prefetch = gt_moe_prefetch(&s->shape, !call->routing.sorts_inline);
+    up.evicts_weights = true;
+    down.evicts_weights = call->routing.totals || gt_moe_evicts_down_weights(&s->shape);
 
     if (!call->routing.sorts_inline)
         GT_TRY(launch_route(call, input, error));

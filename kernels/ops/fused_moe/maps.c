@@ -32,7 +32,7 @@ static gt_view view_packed_weights(const gt_moe_shape *shape, const gt_moe_tiles
     return (gt_view){
         {panel / 4, gt_moe_depth(shape, up) / MOE_PANEL_DEPTH,
          gt_moe_rows(shape, up) / MOE_STRIP_ROWS, shape->experts},
-        {panel, gt_moe_strip_bytes(shape, up), gt_moe_packed_bytes(shape, up)},
+        {panel, gt_moe_strip_bytes(shape, up), gt_moe_matrix_bytes(shape, up)},
         4,
         .box = {panel / 4, tiles->block_k / MOE_PANEL_DEPTH, tiles->block_n / MOE_STRIP_ROWS, 1},
         .wide = true,

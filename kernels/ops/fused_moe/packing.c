@@ -14,18 +14,18 @@ size_t gt_moe_strip_bytes(const gt_moe_shape *shape, bool up)
            MOE_ROW_SCALE_BYTES(shape->codes);
 }
 
-size_t gt_moe_packed_bytes(const gt_moe_shape *shape, bool up)
+size_t gt_moe_matrix_bytes(const gt_moe_shape *shape, bool up)
 {
-    return gt_moe_rows(shape, up) / MOE_STRIP_ROWS * gt_moe_strip_bytes(shape, up);
+    size_t rows = gt_moe_rows(shape, up);
+    if (shape->codes)
+        return rows / MOE_STRIP_ROWS * gt_moe_strip_bytes(shape, up);
+    return rows * gt_moe_depth(shape, up) * (gt_moe_is_fp8(shape) ? 1 : 2);
 }
 
 static gt_why check_request(const gt_moe_shape *shape, const gputune_moe_pack_args *args,
                             gt_error *error)
 {
-    if (args->size != sizeof *args)
-        return gt_refuse(GT_WHY_INVALID, error,
-                         "the arguments' size is %zu, and this library takes %zu", args->size,
-                         sizeof *args);
+    GT_TRY(gt_check_arguments_size(args->size, sizeof *args, error));
     if (!shape->codes)
         return gt_refuse(GT_WHY_INVALID, error, "only 4-bit weights are packed");
     if (args->layout != GPUTUNE_MOE_LAYOUT)

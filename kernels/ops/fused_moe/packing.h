@@ -11,8 +11,8 @@ static inline int gt_moe_panel_bytes(const gt_moe_shape *shape)
 }
 
 size_t gt_moe_strip_bytes(const gt_moe_shape *shape, bool up);
-/* Of one expert's matrix. */
-size_t gt_moe_packed_bytes(const gt_moe_shape *shape, bool up);
+/* Of one expert's matrix, in any format. */
+size_t gt_moe_matrix_bytes(const gt_moe_shape *shape, bool up);
 
 /* `kernel` is pack.cu's, for this shape. */
 gt_why gt_moe_pack(const gt_moe_shape *shape, CUfunction kernel, const gputune_moe_pack_args *args,

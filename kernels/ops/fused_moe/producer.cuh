@@ -39,7 +39,7 @@ DEVICE void load_weights(const TensorMap &map, const Tile &tile, const Ring &rin
     int rank = blockIdx.x % CLUSTER;
     int feature = tile.first_feature + rank * (TILE_FEATURES / CLUSTER);
     int token_rows = GATHERS ? 0 : ceil_div(tile.rows, 16) * 16;
-    u64 policy = l2_policy(tile.only_reader);
+    u64 policy = l2_policy(tile.evicts_weights);
     barrier_expect(ring.full(), LOADED_WEIGHT_BYTES + SLABS * token_rows * SLAB_ROW_BYTES);
     if (PACKED)
         return tma_load_whole_rows(stage_address(ring), map, ring.full(), policy, step * SLABS,

@@ -25,8 +25,10 @@ struct ActivationSlabs {
         return slabs + (first_row + row) * PITCH;
     }
 
-    DEVICE void write(element *target, uint4 piece) const
+    DEVICE void write(element *target, uint4 piece, bool inside) const
     {
+        if (!inside)
+            return;
         u32 row = u32(target - slabs) / PITCH;
         u32 k = u32(target - slabs) % PITCH;
         u32 offset = k / SLAB_K * TOKEN_SLAB_BYTES + slab_offset(row, k % SLAB_K / 8);
@@ -47,7 +49,7 @@ DEVICE void fill_down_weights(const moe_product &down, const TensorMap &map, con
 #pragma unroll
                 for (int slab = 0; slab < SLABS; slab++)
                     tma_load<1>(stage_address(ring) + slab * WEIGHT_SLAB_BYTES, map, ring.full(),
-                                l2_policy(tile.only_reader), k + slab * SLAB_K, feature,
+                                l2_policy(tile.evicts_weights), k + slab * SLAB_K, feature,
                                 tile.expert);
             }
             __syncwarp();

@@ -15,6 +15,18 @@ constexpr int LAUNCHED_REGISTERS = 512 / (RESIDENT * (1 + CONSUMERS)) / 8 * 8;
 constexpr int CONSUMER_REGISTERS =
     (LAUNCHED_REGISTERS * (1 + CONSUMERS) - PRODUCER_REGISTERS) / CONSUMERS / 8 * 8;
 
+// HBM is idle until the slots are sorted. Only the first blocks fetch, as the others may be waiting
+// for the route kernel's SMs.
+DEVICE void prefetch_weights(const moe_product &product)
+{
+    int blocks = min(gridDim.x, 64);
+    const moe_prefetch &plan = product.prefetch;
+#pragma unroll 1
+    for (int piece = blockIdx.x; blockIdx.x < blocks && piece < plan.pieces; piece += blocks)
+        tma_prefetch(static_cast<const char *>(product.weights) + u64(piece) * plan.stride,
+                     plan.piece_bytes);
+}
+
 template <typename Producer, typename Consumer>
 DEVICE void run_roles(const moe_product &product, const Maps &maps, Producer producer,
                       Consumer consumer)
@@ -31,6 +43,8 @@ DEVICE void run_roles(const moe_product &product, const Maps &maps, Producer pro
         }
         barrier_publish();
     }
+    if (UP && threadIdx.x == blockDim.x - 33)
+        prefetch_weights(product);
     __syncwarp();
     fill_tables(product.routing, tables);
     __syncthreads();

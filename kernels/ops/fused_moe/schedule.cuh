@@ -15,8 +15,8 @@ struct Tile {
     int expert;
     int first_feature;
     int first_row;
-    int rows;         // may be 0 in a cluster
-    bool only_reader; // no other tile needs these weights
+    int rows;            // may be 0 in a cluster
+    bool evicts_weights; // no other tile needs them
 };
 
 // One warp's walk over the tiles of its block.
@@ -124,6 +124,6 @@ class Schedule
         int begin = min(int(part * each + min(part, longer)) * UNIT, rows);
         int count = min(int(each + (part < longer)) * UNIT, rows - begin);
         return {expert, int(within) * TILE_FEATURES, uniform(tables.row_starts[expert]) + begin,
-                count, spans == 1};
+                count, spans == 1 && product.evicts_weights};
     }
 };

@@ -60,3 +60,9 @@ static inline int gt_moe_choices(const gt_moe_shape *shape)
 {
     return shape->global_experts ? shape->global_experts : shape->experts;
 }
+
+/* The tokens that an expert gets under even routing. */
+static inline double gt_moe_mean_rows(const gt_moe_shape *shape)
+{
+    return (double)shape->tokens * shape->topk / gt_moe_choices(shape);
+}

@@ -76,12 +76,9 @@ class SplitTile
                 words[i] =
                     pack(weight * result(half, first + i, 0), weight * result(half, first + i, 1));
             uint4 piece = exchange(words, staging);
-            if (!inside || feature + 8 * first >= product.features)
-                continue;
-            if (routing.totals)
-                add_to_total(routing, target + 8 * first, piece);
-            else
-                *reinterpret_cast<uint4 *>(target + 8 * first) = piece;
+            bool stores = inside && feature + 8 * first < product.features;
+            add_to_total(routing, target + 8 * first, piece, stores && routing.totals);
+            store_piece(target + 8 * first, piece, stores && !routing.totals);
         }
     }
 

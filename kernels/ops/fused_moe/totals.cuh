@@ -1,6 +1,7 @@
 // The layer's output, where the down product adds into it.
 #pragma once
 
+#include "kernels/device/stream.cuh"
 #include "kernels/ops/fused_moe/layer.cuh"
 
 // Warp `warp` of `warps` zeroes its tokens. A token's only result is stored, not added.
@@ -19,13 +20,13 @@ DEVICE void clear_totals(const moe_routing &routing, int warp, int warps)
     }
 }
 
-DEVICE void add_to_total(const moe_routing &routing, element *target, uint4 piece)
+DEVICE void add_to_total(const moe_routing &routing, element *target, uint4 piece, bool inside)
 {
-    if (routing.topk == 1)
-        *reinterpret_cast<uint4 *>(target) = piece;
-    else
-        asm volatile("red.global.add.noftz.v4." DTYPE_PTX "x2 [%0], {%1, %2, %3, %4};"
-                     :
-                     : "l"(target), "r"(piece.x), "r"(piece.y), "r"(piece.z), "r"(piece.w)
-                     : "memory");
+    store_piece(target, piece, inside && routing.topk == 1);
+    asm volatile("{ .reg .pred adds; setp.ne.b32 adds, %5, 0;"
+                 "@adds red.global.add.noftz.v4." DTYPE_PTX "x2 [%0], {%1, %2, %3, %4}; }"
+                 :
+                 : "l"(target), "r"(piece.x), "r"(piece.y), "r"(piece.z), "r"(piece.w),
+                   "r"(int(inside && routing.topk > 1))
+                 : "memory");
 }

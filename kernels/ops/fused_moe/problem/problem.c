@@ -86,9 +86,7 @@ static void count_work(const gt_moe_shape *s, const gt_routing *routing, gt_prep
 {
     double expert_weights = (double)s->hidden * (gt_moe_up_rows(s) + s->intermediate);
     prepared->eight_bit = gt_moe_is_fp8(s);
-    double expert_bytes =
-        s->codes ? (double)(gt_moe_packed_bytes(s, true) + gt_moe_packed_bytes(s, false))
-                 : (prepared->eight_bit ? 1 : 2) * expert_weights;
+    double expert_bytes = (double)(gt_moe_matrix_bytes(s, true) + gt_moe_matrix_bytes(s, false));
     double weight_bytes = expert_bytes * routing->busy_experts;
     prepared->flops += 2 * expert_weights * routing->starts[s->experts] / TIMED_ROUTINGS;
     prepared->bytes += (weight_bytes + 4.0 * s->tokens * s->hidden) / TIMED_ROUTINGS;

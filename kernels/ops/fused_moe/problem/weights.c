@@ -81,7 +81,7 @@ static gt_why pack(gt_harness *harness, const gt_moe_shape *s, bool up, gt_moe_w
     gt_kernel kernel = gt_moe_pack_kernel(s);
     GT_TRY(gt_modules_function(&harness->modules, &kernel.program, kernel.entry, &kernel.function,
                                error));
-    GT_TRY(gt_harness_buffer(harness, s->experts * gt_moe_packed_bytes(s, up), &weights->packed,
+    GT_TRY(gt_harness_buffer(harness, s->experts * gt_moe_matrix_bytes(s, up), &weights->packed,
                              error));
     gputune_moe_pack_args args = {.size = sizeof args,
                                   .layout = GPUTUNE_MOE_LAYOUT,
