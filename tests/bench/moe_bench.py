@@ -7,7 +7,7 @@ import functools
 import importlib.util
 import multiprocessing
 import sys
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -27,12 +27,14 @@ from plans import Plan, is_fp8, matches, random_layer, random_routing, reference
 
 # isort: split
 from baseline import baseline_layer
+from other_kernels import other_kernels
 
 from gputune.ops.moe_packing import FOUR_BIT
 
 # vllm.py, the benchmark in this folder, would hide an installed vLLM.
 sys.path.sort(key=lambda entry: Path(entry).resolve() == Path(__file__).resolve().parent)
 
+MOST_PROCESS_BYTES = 9 << 30
 TOKENS = (1, 16, 64, 256, 1024, 4096)
 # experts, topk, hidden, intermediate
 MODELS = {
@@ -83,7 +85,9 @@ def parser_for(description):
     parser.add_argument("--untuned", action="store_true", help="tune nothing, of ours or vLLM's")
     add_tuning_options(parser)
     parser.add_argument("--reuse-vllm", action="store_true", help="as --reuse, for vllm_moe alone")
-    parser.add_argument("--baseline", help="another build's libgputune-kernels.so, to compare with")
+    parser.add_argument(
+        "--baseline", action="append", default=[], help="another build's libgputune-kernels.so"
+    )
     return parser
 
 
@@ -164,8 +168,9 @@ def contenders(options, case, make_peers, watch):
     if case.shape["topk"] > 2 and case.shape["tokens"] >= 1024:
         plan = Plan(case.shape | {"any_order": 1}, None, cache)
         ours["any_order"] = launcher(plan, layer)
-    if options.baseline:
-        ours["baseline"] = baseline_layer(options.baseline, case.shape, layer, cache)
+    ours |= other_kernels(case.shape, layer, cache, watch)
+    for path in options.baseline:
+        ours[f"baseline_{Path(path).stem}"] = baseline_layer(path, case.shape, layer, cache)
     peers = make_peers(case, layer, watch)
     check(case, layer, ours, peers)
     return layer, ours, peers
@@ -215,8 +220,11 @@ def measure(options, cases, make_peers, vllm_shape, warm_up):
         pool: (options, [case for case in cases if case.name.startswith(f"{name}/")], make_peers)
         for name, pool in pools.items()
     }
-    for task in started + [pool.submit(compile_cases, *share) for pool, share in work.items()]:
+    for task in started:
         task.result()
+    at_once = torch.cuda.get_device_properties(0).total_memory // MOST_PROCESS_BYTES
+    with ThreadPoolExecutor(max(at_once, 1)) as threads:
+        list(threads.map(lambda pool: pool.submit(compile_cases, *work[pool]).result(), work))
     ceilings = Stopwatch().ceilings()
     print(f"{torch.cuda.get_device_name()}: {ceilings[0] / 1e6:.2f} TB/s read,", end=" ")
     print(f"{ceilings[1] / 1e6:.0f} TFLOP/s in bf16. Times in microseconds.", flush=True)
@@ -240,9 +248,10 @@ def summarise(title, results):
         part = f" ({len(pairs)} cases)" if len(pairs) < len(results) else ""
         mean, worst = geometric_mean(ratios), min(ratios)
         print(f"  {mean:.3f}x {name} by geomean, {worst:.3f}x at worst{part}")
-    if "baseline" in results[0].own:
-        ratios = [r.own["baseline"] / r.own["untuned"] for r in results]
-        print(f"  untuned, {geometric_mean(ratios):.3f}x the baseline, {min(ratios):.3f}x at worst")
+    for name in dict.fromkeys(name for r in results for name in r.own if name != "untuned"):
+        ratios = [r.own[name] / r.own["untuned"] for r in results if name in r.own]
+        mean, span = geometric_mean(ratios), f"{min(ratios):.3f}x to {max(ratios):.3f}x"
+        print(f"  untuned, {mean:.3f}x {name}, from {span} ({len(ratios)} cases)")
     print(f"  {geometric_mean(r.ours / r.floor for r in results):.3f}x the floor")
 
 
