@@ -170,7 +170,7 @@ def contenders(options, case, make_peers, watch):
         ours["any_order"] = launcher(plan, layer)
     ours |= other_kernels(case.shape, layer, cache, watch)
     for path in options.baseline:
-        ours[f"baseline_{Path(path).stem}"] = baseline_layer(path, case.shape, layer, cache)
+        ours[f"baseline:{path}"] = baseline_layer(path, case.shape, layer, cache)
     peers = make_peers(case, layer, watch)
     check(case, layer, ours, peers)
     return layer, ours, peers
