@@ -153,22 +153,19 @@ def layer_of(case):
     return dataclasses.replace(shared, x=x, ids=ids, weights=weights)
 
 
-def launcher(plan, layer):
-    out = torch.full_like(layer.x, float("nan"))
+def launcher(shape, layer, cache, config):
+    plan, out = Plan(shape, config, cache), torch.full_like(layer.x, float("nan"))
     return lambda: plan(layer, out)
 
 
 def contenders(options, case, make_peers, watch):
     """The layer, and our launches and the peers on it, with their outputs checked."""
     layer, cache = layer_of(case), options.state / "cache"
-    ours = {
-        name: launcher(Plan(case.shape, config, cache), layer)
-        for name, config in {"ours": case.config, "untuned": None}.items()
-    }
+    launcher_of = functools.partial(launcher, case.shape, layer, cache)
+    ours = {"ours": launcher_of(case.config), "untuned": launcher_of(None)}
     if case.shape["topk"] > 2 and case.shape["tokens"] >= 1024:
-        plan = Plan(case.shape | {"any_order": 1}, None, cache)
-        ours["any_order"] = launcher(plan, layer)
-    ours |= other_kernels(case.shape, layer, cache, watch)
+        ours["any_order"] = launcher(case.shape | {"any_order": 1}, layer, cache, None)
+    ours |= other_kernels(case.shape, launcher_of, watch)
     for path in options.baseline:
         ours[f"baseline:{path}"] = baseline_layer(path, case.shape, layer, cache)
     peers = make_peers(case, layer, watch)

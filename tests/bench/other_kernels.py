@@ -1,11 +1,8 @@
 """The 16-bit kernels of fused_moe that are nobody's default, each at the best of a few configs."""
 
 import contextlib
-import functools
 
-import torch
 from cuda_runner import moe_config, tiles
-from plans import Plan
 
 from gputune.errors import InvalidError
 
@@ -21,27 +18,23 @@ ON_CHIP = [
 ]
 
 
-def fastest(shape, configs, layer, cache, watch):
+def fastest(configs, launcher_of, watch):
     """Plans are not all kept, as a workspace can take half a gigabyte."""
-    out, times = torch.empty_like(layer.x), {}
-
-    def launcher(config):
-        return functools.partial(Plan(shape, config, cache), layer, out.fill_(float("nan")))
-
+    times = {}
     for index, config in enumerate(configs):
         with contextlib.suppress(InvalidError):  # it does not fit in shared memory
-            launch = launcher(config)
+            launch = launcher_of(config)
             launch()
             times |= watch.medians_us({index: launch}, 3)
-    return launcher(configs[min(times, key=times.get)])
+    return launcher_of(configs[min(times, key=times.get)])
 
 
-def other_kernels(shape, layer, cache, watch):
+def other_kernels(shape, launcher_of, watch):
     """By name, those that are meant for the shape."""
     if shape.get("quant", "none") != "none":
         return {}
     if shape["tokens"] == 1:
-        return {"one_launch": fastest(shape, ONE_LAUNCH, layer, cache, watch)}
+        return {"one_launch": fastest(ONE_LAUNCH, launcher_of, watch)}
     if shape["tokens"] >= 64 and shape["intermediate"] <= 256:
-        return {"on_chip": fastest(shape, ON_CHIP, layer, cache, watch)}
+        return {"on_chip": fastest(ON_CHIP, launcher_of, watch)}
     return {}
