@@ -21,6 +21,14 @@ DEVICE u64 transposed_operand(u32 address, u32 offset, u32 slab_bytes)
 template <int WIDTH> struct RegisterProduct;
 
 // clang-format off
+#define HALF_SUMS(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3])
+#define NAMES_24 NAMES_16 ", %8, %9, %10, %11"
+#define NAMES_40 NAMES_32 ", %16, %17, %18, %19"
+#define NAMES_56 NAMES_48 ", %24, %25, %26, %27"
+#define SUMS_24 SUMS_16, HALF_SUMS(8)
+#define SUMS_40 SUMS_32, HALF_SUMS(16)
+#define SUMS_56 SUMS_48, HALF_SUMS(24)
+
 #define DEFINE_REGISTER_PRODUCT(WIDTH, A0, A1, A2, A3, B, ADD, TURN)                       \
     template <> struct RegisterProduct<WIDTH> {                                            \
         template <bool TRANSPOSED>                                                         \
@@ -36,8 +44,11 @@ template <int WIDTH> struct RegisterProduct;
         }                                                                                  \
     };
 DEFINE_REGISTER_PRODUCT(16, 8, 9, 10, 11, 12, 13, 14)
+DEFINE_REGISTER_PRODUCT(24, 12, 13, 14, 15, 16, 17, 18)
 DEFINE_REGISTER_PRODUCT(32, 16, 17, 18, 19, 20, 21, 22)
+DEFINE_REGISTER_PRODUCT(40, 20, 21, 22, 23, 24, 25, 26)
 DEFINE_REGISTER_PRODUCT(48, 24, 25, 26, 27, 28, 29, 30)
+DEFINE_REGISTER_PRODUCT(56, 28, 29, 30, 31, 32, 33, 34)
 DEFINE_REGISTER_PRODUCT(64, 32, 33, 34, 35, 36, 37, 38)
 DEFINE_REGISTER_PRODUCT(80, 40, 41, 42, 43, 44, 45, 46)
 DEFINE_REGISTER_PRODUCT(96, 48, 49, 50, 51, 52, 53, 54)

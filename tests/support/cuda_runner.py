@@ -153,6 +153,16 @@ FP8_CONFIGS = {
 } | GEMV_CONFIGS
 FOUR_BIT_CONFIGS = {
     "team_resident": moe_config(tiles("team", 16, 256, 128, smem_kb=112, balance=True)),
+    "team_resident_tall": moe_config(
+        tiles("team", 48, 256, 128, smem_kb=112), tiles("team", 32, 256, 128, smem_kb=112, tma=True)
+    ),
+    # The producer's warps take turns on rings of fewer stages than warps, and at every depth.
+    "turns_two_stages": moe_config(
+        tiles("team", 16, 256, 256, smem_kb=112), tiles("team", 32, 256, 64, smem_kb=72), adds=False
+    ),
+    "turns_three_stages": moe_config(
+        tiles("pingpong", 32, 64, 512, smem_kb=163), tiles("team", 16, 256, 128, smem_kb=72), False
+    ),
     "team": moe_config(tiles("team", 144, 256, 64), tiles("team", 128, 256, 128, tma=True)),
     "solo": moe_config(tiles("solo", 32, 64, 256, smem_kb=112, tma=True), overlap=False),
     "pingpong": moe_config(

@@ -77,11 +77,16 @@ template <int LAYERS, bool IS_UP = UP> class RowTerms
             int feature =
                 min(first + (HAS_GATE<IS_UP> ? group / 2 : group) * 8, product.features - 1);
             int row = weight_row<IS_UP>(product, tile.expert, feature, group % 2);
-            scales[group] =
-                PACKED
-                    ? strip_row_scale(product, packed_strip<IS_UP>(product, tile.expert, feature),
-                                      group % 2 * 8 + lane_index() / 4)
-                    : row_scale(product, tile.expert, row);
+            if constexpr (PACKED) {
+                // The same for all lanes and for two groups, which saves most of the arithmetic.
+                int own = tile.first_feature + (place * LAYERS + group / 2) * STRIP_FEATURES<IS_UP>;
+                own = min(own, product.features - STRIP_FEATURES<IS_UP>);
+                scales[group] =
+                    strip_row_scale(product, packed_strip<IS_UP>(product, tile.expert, own),
+                                    group % 2 * 8 + lane_index() / 4);
+            } else {
+                scales[group] = row_scale(product, tile.expert, row);
+            }
             biases[group] = row_bias(product, row);
         }
     }

@@ -6,7 +6,7 @@
 #include "schema/util/integers.h"
 #include "schema/util/text.h"
 
-enum { ALL_SMEM_KB = 227, HALF_SMEM_KB = 112, USUAL_SM_COUNT = 132, STYLES = 4, GEMV_STYLES = 2 };
+enum { ALL_SMEM_KB = 227, USUAL_SM_COUNT = 132, STYLES = 4, GEMV_STYLES = 2 };
 
 /* What one product looks like. */
 typedef struct {
@@ -187,36 +187,55 @@ static gt_moe_tiles fp8_tiles(const workload *work, int style)
     return tiles;
 }
 
+/* Smaller tiles fill the SMs where there are few, and shorten the end of a deep down product.
+ * Style 1 takes the next larger size, if there is one, and style 3 the next smaller. */
+static int short_packed_block_n(const workload *work, int style)
+{
+    int block_n = 256;
+    if (rows_per_sm(work) < (work->up ? 384 : 200) && work->most_rows <= 32)
+        block_n = 64;
+    else if (work->up ? rows_per_sm(work) < 560 : work->row_bytes >= 1024)
+        block_n = 128;
+    return style == 1 && block_n < 256  ? 2 * block_n
+           : style == 3 && block_n > 64 ? block_n / 2
+                                        : block_n;
+}
+
+/* Unpacking is bound by instruction issue, and four multiplying warps on each scheduler hide each
+ * other's stalls. So two blocks share an SM, even if a popular expert then takes more tiles. */
+static gt_moe_tiles short_packed_tiles(const workload *work, int style)
+{
+    bool roomy = style == 0 && work->mean_rows >= (work->up ? 3 : 7);
+    int block_m = work->most_rows > 32 ? 48 : work->most_rows > 16 || roomy ? 32 : 16;
+    int block_n = short_packed_block_n(work, style);
+    bool deep = block_n < 256 ? block_m <= 32 : block_m == 16 && style == 2;
+    return (gt_moe_tiles){.kernel = block_n == 64 ? GT_MOE_SOLO : GT_MOE_TEAM,
+                          .block_m = block_m,
+                          .block_n = block_n,
+                          .block_k = deep ? 256 : 128,
+                          .cluster = 1,
+                          .smem_kb = GT_MOE_HALF_SMEM_KB,
+                          .tma_tokens = !work->up && work->most_rows > 16};
+}
+
 /* A weight is unpacked once for each tile of tokens, and tokens outweigh 4-bit weights, so tiles
- * are as large as the registers allow. With few tokens, two blocks on an SM hide each other's
- * fixed costs. */
+ * are as large as the registers allow. */
 static gt_moe_tiles packed_tiles(const workload *work, int style)
 {
+    if (work->most_rows <= 48)
+        return short_packed_tiles(work, style);
     bool other = style & 1;
-    double rows = work->most_rows;
-    if (style == 0 && (work->up || work->mean_rows > 8))
-        rows = fmax(rows, fmin(work->popular_rows, 64));
     gt_moe_tiles tiles = {.kernel = GT_MOE_TEAM,
-                          .block_m = block_m_for(fmin(rows, other ? 128 : 144)),
+                          .block_m = block_m_for(fmin(work->most_rows, other ? 128 : 144)),
                           .block_n = 256,
                           .block_k = 128,
                           .cluster = 1,
                           .smem_kb = ALL_SMEM_KB,
                           .balance = style >= 2,
-                          .tma_tokens = !work->up && rows > 64};
-    bool few_tiles = work->up ? work->popular_rows == 0 : rows_per_sm(work) < 200;
-    if (tiles.block_m <= 32 && few_tiles != other) {
-        tiles.kernel = GT_MOE_SOLO;
-        tiles.block_n = 64;
-        tiles.block_k = 256;
-        tiles.smem_kb = HALF_SMEM_KB;
-    } else if (tiles.block_m == 16 && work->row_bytes < 512) {
-        tiles.smem_kb = HALF_SMEM_KB;
-    } else if (tiles.block_m == 16 || (tiles.block_m <= 64 && other)) {
-        tiles.kernel = GT_MOE_SOLO;
-        tiles.block_n = 128;
-        tiles.block_k = tiles.block_m == 16 ? 256 : 128;
-        tiles.smem_kb = HALF_SMEM_KB;
+                          .tma_tokens = !work->up};
+    if (tiles.block_m <= 64 && other) {
+        tiles.block_m = 48;
+        tiles.smem_kb = GT_MOE_HALF_SMEM_KB;
     }
     return tiles;
 }
@@ -250,11 +269,19 @@ static gt_moe_tiles choose(const gt_gpu *gpu, const workload *work, int style)
     return style == 0 && work->popular_rows > 0 ? roomy_tiles(work) : streaming_tiles(work, style);
 }
 
+/* In 4 bits it takes the route kernel, which only a long layer or a long sort makes up for. */
+static bool overlaps(const workload *up, int slots, int style)
+{
+    bool pays = slots > MOE_INLINE_SLOTS / 2 || rows_per_sm(up) * up->row_bytes > 1e6;
+    return !up->packed || slots > MOE_INLINE_SLOTS || pays != (style == 3);
+}
+
 static gt_moe_config tiled_config(const gt_gpu *gpu, const gt_moe_shape *shape, int style)
 {
     workload up = estimate(gpu, shape, true);
     workload down = estimate(gpu, shape, false);
-    return (gt_moe_config){choose(gpu, &up, style), choose(gpu, &down, style), .overlap = true,
+    return (gt_moe_config){choose(gpu, &up, style), choose(gpu, &down, style),
+                           .overlap = overlaps(&up, shape->tokens * shape->topk, style),
                            .down_adds = gpu->capability == 90 && gt_moe_may_add(shape)};
 }
 
@@ -319,8 +346,9 @@ int gt_moe_candidates(const gt_gpu *gpu, const gt_moe_shape *shape, gt_moe_confi
     double rereading = reads / estimate(gpu, shape, true).busy_experts;
     int gemvs = slots <= GT_MOE_GEMV_SLOTS && rereading < 1.5 ? GEMV_STYLES : 0;
     bool gemv_first = gpu->capability == 90 && slots <= 40 && rereading < 1.15;
-    /* Tiles read large matrices faster, by more than sorting costs them in 16 bits. */
-    if (!gt_moe_is_fp8(shape) && !shape->codes && gt_moe_matrix_bytes(shape, true) > 48 << 20)
+    /* Tiles read large matrices faster, and unpack many faster, by more than sorting costs them. */
+    double bytes = (double)gt_moe_matrix_bytes(shape, true) * (shape->codes ? reads : 1);
+    if (!gt_moe_is_fp8(shape) && bytes > 48 << 20)
         gemv_first = false;
     int count = 0;
     for (int i = 0; i < STYLES + gemvs && count < capacity; i++) {

@@ -72,6 +72,15 @@ static float or_default(float value, float fallback)
     return value == 0 ? fallback : value;
 }
 
+/* In fp8 the route kernel runs anyway, to quantise the input. The combine kernel reads the rows
+ * early, which is safe only two kernels after they were written. In 4 bits, HBM cannot make up for
+ * SMs that idle between the products, so overlapping them may be worth the launch. */
+static bool needs_route(const gt_moe_setup *s)
+{
+    return s->up.tiles.tma_tokens || gt_moe_is_fp8(&s->shape) || s->one_kernel ||
+           (s->shape.codes && s->overlap);
+}
+
 static moe_routing describe_routing(const moe_call *call)
 {
     const gt_moe_shape *shape = &call->setup.shape;
@@ -96,10 +105,7 @@ static moe_routing describe_routing(const moe_call *call)
         .experts = shape->experts,
         .global_experts = shape->global_experts,
         .hidden = shape->hidden,
-        /* In fp8 the route kernel runs anyway, to quantise the input. The combine kernel reads the
-         * rows early, which is safe only two kernels after they were written. */
-        .sorts_inline = slots <= MOE_INLINE_SLOTS && !call->setup.up.tiles.tma_tokens &&
-                        !gt_moe_is_fp8(shape) && !call->setup.one_kernel,
+        .sorts_inline = slots <= MOE_INLINE_SLOTS && !needs_route(&call->setup),
     };
 }
 

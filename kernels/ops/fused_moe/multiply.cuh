@@ -15,8 +15,8 @@ DEVICE constexpr int partial_width(int width)
     return LAYERS == 2 && width > 128 ? MOE_MAX_SCALED_BLOCK_M / 2 : width;
 }
 
-// With what the main loop keeps beside them: partial sums, or two unpacked panels.
-constexpr int SUM_REGISTERS = (LAYERS * BLOCK_M + FP8 * partial_width(BLOCK_M)) / 2 + 32 * PACKED;
+// With what the main loop keeps beside them: partial sums, or an unpacked panel.
+constexpr int SUM_REGISTERS = (LAYERS * BLOCK_M + FP8 * partial_width(BLOCK_M)) / 2 + 16 * PACKED;
 // A warpgroup that has the tensor cores to itself must keep a step in flight to fill them.
 // Otherwise it is better to hand each stage back at once.
 constexpr bool RUNS_AHEAD = !FP8 && TEAM == 1 && SUM_REGISTERS > 64;
@@ -169,9 +169,12 @@ DEVICE void multiply_unscaled(const moe_product &product, Sums<LAYERS, IS_UP> &s
     }
 }
 
-// Even sharing makes most tiles over half full, so widths below that are spaced widely.
+// Even sharing makes most tiles over half full, so widths below that are spaced widely. In 4 bits
+// even few tokens are bound by the SM, so short tiles have every width.
 DEVICE constexpr int narrower(int width)
 {
+    if (PACKED && (BLOCK_M <= 64 || width <= 16))
+        return width - 8;
     return width > BLOCK_M / 2 ? width - 16 : width / 32 * 16;
 }
 
@@ -187,11 +190,8 @@ DEVICE void multiply(const moe_product &product, Sums<LAYERS, IS_UP> &sums, Ring
     if constexpr (FP8) {
         multiply_scaled<WIDTH>(product, sums, ring, steps, place);
         issued();
-    } else if constexpr (PACKED && WIDTH == 16) {
-        if (rows <= 8)
-            multiply_packed_narrow<8>(sums, ring, steps, place);
-        else
-            multiply_packed_narrow<WIDTH>(sums, ring, steps, place);
+    } else if constexpr (PACKED && WIDTH == 8) {
+        multiply_packed_narrow(sums, ring, steps, place);
         issued();
     } else if constexpr (PACKED) {
         multiply_packed<WIDTH>(sums, ring, steps, place, issued);

@@ -6,47 +6,64 @@
 #include "kernels/ops/fused_moe/epilogue.cuh"
 #include "kernels/ops/fused_moe/producer.cuh"
 
-// A stage has each strip's panels together, and the warp at `place` has LAYERS strips.
-template <int LAYERS>
-DEVICE PackedPanel load_panel(int stage_offset, int place, int layer, int slab)
+// The value, in a register of its own. The compiler would work it out again for every stage.
+DEVICE u32 pinned(u32 value)
 {
-    const unsigned char *panel =
-        shared_memory + stage_offset + ((place * LAYERS + layer) * SLABS + slab) * PANEL_BYTES;
-    return {panel, reinterpret_cast<const uint4 *>(panel)[lane_index()]};
+    return __shfl_sync(ALL_LANES, value, lane_index());
 }
 
-// Up to 16 tokens, mma is the faster: its warps need not wait for each other. Past that, each
-// warp's own loads of the tokens cost more.
-template <int WIDTH, int LAYERS>
+// A stage has each strip's panels together, and the warp at `place` has LAYERS strips.
+template <int LAYERS> class WarpPanels
+{
+    int strips;
+    u32 codes = pinned(strips + 16 * lane_index());
+    int row = pinned(lane_index() / 4);
+
+  public:
+    DEVICE explicit WarpPanels(int place) : strips(place * LAYERS * SLABS * PANEL_BYTES)
+    {
+    }
+
+    DEVICE PackedPanel load(int stage_offset, int layer, int slab) const
+    {
+        const unsigned char *panel =
+            shared_memory + stage_offset + (layer * SLABS + slab) * PANEL_BYTES;
+        return {panel + strips, *reinterpret_cast<const uint4 *>(panel + codes), row};
+    }
+};
+
+// Up to eight tokens, mma is the faster: its warps need not wait for each other. Past that, each
+// warp's own loads of the tokens cost as much.
+template <int LAYERS>
 DEVICE void multiply_packed_narrow(Sums<LAYERS> &sums, Ring &ring, int steps, int place)
 {
-    int matrix = lane_index() / 8;
-    int line = lane_index() % 8;
+    WarpPanels<LAYERS> panels(place);
+    u32 tokens[2];
 #pragma unroll
-    for (int i = 0; i < LAYERS * WIDTH / 2; i++)
+    for (int half = 0; half < 2; half++)
+        tokens[half] = pinned(shared_address(shared_memory) + WEIGHT_BYTES +
+                              slab_offset(lane_index() % 8, 4 * half + lane_index() / 8));
+#pragma unroll
+    for (int i = 0; i < 4 * LAYERS; i++)
         sums.layer[i % LAYERS][i / LAYERS] = 0;
 #pragma unroll 1
     do {
         int stage = uniform(ring.stage) * STAGE_BYTES;
-        u32 tokens = shared_address(shared_memory) + stage + WEIGHT_BYTES;
         ring.await_full();
 #pragma unroll
         for (int slab = 0; slab < SLABS; slab++) {
             u32 operands[LAYERS][4][4];
 #pragma unroll
             for (int layer = 0; layer < LAYERS; layer++)
-                load_panel<LAYERS>(stage, place, layer, slab).unpack(operands[layer]);
+                panels.load(stage, layer, slab).unpack(operands[layer]);
 #pragma unroll
-            for (int i = 0; i < WIDTH / 4; i++) {
-                int half = i / (WIDTH / 8), octet = i % (WIDTH / 8);
+            for (int half = 0; half < 2; half++) {
                 u32 x[4];
-                load_matrices(x, tokens + slab * TOKEN_SLAB_BYTES +
-                                     slab_offset(8 * octet + line, 4 * half + matrix));
+                load_matrices(x, tokens[half] + stage + slab * TOKEN_SLAB_BYTES);
 #pragma unroll
                 for (int j = 0; j < 2 * LAYERS; j++)
-                    mma(sums.layer[j % LAYERS] + 4 * octet,
-                        operands[j % LAYERS][2 * half + j / LAYERS], x[j / LAYERS * 2],
-                        x[j / LAYERS * 2 + 1]);
+                    mma(sums.layer[j % LAYERS], operands[j % LAYERS][2 * half + j / LAYERS],
+                        x[j / LAYERS * 2], x[j / LAYERS * 2 + 1]);
             }
         }
         warp_yield_to_copies();
@@ -55,52 +72,63 @@ DEVICE void multiply_packed_narrow(Sums<LAYERS> &sums, Ring &ring, int steps, in
     } while (--steps > 0);
 }
 
-// The operands must be complete here, not after some later wait.
-DEVICE void pin_operands(u32 (&operands)[4][4])
+// The first half of the operands must be complete here, not after some later wait.
+DEVICE void pin_first_half(u32 (&operands)[4][4])
 {
 #pragma unroll
-    for (int i = 0; i < 16; i++)
+    for (int i = 0; i < 8; i++)
         asm volatile("" : "+r"(operands[i / 4][i % 4])::"memory");
 }
 
-// A warp unpacks one panel while the tensor cores multiply the one before.
+// A warp unpacks half a panel while the tensor cores multiply the half before. Whole panels would
+// leave no registers for two blocks of 48 tokens on an SM.
 template <int WIDTH, int LAYERS, typename Issued>
 DEVICE void multiply_packed(Sums<LAYERS> &sums, Ring &ring, int steps, int place, Issued issued)
 {
     constexpr int PANELS = SLABS * LAYERS;
-    static_assert(PANELS % 2 == 0, "the two sets of registers take turns");
     // Unpacking across stages keeps the tensor cores busy, but holds a stage until the next is
     // full.
-    constexpr bool UNPACKS_AHEAD = WIDTH > 96;
-    u32 operands[2][4][4];
+    constexpr bool UNPACKS_AHEAD = WIDTH >= 128;
+    WarpPanels<LAYERS> panels(place);
+    PackedPanel next;
+    u32 operands[4][4];
     int stage = uniform(ring.stage) * STAGE_BYTES;
-    auto load = [&](int i) { return load_panel<LAYERS>(stage, place, i % LAYERS, i / LAYERS); };
-    auto start = [&] {
+    auto start = [&](bool multiplying) {
         ring.await_full();
-        load(0).unpack(operands[0]);
+        next = panels.load(stage, 0, 0);
+        if (multiplying)
+            wgmma_wait<1>();
+        next.unpack<0, 8>(operands);
     };
     if (UNPACKS_AHEAD)
-        start();
+        start(false);
     int step = 0;
 #pragma unroll 1
     do {
         Operand tokens(shared_address(shared_memory) + stage + WEIGHT_BYTES, 8 * SLAB_ROW_BYTES);
         if (!UNPACKS_AHEAD)
-            start();
+            start(false);
 #pragma unroll
         for (int i = 0; i < PANELS; i++) {
-            PackedPanel next = i + 1 < PANELS ? load(i + 1) : PackedPanel();
-            wgmma_begin();
+            PackedPanel panel = next;
+            if (i + 1 < PANELS)
+                next = panels.load(stage, (i + 1) % LAYERS, (i + 1) / LAYERS);
 #pragma unroll
-            for (int k = 0; k < 4; k++)
-                RegisterProduct<WIDTH>::template issue<false>(
-                    sums.layer[i % LAYERS], operands[i % 2][k],
-                    tokens.at(i / LAYERS * TOKEN_SLAB_BYTES + 16 * k * sizeof(element)),
-                    step > 0 || i >= LAYERS || k > 0);
-            wgmma_commit();
-            if (i + 1 < PANELS) {
-                wgmma_wait<1>();
-                next.unpack(operands[(i + 1) % 2]);
+            for (int half = 0; half < 2; half++) {
+                if (i > 0)
+                    wgmma_wait<1>();
+                if (half == 1)
+                    panel.unpack<8, 16>(operands);
+                else if (i > 0)
+                    panel.unpack<0, 8>(operands);
+                wgmma_begin();
+#pragma unroll
+                for (int k = 2 * half; k < 2 * half + 2; k++)
+                    RegisterProduct<WIDTH>::template issue<false>(
+                        sums.layer[i % LAYERS], operands[k],
+                        tokens.at(i / LAYERS * TOKEN_SLAB_BYTES + 16 * k * sizeof(element)),
+                        step > 0 || i >= LAYERS || k > 0);
+                wgmma_commit();
             }
         }
         u32 empty = ring.empty();
@@ -109,11 +137,8 @@ DEVICE void multiply_packed(Sums<LAYERS> &sums, Ring &ring, int steps, int place
         if (++step == steps) {
             issued();
         } else if (UNPACKS_AHEAD) {
-            ring.await_full();
-            PackedPanel next = load(0);
-            wgmma_wait<1>();
-            next.unpack(operands[0]);
-            pin_operands(operands[0]);
+            start(true);
+            pin_first_half(operands);
         }
         // ptxas serialises all the instructions if one is in flight at the loop's end.
         wgmma_wait<0>();

@@ -83,9 +83,9 @@ struct PackedPanel {
     PackedPanel() = default;
 
     // `panel` is in shared or global memory, and `own_codes` are this lane's.
-    DEVICE PackedPanel(const unsigned char *panel, uint4 own_codes) : codes(own_codes)
+    DEVICE PackedPanel(const unsigned char *panel, uint4 own_codes, int row = lane_index() / 4)
+        : codes(own_codes)
     {
-        int row = lane_index() / 4;
         const unsigned char *own = panel + MOE_PANEL_CODE_BYTES + 4 * SCALE_WORDS * row;
         if constexpr (SCALE_WORDS == 2)
             reinterpret_cast<uint2 &>(scales) = *reinterpret_cast<const uint2 *>(own);
@@ -121,8 +121,8 @@ struct PackedPanel {
         return weights;
     }
 
-    // The left operands of four instructions, each 16 deep.
-    template <int I = 0> DEVICE void unpack(u32 (&operands)[4][4]) const
+    // The left operands of four instructions, each 16 deep, or their registers from I to END.
+    template <int I = 0, int END = 16> DEVICE void unpack(u32 (&operands)[4][4]) const
     {
         constexpr int STEP = I / 4, HALF = I % 2;
         constexpr int INDEX = HALF * PANEL_GROUPS + STEP * PANEL_GROUPS / 4;
@@ -131,7 +131,7 @@ struct PackedPanel {
             operands[STEP][I % 4] = int4_weights<INDEX>(word, I / 2 % 4);
         else
             operands[STEP][I % 4] = fp4_weights<INDEX>(word, I / 2 % 4);
-        if constexpr (I < 15)
-            unpack<I + 1>(operands);
+        if constexpr (I + 1 < END)
+            unpack<I + 1, END>(operands);
     }
 };

@@ -1,6 +1,6 @@
 // The warpgroup that fills the Hopper kernel's ring. Weights always arrive by TMA.
 //
-// Macro: GATHERS. With it, all 128 threads gather tokens by cp.async. Without it, the tokens are
+// Macro: GATHERS. With it, all four warps gather tokens by cp.async. Without it, the tokens are
 // already sorted and one thread loads them by TMA too, which leaves the tensor cores more of
 // shared memory's bandwidth. Scales always come by cp.async.
 #pragma once
@@ -11,7 +11,8 @@
 #include "kernels/ops/fused_moe/tokens.cuh"
 
 constexpr bool ALL_LOAD = GATHERS || FP8;
-constexpr int PRODUCER_ARRIVALS = ALL_LOAD ? 1 + 128 : 1;
+constexpr bool TAKES_TURNS = PACKED && GATHERS && BLOCK_M <= 32; // see producer_turns.cuh
+constexpr int PRODUCER_ARRIVALS = 1 + (TAKES_TURNS ? 32 : ALL_LOAD ? 128 : 0);
 
 struct Maps {
     TensorMap weights;
@@ -24,10 +25,10 @@ DEVICE u32 stage_address(const Ring &ring)
     return shared_address(shared_memory) + ring.stage * STAGE_BYTES;
 }
 
-// A warp that multiplies is done with a stage.
+// A warp that multiplies is done with a stage. Electing saves the unpacking loops a register.
 DEVICE void release(u32 empty)
 {
-    if (CLUSTER == 1 && lane_index() == 0)
+    if (CLUSTER == 1 && (PACKED ? elect_one() : lane_index() == 0))
         barrier_arrive(empty);
     if (CLUSTER > 1 && lane_index() < CLUSTER)
         barrier_arrive_at(empty, lane_index());
@@ -43,8 +44,7 @@ DEVICE void load_weights(const TensorMap &map, const Tile &tile, const Ring &rin
     barrier_expect(ring.full(), LOADED_WEIGHT_BYTES + SLABS * token_rows * SLAB_ROW_BYTES);
     if (PACKED)
         return tma_load_whole_rows(stage_address(ring), map, ring.full(), policy, step * SLABS,
-                                   feature / (GATED ? MOE_STRIP_ROWS / 2 : MOE_STRIP_ROWS),
-                                   tile.expert);
+                                   feature / STRIP_FEATURES<UP>, tile.expert);
 #pragma unroll
     for (int slab = 0; slab < SLABS; slab++) {
         u32 target =
@@ -112,7 +112,24 @@ DEVICE void fill_sorted(const moe_product &product, const Maps &maps, const Tabl
     }
 }
 
-// Lane 0 has the answer to its claim.
+// Weights depend on no kernel, so they fill the ring while the up product finishes.
+DEVICE void load_early_weights(const Maps &maps, const Tile &tile, Ring ring, int steps)
+{
+    if (warp_index() == 0 && elect_one()) {
+#pragma unroll 1
+        for (int step = 0; step < steps; step++, ring.advance())
+            load_weights(maps.weights, tile, ring, step);
+    }
+    __syncwarp();
+}
+
+// Lane 0 gets the answer while a tile's loads are issued. The compiler would wait for that of an
+// atomicAdd at once.
+DEVICE int claim_tile(const moe_product &product, bool claims)
+{
+    return claims && lane_index() == 0 ? atomicInc(product.routing.tiles_claimed, ~0u >> 1) : 0;
+}
+
 DEVICE void list_claim(const Schedule &schedule, int answer)
 {
     int number = schedule.claimed(uniform(answer));
@@ -131,23 +148,13 @@ DEVICE void produce(const moe_product &product, const Maps &maps, const Tables &
     Schedule schedule(product, tables);
     int steps = ceil_div(product.depth, BLOCK_K);
     for (bool first = true; !schedule.done(); schedule.advance(), first = false) {
-        // The answer comes while this tile's loads are issued. The compiler would wait for that of
-        // an atomicAdd at once.
         bool claims = schedule.claims() && warp_index() == 0 && blockIdx.x % CLUSTER == 0;
-        int answer =
-            claims && lane_index() == 0 ? atomicInc(product.routing.tiles_claimed, ~0u >> 1) : 0;
+        int answer = claim_tile(product, claims);
         Tile tile = schedule.tile();
         if (!GATHERS && tile.rows > 0 && elect_one())
             tma_prefetch_map(maps.tokens[(tile.rows - 1) / 16]);
-        // Weights depend on no kernel, so they fill the ring while the up product finishes.
         int early_steps = first && !UP ? min(steps, ring.stages) : 0;
-        if (warp_index() == 0 && elect_one()) {
-            Ring ahead = ring;
-#pragma unroll 1
-            for (int step = 0; step < early_steps; step++, ahead.advance())
-                load_weights(maps.weights, tile, ahead, step);
-        }
-        __syncwarp();
+        load_early_weights(maps, tile, ring, early_steps);
         if (first)
             await_up_product(product);
         ScaleLoader scales(product, tables, tile, warp_features);

@@ -4,6 +4,7 @@
 // Two consumers either split each tile, or with PINGPONG take tiles in turn, so that one stores
 // while the other multiplies.
 #include "kernels/ops/fused_moe/epilogue_fp8.cuh"
+#include "kernels/ops/fused_moe/producer_turns.cuh"
 #include "kernels/ops/fused_moe/roles.cuh"
 #if SPLIT
 #include "kernels/ops/fused_moe/split_tile.cuh"
@@ -141,7 +142,10 @@ extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), RESIDENT)
     run_roles(
         product, maps,
         [&](const Tables &tables, Ring ring) {
-            produce(product, maps, tables, ring, 8 * Sums<LAYERS>::PIECES);
+            if constexpr (TAKES_TURNS)
+                produce_in_turns(product, maps, tables, ring);
+            else
+                produce(product, maps, tables, ring, 8 * Sums<LAYERS>::PIECES);
             finish();
         },
         [&](const Tables &tables, Ring ring, int warp) {

@@ -7,9 +7,10 @@
 #include "kernels/ops/fused_moe/multiply.cuh"
 
 constexpr bool MOVES_REGISTERS = RESIDENT == 2 || (CONSUMERS == 2 && SUM_REGISTERS > 96);
-constexpr int PRODUCER_REGISTERS = SUM_REGISTERS > (PACKED ? 160 : 176) || RESIDENT *CONSUMERS == 4
-                                       ? 40
-                                       : 56;
+constexpr bool FOUR_CONSUMERS = RESIDENT == 2 && CONSUMERS == 2; // share the SM
+constexpr int PRODUCER_REGISTERS = FOUR_CONSUMERS && SUM_REGISTERS > 48    ? 32
+                                   : FOUR_CONSUMERS || SUM_REGISTERS > 176 ? 40
+                                                                           : 56;
 // A block is launched with its share of 64 Ki registers, rounded down to eight a thread.
 constexpr int LAUNCHED_REGISTERS = 512 / (RESIDENT * (1 + CONSUMERS)) / 8 * 8;
 constexpr int CONSUMER_REGISTERS =

@@ -16,7 +16,7 @@ struct Tile {
     int first_feature;
     int first_row;
     int rows;            // may be 0 in a cluster
-    bool evicts_weights; // no other tile needs them
+    bool evicts_weights; // the product asks for it, and no other tile needs them
 };
 
 // One warp's walk over the tiles of its block.

@@ -107,7 +107,8 @@ static bool fit_registers(const gt_moe_shape *shape, const gt_moe_tiles *tiles,
         return gt_fail(error, "4-bit weights take no clusters, and a warpgroup needs at least 64 "
                               "of their rows and two panels of 64 columns a stage");
     /* Unpacking keeps a warp busy, so a second block fills the gaps between its tiles. */
-    if (shape->codes && layers * tiles->block_m <= (tiles->kernel == GT_MOE_SOLO ? 128 : 32))
+    int shared_m = tiles->kernel == GT_MOE_SOLO ? 128 / layers : layers == 2 ? 48 : 64;
+    if (shape->codes && tiles->smem_kb <= GT_MOE_HALF_SMEM_KB && tiles->block_m <= shared_m)
         footprint->resident = 2;
     return true;
 }

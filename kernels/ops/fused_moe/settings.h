@@ -7,6 +7,9 @@
 /* The most that the gemv kernel runs on. */
 enum { GT_MOE_GEMV_SLOTS = 128 };
 
+/* The most shared memory with which two blocks fit on a Hopper SM. */
+enum { GT_MOE_HALF_SMEM_KB = 112 };
+
 typedef enum {
     GT_MOE_SOLO,
     GT_MOE_TEAM,

@@ -52,7 +52,7 @@ DEVICE int activation_bytes(const moe_product &product)
                    : STAGED_BYTES;
 }
 
-// The warp that claims tiles is never more than a ring of stages ahead of the others.
+// A warp that claims tiles is never much more than a ring of stages ahead of the others.
 constexpr int LISTED_CLAIMS = 2 * MOE_MAX_STAGES;
 
 struct Tables {

@@ -67,3 +67,48 @@ template <int THREADS> class TokenLoader
         }
     }
 };
+
+// One warp copies a whole stage of up to 32 rows, and skips most of those past the tile's end. The
+// rest of them repeat its last row, which is cheaper than a test for each.
+class WarpTokenLoader
+{
+    static constexpr int PASS_SLABS = SLABS < 4 ? SLABS : 4;
+    static constexpr int PASS_ROWS = 4 / PASS_SLABS;
+
+    const moe_product &product;
+    int rows;
+    int source; // of row `lane`
+
+  public:
+    DEVICE WarpTokenLoader(const moe_product &product, const Tables &tables, const Tile &tile)
+        : product(product), rows(tile.rows), source(tile.first_row + min(lane_index(), rows - 1))
+    {
+        if (UP)
+            source = load_source(tables.sources(product.routing) + source).token;
+        else if (product.overlap)
+            await_expert(product, tables, tile.expert);
+    }
+
+    DEVICE void load(u32 stage_address, int step) const
+    {
+        int row = lane_index() / (8 * PASS_SLABS);
+        int piece = lane_index() % 8;
+#pragma unroll
+        for (int part = 0; part < SLABS; part += PASS_SLABS) {
+            int slab = part + lane_index() / 8 % PASS_SLABS;
+            int k = step * BLOCK_K + slab * SLAB_K + piece * 8;
+            bool inside = k < product.depth;
+            const char *column = static_cast<const char *>(product.input) + (inside ? 2 * k : 0);
+            u32 target =
+                stage_address + WEIGHT_BYTES + slab * TOKEN_SLAB_BYTES + slab_offset(row, piece);
+#pragma unroll
+            for (int first = 0; first < BLOCK_M; first += PASS_ROWS) {
+                if (first > 0 && (first <= 4 || first % 8 == 0) && first >= rows)
+                    break;
+                u32 own = __shfl_sync(ALL_LANES, source, first + row);
+                copy_async((target ^ slab_offset(0, first % 8)) + first * SLAB_ROW_BYTES,
+                           column + u64(own) * u32(2 * product.depth), inside);
+            }
+        }
+    }
+};

@@ -40,13 +40,16 @@ DEVICE float row_scale(const moe_product &product, int expert, int row)
     return __ldg(product.weight_scales + (SCALING == MOE_PER_CHANNEL ? row : expert));
 }
 
+template <bool IS_UP>
+constexpr int STRIP_FEATURES = HAS_GATE<IS_UP> ? MOE_STRIP_ROWS / 2 : MOE_STRIP_ROWS;
+
 // The strip of packed weights that has a feature's rows.
 template <bool IS_UP = UP>
 DEVICE const unsigned char *packed_strip(const moe_product &product, int expert, int feature)
 {
-    constexpr int FEATURES = HAS_GATE<IS_UP> ? MOE_STRIP_ROWS / 2 : MOE_STRIP_ROWS;
     return static_cast<const unsigned char *>(product.weights) +
-           u64(u32(expert * product.features + feature) / FEATURES) * strip_bytes(product.depth);
+           u64(u32(expert * product.features + feature) / STRIP_FEATURES<IS_UP>) *
+               strip_bytes(product.depth);
 }
 
 // As row_scale, for row `index` of a strip.
