@@ -1,4 +1,4 @@
-// The producer for 4-bit weights and few tokens. Unpacking takes nearly every issue slot there, and
+// The producer for 4-bit weights and few tokens. Unpacking takes most of the issue slots there, and
 // most of a stage's instructions are the same for one row as for many. So one warp fills a whole
 // stage, and the four take turns, which spreads that cost over the SM's four schedulers.
 #pragma once
@@ -41,7 +41,7 @@ class Turns
         pass_turn();
     }
 
-    // In two halves, as a ring may have only two stages.
+    // As ring.skip(4), without its division. In two halves, as a ring may have only two stages.
     DEVICE void advance()
     {
         step += 4;
