@@ -81,7 +81,7 @@ def test_every_kernel_matches_the_reference(cache, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["fp8_swiglu_oai", "fp8_expert_map", "relu2", "mxfp4", "int4_group32"]
+    "name", ["fp8_swiglu_oai", "fp8_expert_map", "fp8_channel", "relu2", "mxfp4", "int4_group32"]
 )
 def test_memcheck_is_clean(memcheck, cache, name):
     memcheck("fused_moe", *shapes_and_configs(cache, name))

@@ -18,6 +18,7 @@ enum {
     MOE_COMBINE_LANES = 16, /* that sum one token, each for eight features */
     MOE_QUANTISE_THREADS = 256,
     MOE_MAXIMA = 256, /* partial maxima behind one scale for a whole tensor */
+    MOE_MAXIMA_THREADS = 1024,
     MOE_GEMV_MAX_WARPS = 16,
     MOE_ON_CHIP_UNIT = 128, /* features that are kept on chip are padded to this, a whole stage */
     /* For each scale group, a stage holds its tokens' scales and two for each multiplying warp. */
@@ -98,7 +99,7 @@ typedef struct {
 typedef struct {
     const void *source; /* [rows, depth]: the layer's input, or activations in fp32 */
     void *target;
-    float *scales; /* [rows, groups] */
+    float *scales; /* [rows, groups], or one for a tensor */
     const float *static_scale;
     float *maxima;        /* [MOE_MAXIMA] */
     const int *row_count; /* replaces `rows` unless it is NULL */

@@ -4,7 +4,7 @@
 #include "kernels/device/mma.cuh"
 #include "kernels/device/stream.cuh"
 #include "kernels/ops/fused_moe/activation.cuh"
-#include "kernels/ops/fused_moe/schedule.cuh"
+#include "kernels/ops/fused_moe/scales.cuh"
 #include "kernels/ops/fused_moe/totals.cuh"
 
 // A warp holds 2 * LAYERS neighbouring groups of eight weight rows. They are dealt in turn to
@@ -64,7 +64,7 @@ class TileSources
 // The scale and bias of each weight row that this thread holds. Make it before multiplying too.
 template <int LAYERS, bool IS_UP = UP> class RowTerms
 {
-    static constexpr bool SCALED = FP4 || (FP8 && SCALING != MOE_PER_BLOCK);
+    static constexpr bool SCALED = FP4 || (FP8 && !BLOCK_SCALED);
     float scales[2 * LAYERS];
     float biases[2 * LAYERS];
 
@@ -91,12 +91,15 @@ template <int LAYERS, bool IS_UP = UP> class RowTerms
         }
     }
 
-    DEVICE void apply(Sums<LAYERS, IS_UP> &sums, const TileSources &sources) const
+    DEVICE void apply(Sums<LAYERS, IS_UP> &sums, const TileSources &sources,
+                      const InputScales &inputs = {}) const
     {
         if constexpr (SCALED || BIAS || (IS_UP && WEIGHS_INPUT)) {
 #pragma unroll
             for (int i = 0; i < BLOCK_M / 4; i++) {
                 float weight = IS_UP && WEIGHS_INPUT ? sources.weight(i / 2, i % 2) : 1;
+                if constexpr (FP8)
+                    weight *= inputs.of(i / 2, i % 2);
 #pragma unroll
                 for (int group = 0; group < 2 * LAYERS; group++) {
                     float &sum = sums.raw(group, i / 2, i % 2);

@@ -84,7 +84,7 @@ DEVICE int store_quantised(const moe_product &product, const Tile &tile, Sums<LA
         u64 index = u64(tile.first_row + first + row) * product.features + feature;
         if (inside)
             static_cast<uint4 *>(product.output)[index / 16] = piece.quantised(scale);
-        if (inside && SCALING == MOE_PER_BLOCK && feature % GROUP == 0)
+        if (inside && BLOCK_SCALED && feature % GROUP == 0)
             product.output_scales[index / GROUP] = scale;
         stored += __popc(__ballot_sync(ALL_LANES, inside));
     }

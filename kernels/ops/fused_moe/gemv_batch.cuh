@@ -50,7 +50,7 @@ template <bool IS_UP> struct Block {
 // The weights of one warp's batch. A run is those of a thread's pieces that share their scales.
 template <bool IS_UP> struct Batch {
     static constexpr int GROUP_PIECES = GROUP / 16;
-    static constexpr int RUN = SCALING != MOE_PER_BLOCK ? BATCH : ceil_div(GROUP_PIECES, 4);
+    static constexpr int RUN = !BLOCK_SCALED ? BATCH : ceil_div(GROUP_PIECES, 4);
 
     int term;
     int first_piece;
@@ -80,7 +80,7 @@ template <bool IS_UP> struct Batch {
         }
 #pragma unroll
         for (int half = 0; half < 2; half++) {
-            if (SCALING != MOE_PER_BLOCK) {
+            if (!BLOCK_SCALED) {
                 scales[0][half] = row_scale(block.product, max(expert, 0), rows[half]);
                 continue;
             }
@@ -112,9 +112,8 @@ template <bool IS_UP> struct Batch {
             }
             float scale = weight;
             if (FP8 && 4 * first < pieces_left)
-                scale *= block.scales[SCALING == MOE_PER_BLOCK
-                                          ? start / GROUP_PIECES + 4 * first / GROUP_PIECES
-                                          : term];
+                scale *= block.scales[BLOCK_SCALED ? start / GROUP_PIECES + 4 * first / GROUP_PIECES
+                                                   : term];
             sums[0] = fmaf(dots[0], scale * scales[first / RUN][0], sums[0]);
             sums[1] = fmaf(dots[2], scale * scales[first / RUN][1], sums[1]);
         }

@@ -20,8 +20,9 @@ typedef struct {
     bool up;
     bool fp8;
     bool packed;
-    bool slow_hbm;       /* an H100's and not an H200's: two stages keep it busy */
-    bool row_terms;      /* each weight row has a scale or a bias */
+    bool slow_hbm;     /* an H100's and not an H200's: two stages keep it busy */
+    bool block_scaled; /* fp8 whose main loop loads scales */
+    bool bias;
     int quantising_rows; /* the block_n at which the epilogue quantises, or 0 */
 } workload;
 
@@ -47,7 +48,8 @@ static workload estimate(const gt_gpu *gpu, const gt_moe_shape *shape, bool up)
         .fp8 = gt_moe_is_fp8(shape),
         .packed = shape->codes != MOE_NOT_PACKED,
         .slow_hbm = gpu->peak_bytes_per_s > 0 && gpu->peak_bytes_per_s < 30e9 * gpu->sm_count,
-        .row_terms = shape->bias || shape->scaling == MOE_PER_CHANNEL,
+        .block_scaled = shape->scaling == MOE_PER_BLOCK,
+        .bias = shape->bias,
         .quantising_rows =
             up && quantises ? MOE_QUANTISED_FEATURES * gt_moe_up_rows(shape) / shape->intermediate
                             : 0,
@@ -151,6 +153,21 @@ static gt_moe_tiles dense_tiles(const workload *work, int style)
     return tiles;
 }
 
+static bool fits_tall_fp8_tile(const workload *work)
+{
+    return work->most_rows <= MOE_MAX_SCALED_BLOCK_M;
+}
+
+/* A tall tile spares half of the experts a second, nearly empty one, which reads all their weights
+ * again. Without block scales it is as fast as any, unless it is short of depth. */
+static bool takes_tall_fp8_tiles(const workload *work, int cluster)
+{
+    bool deep = work->row_bytes >= 512;
+    if (fits_tall_fp8_tile(work))
+        return cluster == 1 && (deep || !work->block_scaled);
+    return deep && !work->block_scaled;
+}
+
 /* Two warpgroups take turns at the tensor cores, each scaling its sums in the other's turn. */
 static gt_moe_tiles fp8_tiles(const workload *work, int style)
 {
@@ -171,15 +188,13 @@ static gt_moe_tiles fp8_tiles(const workload *work, int style)
     tiles.balance = balances != (style >= 2);
     if (tiles.block_m == 16 || (tiles.block_m <= 64 && takes_deep_stages(work)))
         tiles.block_k = 128;
-    /* split scales faster, but pads tokens to 64 and has the longer epilogue. A tall tile spares
-     * half of the experts a second, nearly empty one, which reads all their weights again. */
-    bool fits_tall = dense && work->most_rows <= MOE_MAX_SCALED_BLOCK_M;
-    bool splits =
-        work->row_bytes >= 512 && !work->row_terms && !(fits_tall && work->row_bytes >= 4096);
+    /* split applies block scales faster, but pads tokens to 64 and has the longer epilogue. */
+    bool splits = work->block_scaled && work->row_bytes >= 512 && !work->bias &&
+                  !(fits_tall_fp8_tile(work) && work->row_bytes >= 4096);
     if (dense && splits != (style == 3)) {
         tiles.kernel = GT_MOE_SPLIT;
         tiles.block_n = 256;
-    } else if (fits_tall && tiles.cluster == 1) {
+    } else if (dense && takes_tall_fp8_tiles(work, tiles.cluster)) {
         tiles.block_m = work->most_rows <= 144 ? 144 : MOE_MAX_SCALED_BLOCK_M;
     }
     if (style == 3)

@@ -223,8 +223,8 @@ static gt_why launch_maxima(const moe_call *call, moe_quantisation job, gt_error
     if (call->setup.shape.scaling != MOE_PER_TENSOR)
         return GT_WHY_NONE;
     gt_grid grid = {.blocks = {MOE_MAXIMA},
-                    .threads = MOE_QUANTISE_THREADS,
-                    .shared_bytes = MOE_QUANTISE_THREADS / 32 * sizeof(float)};
+                    .threads = MOE_MAXIMA_THREADS,
+                    .shared_bytes = MOE_MAXIMA_THREADS / 32 * sizeof(float)};
     return queue(call, GT_MOE_MAXIMA, grid, (void *[]){&job}, error);
 }
 

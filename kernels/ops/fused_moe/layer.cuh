@@ -10,6 +10,8 @@
 #include "kernels/ops/fused_moe/packed_layout.h"
 
 constexpr bool FP8 = SCALING != MOE_UNSCALED;
+constexpr bool BLOCK_SCALED = SCALING == MOE_PER_BLOCK;
+constexpr bool TENSOR_SCALED = SCALING == MOE_PER_TENSOR || SCALING == MOE_STATIC;
 constexpr bool PACKED = CODES != MOE_NOT_PACKED;
 constexpr bool FP4 = CODES == MOE_MXFP4 || CODES == MOE_NVFP4;
 

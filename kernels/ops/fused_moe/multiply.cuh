@@ -45,33 +45,39 @@ DEVICE void multiply_stage(Sums<LAYERS, IS_UP> &sums, u32 stage, u32 token_slabs
     wgmma_commit();
 }
 
-// Multiplies one scale group of WIDTH tokens into partial sums, which are then scaled and added.
-// Meanwhile the other warpgroup has the tensor cores.
+// Multiplies one scale group of WIDTH tokens, a layer at a time, into partial sums, which are then
+// scaled and added. Meanwhile the other warpgroup has the tensor cores. Here and below, `issued`
+// runs when the last instruction is under way.
 template <int WIDTH, int SPARE, typename Issued>
-DEVICE void multiply_group(Sums<LAYERS> &sums, u32 stage, u32 records, int group, int layer,
-                           int first_token, int place, Issued issued)
+DEVICE void multiply_group(Sums<LAYERS> &sums, u32 stage, u32 records, int group, int first_token,
+                           int place, Issued issued)
 {
     Operand weights(stage + place / 4 * (WEIGHT_SLAB_BYTES / TEAM), LAYERS * GROUP_BYTES);
     Operand tokens(stage + WEIGHT_BYTES, GROUP_BYTES);
     int slab = group * GROUP / SLAB_ROW_BYTES;
-    float partial[WIDTH / 2];
-    wgmma_begin();
+    GroupScales<WIDTH, LAYERS, SPARE> scales;
 #pragma unroll
-    for (int k = 0; k < GROUP; k += 32) {
-        int column = group * GROUP % SLAB_ROW_BYTES + k;
-        wgmma_fp8<WIDTH>(
-            partial, weights.at(slab * WEIGHT_SLAB_BYTES + layer * GROUP_BYTES + column),
-            tokens.at(slab * TOKEN_SLAB_BYTES + first_token * SLAB_ROW_BYTES + column), k > 0);
+    for (int layer = 0; layer < LAYERS; layer++) {
+        float partial[WIDTH / 2];
+        wgmma_begin();
+#pragma unroll
+        for (int k = 0; k < GROUP; k += 32) {
+            int column = group * GROUP % SLAB_ROW_BYTES + k;
+            wgmma_fp8<WIDTH>(
+                partial, weights.at(slab * WEIGHT_SLAB_BYTES + layer * GROUP_BYTES + column),
+                tokens.at(slab * TOKEN_SLAB_BYTES + first_token * SLAB_ROW_BYTES + column), k > 0);
+        }
+        wgmma_commit();
+        if (layer == 0)
+            scales.load(records + group * RECORD_BYTES, first_token, place);
+        if (layer == LAYERS - 1)
+            issued();
+        wgmma_wait<0>();
+        wgmma_pin(partial);
+        scales.add_scaled(sums.layer[layer] + first_token / 2, partial, layer);
     }
-    wgmma_commit();
-    GroupScales<WIDTH, LAYERS, SPARE> scales(records + group * RECORD_BYTES, first_token, place);
-    issued();
-    wgmma_wait<0>();
-    wgmma_pin(partial);
-    scales.add_scaled(sums.layer[layer] + first_token / 2, partial, layer);
 }
 
-// Here and below, `issued` runs when the last instruction is under way.
 template <int WIDTH, typename Issued>
 DEVICE void multiply_scaled_stage(Sums<LAYERS> &sums, u32 stage, u32 records, int place,
                                   Issued issued)
@@ -79,14 +85,11 @@ DEVICE void multiply_scaled_stage(Sums<LAYERS> &sums, u32 stage, u32 records, in
     constexpr int PART = partial_width(WIDTH);
     constexpr int SPARE = 208 - (LAYERS * WIDTH + PART) / 2; // registers
 #pragma unroll
-    for (int i = 0; i < STAGE_GROUPS * LAYERS; i++) {
-        int group = i / LAYERS;
-        int layer = i % LAYERS;
+    for (int group = 0; group < STAGE_GROUPS; group++) {
         if constexpr (PART < WIDTH)
-            multiply_group<WIDTH - PART, SPARE>(sums, stage, records, group, layer, PART, place,
-                                                [] {});
-        multiply_group<PART, SPARE>(sums, stage, records, group, layer, 0, place, [&] {
-            if (i == STAGE_GROUPS * LAYERS - 1)
+            multiply_group<WIDTH - PART, SPARE>(sums, stage, records, group, PART, place, [] {});
+        multiply_group<PART, SPARE>(sums, stage, records, group, 0, place, [&] {
+            if (group == STAGE_GROUPS - 1)
                 issued();
         });
     }

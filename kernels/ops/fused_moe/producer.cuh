@@ -2,7 +2,7 @@
 //
 // Macro: GATHERS. With it, all four warps gather tokens by cp.async. Without it, the tokens are
 // already sorted and one thread loads them by TMA too, which leaves the tensor cores more of
-// shared memory's bandwidth. Scales always come by cp.async.
+// shared memory's bandwidth. Block scales always come by cp.async.
 #pragma once
 
 #include "kernels/device/barrier.cuh"
@@ -10,7 +10,7 @@
 #include "kernels/ops/fused_moe/scales.cuh"
 #include "kernels/ops/fused_moe/tokens.cuh"
 
-constexpr bool ALL_LOAD = GATHERS || FP8;
+constexpr bool ALL_LOAD = GATHERS || BLOCK_SCALED;
 constexpr bool TAKES_TURNS = PACKED && GATHERS && BLOCK_M <= 32; // see producer_turns.cuh
 constexpr int PRODUCER_ARRIVALS = 1 + (TAKES_TURNS ? 32 : ALL_LOAD ? 128 : 0);
 

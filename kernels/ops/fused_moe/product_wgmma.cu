@@ -97,6 +97,7 @@ DEVICE void consume_tiles(const moe_product &product, const Tables &tables, Ring
         if (PINGPONG)
             schedule.advance(); // to the other warpgroup's tile
         TileSources sources(product.routing, tables, tile);
+        InputScales inputs(product, tables, tile);
         RowTerms<LAYERS> terms(product, tile, place);
         if (PINGPONG && !has_turn)
             named_barrier_sync(TURN_BARRIER + consumer, 256);
@@ -107,7 +108,7 @@ DEVICE void consume_tiles(const moe_product &product, const Tables &tables, Ring
 #pragma unroll
         for (int layer = 0; layer < LAYERS; layer++)
             wgmma_pin(sums.layer[layer]);
-        terms.apply(sums, sources);
+        terms.apply(sums, sources, inputs);
         int stored = store(product, tile, sums, sources, place,
                            shared_address(tables.scratch->staging[warp]));
         if (PINGPONG)

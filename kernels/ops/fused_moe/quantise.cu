@@ -3,7 +3,7 @@
 #include "kernels/ops/fused_moe/quantise.cuh"
 
 // MOE_MAXIMA blocks each find the largest magnitude in their share of the input.
-extern "C" __global__ void __launch_bounds__(MOE_QUANTISE_THREADS) moe_maxima(moe_quantisation job)
+extern "C" __global__ void __launch_bounds__(MOE_MAXIMA_THREADS) moe_maxima(moe_quantisation job)
 {
     extern __shared__ float warp_maxima[];
     await_previous_kernel();

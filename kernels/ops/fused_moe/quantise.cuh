@@ -2,6 +2,7 @@
 // which become 16 bytes.
 #pragma once
 
+#include "kernels/device/stream.cuh"
 #include "kernels/ops/fused_moe/layer.cuh"
 
 constexpr float E4M3_MAX = 448;
@@ -28,6 +29,14 @@ struct Piece {
         target[0] = four.x, target[1] = four.y, target[2] = four.z, target[3] = four.w;
     }
 
+    DEVICE void widen(int half, uint4 eight)
+    {
+        u32 pairs[] = {eight.x, eight.y, eight.z, eight.w};
+#pragma unroll
+        for (int i = 0; i < 8; i++)
+            values[8 * half + i] = to_float(element(pairs[i / 2] >> i % 2 * 16));
+    }
+
     DEVICE void load(const float *source, u64 index)
     {
 #pragma unroll
@@ -38,13 +47,8 @@ struct Piece {
     DEVICE void load(const element *source, u64 index)
     {
 #pragma unroll
-        for (int half = 0; half < 2; half++) {
-            uint4 eight = __ldca(reinterpret_cast<const uint4 *>(source) + 2 * index + half);
-            u32 pairs[] = {eight.x, eight.y, eight.z, eight.w};
-#pragma unroll
-            for (int i = 0; i < 8; i++)
-                values[8 * half + i] = to_float(element(pairs[i / 2] >> i % 2 * 16));
-        }
+        for (int half = 0; half < 2; half++)
+            widen(half, __ldca(reinterpret_cast<const uint4 *>(source) + 2 * index + half));
     }
 
     DEVICE float magnitude() const
@@ -182,7 +186,7 @@ template <typename Value> struct RowsToQuantise {
     // Warp `warp` of `warps` does its share. Only per-tensor formats read `tensor_scale`.
     DEVICE void run(float tensor_scale, bool e8m0, int warp, int warps) const
     {
-        if (SCALING == MOE_PER_BLOCK)
+        if (BLOCK_SCALED)
             by_block(e8m0, warp, warps);
         else
             by_row(tensor_scale, warp, warps);
@@ -194,18 +198,53 @@ DEVICE int row_count(const moe_quantisation &job)
     return job.row_count ? __ldcg(job.row_count) : job.rows;
 }
 
+// With one scale for all, no thread needs a whole piece, so a warp's loads can be contiguous. It
+// takes 16 bytes a lane, which become four codes or eight.
+template <typename Value>
+DEVICE void quantise_tensor(const moe_quantisation &job, float scale, int warp, int warps)
+{
+    constexpr int BATCH = 4;
+    u64 count = u64(row_count(job)) * job.depth * sizeof(Value) / 16;
+    for (u64 first = 32 * BATCH * warp + lane_index(); first < count; first += 32 * BATCH * warps) {
+        uint4 loaded[BATCH];
+#pragma unroll
+        for (int i = 0; i < BATCH; i++)
+            if (u64 index = first + 32 * i; index < count)
+                loaded[i] = load_last_use(static_cast<const uint4 *>(job.source) + index);
+#pragma unroll
+        for (int i = 0; i < BATCH; i++) {
+            u64 index = first + 32 * i;
+            if (index >= count)
+                break;
+            Piece piece;
+            if constexpr (sizeof(Value) == sizeof(float)) {
+                piece.set(0, reinterpret_cast<float4 &>(loaded[i]));
+                static_cast<u32 *>(job.target)[index] = piece.quantised(scale).x;
+            } else {
+                piece.widen(0, loaded[i]);
+                uint4 codes = piece.quantised(scale);
+                static_cast<uint2 *>(job.target)[index] = {codes.x, codes.y};
+            }
+        }
+    }
+}
+
 template <typename Value> DEVICE void quantise(const moe_quantisation &job, int warp, int warps)
 {
-    float tensor_scale = SCALING == MOE_STATIC ? *job.static_scale : 0;
+    if (SCALING == MOE_STATIC)
+        return quantise_tensor<Value>(job, *job.static_scale, warp, warps);
     if (SCALING == MOE_PER_TENSOR) {
         float most = 0;
 #pragma unroll
         for (int first = 0; first < MOE_MAXIMA; first += 32)
             most = fmaxf(most, __ldcg(job.maxima + first + lane_index()));
-        tensor_scale = scale_for(lanes_max<32>(most), false);
+        float scale = scale_for(lanes_max<32>(most), false);
+        if (warp == 0 && lane_index() == 0)
+            *job.scales = scale;
+        return quantise_tensor<Value>(job, scale, warp, warps);
     }
     RowsToQuantise<Value> rows = {static_cast<const Value *>(job.source),
                                   static_cast<uint4 *>(job.target), job.scales, row_count(job),
                                   job.depth};
-    rows.run(tensor_scale, job.e8m0, warp, warps);
+    rows.run(0, job.e8m0, warp, warps);
 }

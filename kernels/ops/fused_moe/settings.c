@@ -150,7 +150,7 @@ static bool fit_stages(const gt_gpu *gpu, const gt_moe_shape *shape, const gt_mo
         shape->codes ? (int)gt_ceil_div((int64_t)panels * gt_moe_panel_bytes(shape), 1024) * 1024
                      : tiles->block_n * tiles->block_k * 2;
     int stage_bytes = weight_bytes + tiles->block_m * tiles->block_k * 2;
-    if (gt_moe_is_fp8(shape))
+    if (shape->scaling == MOE_PER_BLOCK)
         stage_bytes += 2 * tiles->block_k / shape->group * (tiles->block_m + MOE_WEIGHT_SCALES) * 4;
     int other_bytes = (int)(sizeof(moe_scratch) + (3 * (size_t)shape->experts + 2) * sizeof(int));
     if (footprint->quantises && tiles->kernel == GT_MOE_TEAM)

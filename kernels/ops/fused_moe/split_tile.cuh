@@ -14,7 +14,7 @@ class SplitTile
 {
     static constexpr int OCTETS = TILE_FEATURES / 8;
     // The features in a layer that share a weight scale.
-    static constexpr int SPAN = SCALING != MOE_PER_BLOCK             ? 128
+    static constexpr int SPAN = !BLOCK_SCALED                        ? 128
                                 : UP && ACTIVATION == MOE_SWIGLU_OAI ? GROUP / 2
                                                                      : GROUP;
 
@@ -24,6 +24,7 @@ class SplitTile
     int first_row; // this thread's other row is eight further on
     moe_source sources[2] = {};
     float expert_scale = SCALING == MOE_PER_CHANNEL ? 1 : row_scale(product, tile.expert, 0);
+    float input_scales[2];
     // The layers are gate and up, or else two halves of the features.
     float sums[2][64] = {};
 
@@ -35,7 +36,8 @@ class SplitTile
             int row = weight_row(product, tile.expert, min(feature, product.features - 1), layer);
             float value = sums[layer][4 * own_octet + 2 * half + column];
             value *=
-                SCALING == MOE_PER_CHANNEL ? row_scale(product, tile.expert, row) : expert_scale;
+                input_scales[half] *
+                (SCALING == MOE_PER_CHANNEL ? row_scale(product, tile.expert, row) : expert_scale);
             value *= UP && WEIGHS_INPUT ? sources[half].weight : 1;
             return BIAS ? value + row_bias(product, row) : value;
         };
@@ -127,7 +129,7 @@ class SplitTile
                 words[word / 4][word % 4] = pack_e4m3(own[i] * inverse, own[i + 1] * inverse,
                                                       own[i + 2] * inverse, own[i + 3] * inverse);
             }
-            if (SCALING == MOE_PER_BLOCK && lane_index() % 4 == 0 && group * GROUP < features_left)
+            if (BLOCK_SCALED && lane_index() % 4 == 0 && group * GROUP < features_left)
                 product.output_scales[start / GROUP + group] = scale;
         }
 #pragma unroll
@@ -147,9 +149,12 @@ class SplitTile
     {
         bool needed = UP ? WEIGHS_INPUT : product.routing.totals != nullptr;
 #pragma unroll
-        for (int half = 0; half < 2; half++)
-            if (int row = first_row + 8 * half; needed && row < tile.rows)
+        for (int half = 0; half < 2; half++) {
+            int row = first_row + 8 * half;
+            if (needed && row < tile.rows)
                 sources[half] = load_source(tables.sources(product.routing) + tile.first_row + row);
+            input_scales[half] = input_scale(product, tables, tile, row);
+        }
         if (SCALING == MOE_PER_CHANNEL) {
             int feature = tile.first_feature + 8 * (lane_index() % OCTETS);
             prefetch(product.weight_scales + weight_row(product, tile.expert,
@@ -190,12 +195,10 @@ class SplitTile
             u32 record = records + group * RECORD_BYTES;
             float scales[128 / SPAN][2];
 #pragma unroll
-            for (int span = 0; span < 128 / SPAN; span++) {
+            for (int span = 0; BLOCK_SCALED && span < 128 / SPAN; span++) {
                 int entry =
                     GATED ? span * SPAN / 16 * 2 + layer : (128 * layer + span * SPAN) / 32 * 2;
-                float weight = SCALING == MOE_PER_BLOCK
-                                   ? load_shared_float(record + 4 * (BLOCK_M + entry))
-                                   : 1;
+                float weight = load_shared_float(record + 4 * (BLOCK_M + entry));
 #pragma unroll
                 for (int half = 0; half < 2; half++)
                     scales[span][half] =
@@ -211,7 +214,8 @@ class SplitTile
 #pragma unroll
             for (int j = 0; j < 64; j++)
                 sums[layer][j] =
-                    fmaf(partial[j], scales[j / 4 * 8 / SPAN][j / 2 % 2], sums[layer][j]);
+                    fmaf(partial[j], BLOCK_SCALED ? scales[j / 4 * 8 / SPAN][j / 2 % 2] : 1,
+                         sums[layer][j]);
         }
     }
 

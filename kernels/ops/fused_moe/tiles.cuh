@@ -26,10 +26,10 @@ constexpr int LOADED_WEIGHT_BYTES =
 constexpr int WEIGHT_BYTES = ceil_div(LOADED_WEIGHT_BYTES, 1024) * 1024; // as the swizzle needs
 constexpr int STAGE_BYTES = WEIGHT_BYTES + SLABS * TOKEN_SLAB_BYTES;
 
-// Stages come first in shared memory, then their scales (scales.cuh), then the rows that an
-// epilogue quantises or keeps on chip, then the tables.
+// Stages come first in shared memory, then their block scales (scales.cuh), then the rows that
+// an epilogue quantises or keeps on chip, then the tables.
 constexpr int STAGE_GROUPS = FP8 ? 2 * BLOCK_K / GROUP : 0;
-constexpr int RECORD_BYTES = 4 * (BLOCK_M + MOE_WEIGHT_SCALES);
+constexpr int RECORD_BYTES = BLOCK_SCALED ? 4 * (BLOCK_M + MOE_WEIGHT_SCALES) : 0;
 constexpr int STAGED_ROWS = BLOCK_M < MOE_QUANTISED_ROWS ? BLOCK_M : MOE_QUANTISED_ROWS;
 constexpr int STAGED_BYTES = QUANTISES && !SPLIT ? STAGED_ROWS * MOE_QUANTISED_ROW_BYTES : 0;
 

@@ -35,7 +35,7 @@ DEVICE const float *block_scales(const moe_product &product, int row)
 // stores.
 DEVICE float row_scale(const moe_product &product, int expert, int row)
 {
-    if (SCALING == MOE_UNSCALED || SCALING == MOE_PER_BLOCK)
+    if (!FP8 || BLOCK_SCALED)
         return 1;
     return __ldg(product.weight_scales + (SCALING == MOE_PER_CHANNEL ? row : expert));
 }
